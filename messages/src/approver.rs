@@ -1,0 +1,46 @@
+//! The last word on a call that changes something.
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use crate::hook::Veto;
+use crate::{Caller, Name};
+
+/// A call that waits for approval.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Approval {
+    /// The session that wants to make it.
+    pub caller: Caller,
+    /// The tool.
+    pub tool: Name,
+    /// Exactly the arguments that the tool will get.
+    pub arguments: Value,
+}
+
+impl Approval {
+    #[doc(hidden)]
+    pub fn new(caller: Caller, tool: Name, arguments: Value) -> Self {
+        Self { caller, tool, arguments }
+    }
+}
+
+/// Decides on each call of a tool that is not read-only. An answer applies to that call alone.
+///
+/// While it thinks, the session holds no budget and no permit. Cancel and deadlines drop its future.
+pub trait Approver: Send + Sync + 'static {
+    /// Allows the call, or says why not. A panic denies it.
+    fn approve(&self, approval: &Approval) -> impl Future<Output = Result<(), Veto>> + Send;
+}
+
+/// [`Approver`], as a trait object.
+pub trait DynApprover: Send + Sync {
+    /// [`Approver::approve`], called from inside the future.
+    fn approve<'a>(&'a self, approval: &'a Approval) -> BoxFuture<'a, Result<(), Veto>>;
+}
+
+impl<A: Approver> DynApprover for A {
+    fn approve<'a>(&'a self, approval: &'a Approval) -> BoxFuture<'a, Result<(), Veto>> {
+        Box::pin(async move { Approver::approve(self, approval).await })
+    }
+}

@@ -1,0 +1,129 @@
+//! Limits, and what was spent against them.
+
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cost, Tokens};
+
+/// Limits on a run or a child. Each covers the whole subtree, but for turns, which count per session.
+///
+/// A limit that is not set falls back to a default. Zero is zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct Budget {
+    /// Input and output tokens together.
+    pub tokens: Option<Tokens>,
+    /// Money, at the prices that the models give.
+    pub cost: Option<Cost>,
+    /// Calls of tools. Delegations are not tool calls.
+    pub tool_calls: Option<u64>,
+    /// Children started, at any depth below.
+    pub delegations: Option<u64>,
+    /// Model turns of one session.
+    pub turns: Option<u32>,
+    /// Time from the start.
+    pub timeout: Option<Duration>,
+}
+
+impl Budget {
+    /// A budget that sets no limit.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits tokens.
+    pub fn tokens(self, tokens: u64) -> Self {
+        Self { tokens: Some(tokens.into()), ..self }
+    }
+
+    /// Limits cost. A model with no price cannot run under this limit.
+    pub fn cost(self, cost: Cost) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
+    /// Limits tool calls.
+    pub fn tool_calls(self, calls: u64) -> Self {
+        Self { tool_calls: Some(calls), ..self }
+    }
+
+    /// Limits delegations.
+    pub fn delegations(self, delegations: u64) -> Self {
+        Self { delegations: Some(delegations), ..self }
+    }
+
+    /// Limits the turns of a session.
+    pub fn turns(self, turns: u32) -> Self {
+        Self { turns: Some(turns), ..self }
+    }
+
+    /// Limits time.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// These limits, with those that are not set taken from `defaults`.
+    pub fn or(self, defaults: Self) -> Self {
+        Self {
+            tokens: self.tokens.or(defaults.tokens),
+            cost: self.cost.or(defaults.cost),
+            tool_calls: self.tool_calls.or(defaults.tool_calls),
+            delegations: self.delegations.or(defaults.delegations),
+            turns: self.turns.or(defaults.turns),
+            timeout: self.timeout.or(defaults.timeout),
+        }
+    }
+
+    /// The tighter of each pair of limits.
+    pub fn within(self, most: Self) -> Self {
+        fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).min()
+        }
+        Self {
+            tokens: least(self.tokens, most.tokens),
+            cost: least(self.cost, most.cost),
+            tool_calls: least(self.tool_calls, most.tool_calls),
+            delegations: least(self.delegations, most.delegations),
+            turns: least(self.turns, most.turns),
+            timeout: least(self.timeout, most.timeout),
+        }
+    }
+}
+
+/// A bill: what a session or a whole run spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Input and output tokens together.
+    pub tokens: Tokens,
+    /// The part of `tokens` that is an estimate, because the provider gave no count.
+    pub estimated_tokens: Tokens,
+    /// The part of `tokens` that a provider billed past its holds: the one way past the ceiling.
+    pub overrun_tokens: Tokens,
+    /// The part of `tokens` that is missing from `cost`, because its model has no price.
+    pub unpriced_tokens: Tokens,
+    /// What the tokens cost.
+    #[serde(rename = "cost_micros")]
+    pub cost: Cost,
+    /// Model requests that were billed.
+    pub requests: u64,
+    /// Tool calls that were dispatched.
+    pub tool_calls: u64,
+    /// Children that were started. A cache hit starts none.
+    pub delegations: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens += other.tokens;
+        self.estimated_tokens += other.estimated_tokens;
+        self.overrun_tokens += other.overrun_tokens;
+        self.unpriced_tokens += other.unpriced_tokens;
+        self.cost += other.cost;
+        self.requests += other.requests;
+        self.tool_calls += other.tool_calls;
+        self.delegations += other.delegations;
+    }
+}

@@ -1,0 +1,143 @@
+//! What tools, hooks and middleware know of the session that they work for.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::{Name, RunId, SessionId};
+
+/// Values that the host put on a run, one of each type.
+#[derive(Clone, Default)]
+pub struct HostData(Option<Arc<Vec<Arc<dyn Any + Send + Sync>>>>);
+
+impl HostData {
+    /// Adds `value`, in place of any other of its type.
+    pub fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
+        let values = Arc::make_mut(self.0.get_or_insert_default());
+        values.retain(|other| !other.is::<T>());
+        values.push(Arc::new(value));
+    }
+
+    /// The value of this type.
+    pub fn get<T: 'static>(&self) -> Option<&T> {
+        self.0.as_deref()?.iter().find_map(|value| value.downcast_ref())
+    }
+
+    /// Whether the run carries nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+/// Shows no value, since one may be a secret.
+impl fmt::Debug for HostData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostData").finish_non_exhaustive()
+    }
+}
+
+/// Why a subtree is stopping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The host or a middleware cancelled it.
+    Cancelled,
+    /// A deadline passed.
+    Deadline,
+    /// Its top session ended.
+    Ended,
+    /// The run's ledger died, so nothing more can be paid for.
+    LedgerLost,
+}
+
+/// The session on whose behalf a tool, a hook or a middleware runs. It is cheap to clone.
+///
+/// It leads to no history, so nothing that is handed a `Caller` can read a transcript or write to one:
+///
+/// ```compile_fail,E0599
+/// fn meddle(caller: depute_messages::Caller) {
+///     caller.history();
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Caller(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    run: RunId,
+    session: SessionId,
+    posture: Name,
+    depth: u32,
+    data: HostData,
+    parent: Option<Caller>,
+    stop: OnceLock<Stop>,
+}
+
+impl Caller {
+    /// The run.
+    pub fn run(&self) -> RunId {
+        self.0.run
+    }
+
+    /// The session.
+    pub fn session(&self) -> SessionId {
+        self.0.session
+    }
+
+    /// The name of the session's posture, which is empty when the host itself delegates.
+    pub fn posture(&self) -> &Name {
+        &self.0.posture
+    }
+
+    /// The session's depth; the root is 0.
+    pub fn depth(&self) -> u32 {
+        self.0.depth
+    }
+
+    /// Who delegated to this session.
+    pub fn parent(&self) -> Option<&Caller> {
+        self.0.parent.as_ref()
+    }
+
+    /// The value of this type that the host put on the run. No model can see or set it.
+    pub fn data<T: 'static>(&self) -> Option<&T> {
+        self.0.data.get()
+    }
+
+    /// Whether the session is stopping or has ended. A tool that blocks a thread should poll this.
+    pub fn is_stopping(&self) -> bool {
+        self.stop_cause().is_some()
+    }
+}
+
+#[doc(hidden)]
+impl Caller {
+    pub fn root(run: RunId, posture: Name, data: HostData) -> Self {
+        let (session, stop) = (SessionId::random(), OnceLock::new());
+        Self(Arc::new(Inner { run, session, posture, depth: 0, data, parent: None, stop }))
+    }
+
+    pub fn child(&self, posture: Name) -> Self {
+        Self(Arc::new(Inner {
+            run: self.0.run,
+            session: SessionId::random(),
+            posture,
+            depth: self.0.depth + 1,
+            data: self.0.data.clone(),
+            parent: Some(self.clone()),
+            stop: OnceLock::new(),
+        }))
+    }
+
+    pub fn host_data(&self) -> &HostData {
+        &self.0.data
+    }
+
+    /// Marks the subtree as stopping, at once for all of it. The first cause stands.
+    pub fn mark(&self, cause: Stop) {
+        self.0.stop.get_or_init(|| cause);
+    }
+
+    pub fn stop_cause(&self) -> Option<Stop> {
+        std::iter::successors(Some(self), |caller| caller.parent()).find_map(|caller| caller.0.stop.get().copied())
+    }
+}

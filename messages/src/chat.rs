@@ -1,0 +1,178 @@
+//! A transcript, and a model's reply to it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::TokenUsage;
+
+/// One message of a transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Message {
+    /// The task.
+    User(String),
+    /// An earlier turn of the model.
+    Assistant(Turn),
+    /// The result of one call of the turn before it.
+    Tool(ToolResult),
+}
+
+/// What a model said in one turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Turn {
+    /// Its text.
+    pub text: String,
+    /// The calls that it asked for.
+    pub calls: Arc<[ToolCall]>,
+}
+
+/// A call that a model asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The provider's id for it. An empty or repeated one is replaced.
+    pub id: String,
+    /// The tool or route.
+    pub name: String,
+    /// The arguments as the model wrote them, which may not be valid JSON.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    /// A call with no id. `arguments` is a JSON value, or text that should be one.
+    pub fn new(name: impl Into<String>, arguments: impl ToString) -> Self {
+        Self { id: String::new(), name: name.into(), arguments: arguments.to_string() }
+    }
+
+    /// A call of the `delegate` tool.
+    pub fn delegate(posture: &str, task: &str) -> Self {
+        Self::new("delegate", format_args!(r#"{{"posture":{},"task":{}}}"#, Value::from(posture), Value::from(task)))
+    }
+
+    /// Sets the provider's id.
+    #[must_use]
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..self }
+    }
+}
+
+/// What a call returned.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub call_id: String,
+    /// The result, or why there is none.
+    pub content: String,
+    /// Whether the call failed or was refused.
+    pub is_error: bool,
+    /// Whether `content` is the `Output` of a delegation.
+    pub is_delegation: bool,
+}
+
+#[doc(hidden)]
+impl ToolResult {
+    pub fn ok(content: String) -> Self {
+        Self { content, ..Self::default() }
+    }
+
+    pub fn error(why: impl std::fmt::Display) -> Self {
+        Self { content: format!("error: {why}"), is_error: true, ..Self::default() }
+    }
+}
+
+/// Why a model stopped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Finish {
+    /// It had said all that it wanted to.
+    #[default]
+    Complete,
+    /// It reached the output limit, or filled its context window.
+    Length,
+    /// The provider stopped it for this reason, such as a content filter.
+    Refused(String),
+}
+
+/// A model's whole reply to one request.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct Reply {
+    /// What it said.
+    pub turn: Turn,
+    /// Why it stopped.
+    pub finish: Finish,
+    /// What the provider billed. Without it, an estimate is charged.
+    pub usage: Option<TokenUsage>,
+}
+
+impl Reply {
+    /// An answer.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { turn: Turn { text: text.into(), ..Turn::default() }, ..Self::default() }
+    }
+
+    /// A turn that asks for calls, which will run together.
+    pub fn calls(calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        Self::default().and_calls(calls)
+    }
+
+    /// Adds calls to the text.
+    pub fn and_calls(mut self, calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        self.turn.calls = calls.into_iter().collect();
+        self
+    }
+
+    /// Says why the model stopped.
+    pub fn finish(self, finish: Finish) -> Self {
+        Self { finish, ..self }
+    }
+
+    /// Says what the provider billed.
+    pub fn usage(self, usage: TokenUsage) -> Self {
+        Self { usage: Some(usage), ..self }
+    }
+}
+
+impl Message {
+    /// An upper bound of its tokens: one a byte, and the framing that a provider puts around it.
+    #[doc(hidden)]
+    pub fn token_bound(&self) -> u64 {
+        const FRAMING: usize = 24;
+        let call = |call: &ToolCall| FRAMING + call.id.len() + call.name.len() + call.arguments.len();
+        let bytes = match self {
+            Self::User(text) => text.len(),
+            Self::Assistant(turn) => turn.text.len() + turn.calls.iter().map(call).sum::<usize>(),
+            Self::Tool(result) => result.call_id.len() + result.content.len(),
+        };
+        (FRAMING + bytes) as u64
+    }
+}
+
+/// Whether a strict provider would take `messages`: each call has a fresh id, and one result next to it.
+pub fn is_valid(messages: &[Message]) -> bool {
+    let mut ids = HashSet::new();
+    let mut owed = [].iter();
+    let mut models_turn = false;
+    for message in messages {
+        let valid = match (message, owed.next()) {
+            (Message::Tool(result), Some(ToolCall { id, .. })) => *id == result.call_id,
+            (Message::Tool(_), None) | (_, Some(_)) => false,
+            (Message::User(_), None) => true,
+            (Message::Assistant(turn), None) => {
+                owed = turn.calls.iter();
+                models_turn && turn.calls.iter().all(|call| !call.id.is_empty() && ids.insert(&call.id))
+            }
+        };
+        if !valid {
+            return false;
+        }
+        models_turn = !matches!(message, Message::Assistant(_));
+    }
+    models_turn && owed.next().is_none()
+}

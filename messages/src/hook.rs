@@ -1,0 +1,79 @@
+//! Hooks: the host's say on each model request, tool call and tool result, at every depth.
+
+use futures_util::future::BoxFuture;
+
+use crate::Caller;
+use crate::chat::{ToolCall, ToolResult};
+use crate::model::Request;
+
+/// A no from a [`Hook`] or an [`Approver`](crate::Approver), with its reason. A string converts into one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Veto(String);
+
+impl From<String> for Veto {
+    fn from(reason: String) -> Self {
+        Self(reason)
+    }
+}
+
+impl From<&str> for Veto {
+    fn from(reason: &str) -> Self {
+        Self(reason.to_owned())
+    }
+}
+
+/// Rewrites or vetoes what sessions do. Hooks run in the order they were added; one that panics vetoes.
+pub trait Hook: Send + Sync + 'static {
+    /// `before:llm.request`. It runs before the budget is asked. A veto ends the session as an error.
+    fn before_request(&self, caller: &Caller, request: &mut Request) -> impl Future<Output = Result<(), Veto>> + Send {
+        let _ = (caller, request);
+        async { Ok(()) }
+    }
+
+    /// `before:tool.invoke`, for delegations too. The call is authorised and approved as the hooks
+    /// left it. A veto is its result.
+    fn before_call(&self, caller: &Caller, call: &mut ToolCall) -> impl Future<Output = Result<(), Veto>> + Send {
+        let _ = (caller, call);
+        async { Ok(()) }
+    }
+
+    /// `before:tool.result`, for delegations too. After a veto the model reads the reason, and not the result.
+    fn before_result(
+        &self,
+        caller: &Caller,
+        call: &ToolCall,
+        result: &mut ToolResult,
+    ) -> impl Future<Output = Result<(), Veto>> + Send {
+        let _ = (caller, call, result);
+        async { Ok(()) }
+    }
+}
+
+/// What a hook is asked about.
+pub enum Subject<'a> {
+    /// A request about to be sent.
+    Request(&'a mut Request),
+    /// A call about to be authorised.
+    Call(&'a mut ToolCall),
+    /// A result about to enter the history.
+    Result(&'a ToolCall, &'a mut ToolResult),
+}
+
+/// [`Hook`], as a trait object.
+pub trait DynHook: Send + Sync {
+    /// Calls the method for `subject`, from inside the future, so that one `catch_unwind` covers it.
+    fn before<'a>(&'a self, caller: &'a Caller, subject: &'a mut Subject<'_>) -> BoxFuture<'a, Result<(), Veto>>;
+}
+
+impl<H: Hook> DynHook for H {
+    fn before<'a>(&'a self, caller: &'a Caller, subject: &'a mut Subject<'_>) -> BoxFuture<'a, Result<(), Veto>> {
+        Box::pin(async move {
+            match subject {
+                Subject::Request(request) => self.before_request(caller, request).await,
+                Subject::Call(call) => self.before_call(caller, call).await,
+                Subject::Result(call, result) => self.before_result(caller, call, result).await,
+            }
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! Plain data, and the traits that adapters implement. No I/O and no actors.
+//!
+//! This crate is internal to depute and may change in any release. Depend on `depute`.
+
+mod amount;
+mod approver;
+pub mod arguments;
+mod budget;
+mod caller;
+mod capability;
+pub mod chat;
+pub mod event;
+pub mod hook;
+mod id;
+pub mod middleware;
+pub mod model;
+pub mod output;
+pub mod posture;
+mod price;
+mod refusal;
+mod report;
+mod task;
+pub mod text;
+pub mod tool;
+
+pub use amount::{Cost, Tokens};
+pub use approver::{Approval, Approver, DynApprover};
+pub use budget::{Budget, Usage};
+pub use caller::{Caller, HostData, Stop};
+pub use capability::CapabilitySet;
+pub use id::{PostureVersion, RunId, SessionId};
+pub use price::{Price, TokenUsage};
+pub use refusal::Refusal;
+pub use report::{Report, SessionReport, Write, WriteOutcome};
+pub use task::{Delegation, Task};
+
+/// The name of a tool, a route or a posture, shared and not copied.
+pub type Name = std::sync::Arc<str>;

@@ -1,0 +1,212 @@
+//! Postures: named configurations that sessions run under.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Budget, CapabilitySet, Name, PostureVersion};
+
+/// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
+///
+/// As the root of a run it may call every tool and reach every posture that the run holds, unless
+/// it names some. As a child it holds only what it names here, or what its child route gives it.
+#[doc(alias = "Agent")]
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Posture(Box<Fields>);
+
+/// All that a [`Posture`] says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each is documented at the method of `Posture` that sets it")]
+pub struct Fields {
+    pub name: Name,
+    pub description: String,
+    pub system: Name,
+    pub allowed_tools: Allowed,
+    pub grant_tools: CapabilitySet,
+    pub delegates: Delegates,
+    pub children: Vec<ChildRoute>,
+    pub model: Option<Name>,
+    pub model_role: Option<Name>,
+    pub max_output_tokens: Option<u64>,
+    pub temperature: Option<f64>,
+    pub default_budget: Budget,
+    pub max_budget: Budget,
+    pub max_depth: Option<u32>,
+    pub uncached: bool,
+    /// The file that it came from, which is no part of its version.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+}
+
+/// The tools that a posture may call. For the root, all but `Named` mean every tool of the run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Allowed {
+    /// Those that a child route gives it, and otherwise none.
+    #[default]
+    Given,
+    /// The read-only tools that its parent may call.
+    ParentReads,
+    /// All that its parent may call.
+    Inherit,
+    /// These.
+    Named(CapabilitySet),
+}
+
+/// The postures that a posture reaches through the `delegate` tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delegates {
+    /// All for the root, and none for a child.
+    #[default]
+    Unset,
+    /// All that its parent holds.
+    All,
+    /// These.
+    Named(CapabilitySet),
+}
+
+/// A child that a model reaches as a tool of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChildRoute {
+    /// What the model sees.
+    pub descriptor: AgentDescriptor,
+    /// The child's posture.
+    pub posture: Fields,
+    /// All that the child holds.
+    pub capabilities: CapabilitySet,
+}
+
+/// The name and description under which a model sees a child route.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentDescriptor {
+    /// The name of the route, which is the name of the tool.
+    pub name: Name,
+    /// When to use it.
+    pub description: String,
+}
+
+impl AgentDescriptor {
+    /// Describes a route.
+    pub fn new(name: impl Into<Name>, description: impl Into<String>) -> Self {
+        Self { name: name.into(), description: description.into() }
+    }
+}
+
+impl Fields {
+    /// A hash of every field.
+    pub fn version(&self) -> PostureVersion {
+        let json = serde_json::to_vec(self).expect("a posture has no map with keys that are not strings");
+        let digest = Sha256::digest(json);
+        PostureVersion(digest[..8].iter().fold(0, |version, &byte| version << 8 | u64::from(byte)))
+    }
+}
+
+impl Posture {
+    /// A posture with no prompt, that names no tools and no children.
+    pub fn new(name: impl Into<Name>) -> Self {
+        Self::from_fields(Fields { name: name.into(), ..Fields::default() })
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Fields)) -> Self {
+        change(&mut self.0);
+        self
+    }
+
+    /// Says what it is good for. A parent's model chooses among postures by this.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        self.with(|fields| fields.description = description.into())
+    }
+
+    /// Sets the system prompt.
+    pub fn system(self, prompt: impl Into<Name>) -> Self {
+        self.with(|fields| fields.system = prompt.into())
+    }
+
+    /// Names the tools that it may call. A parent that lacks one cannot delegate to it.
+    pub fn allowed_tools(self, tools: impl Into<CapabilitySet>) -> Self {
+        self.with(|fields| fields.allowed_tools = Allowed::Named(tools.into()))
+    }
+
+    /// Lets it call whatever its parent may call.
+    pub fn inherit_tools(self) -> Self {
+        self.with(|fields| fields.allowed_tools = Allowed::Inherit)
+    }
+
+    /// Names tools that it holds only to pass them on to its own children.
+    pub fn grant_tools(self, tools: impl Into<CapabilitySet>) -> Self {
+        self.with(|fields| fields.grant_tools = tools.into())
+    }
+
+    /// Names the postures that it reaches through the `delegate` tool.
+    pub fn delegates(self, postures: impl Into<CapabilitySet>) -> Self {
+        self.with(|fields| fields.delegates = Delegates::Named(postures.into()))
+    }
+
+    /// Offers `agent` to its model as a tool of its own.
+    ///
+    /// The child holds `capabilities` and nothing else, so list the routes that it is to use along
+    /// with the tools. If it names tools, it may call only those among them.
+    pub fn child(self, descriptor: AgentDescriptor, agent: Posture, capabilities: impl Into<CapabilitySet>) -> Self {
+        let route = ChildRoute { descriptor, posture: *agent.0, capabilities: capabilities.into() };
+        self.with(|fields| fields.children.push(route))
+    }
+
+    /// Asks for the model that has this role. If none has, the default model serves.
+    pub fn model_role(self, role: impl Into<Name>) -> Self {
+        self.with(|fields| fields.model_role = Some(role.into()))
+    }
+
+    /// Limits the output of each request (default: 8,192 tokens).
+    ///
+    /// Each request holds this much of the budget, so a lower limit lets more siblings run at once.
+    pub fn max_output_tokens(self, tokens: u64) -> Self {
+        self.with(|fields| fields.max_output_tokens = Some(tokens))
+    }
+
+    /// Sets the sampling temperature.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.with(|fields| fields.temperature = Some(temperature))
+    }
+
+    /// Sets the limits that apply unless the caller overrides them.
+    pub fn default_budget(self, budget: Budget) -> Self {
+        self.with(|fields| fields.default_budget = budget)
+    }
+
+    /// Sets how far a caller's overrides may go.
+    pub fn max_budget(self, budget: Budget) -> Self {
+        self.with(|fields| fields.max_budget = budget)
+    }
+
+    /// Tightens the depth cap for it and its descendants. The root is at depth 0.
+    pub fn max_delegation_depth(self, depth: u32) -> Self {
+        self.with(|fields| fields.max_depth = Some(depth))
+    }
+
+    /// Whether its results may be cached (default: yes).
+    pub fn cache(self, cache: bool) -> Self {
+        self.with(|fields| fields.uncached = !cache)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// A hash of all its fields.
+    pub fn version(&self) -> PostureVersion {
+        self.0.version()
+    }
+
+    #[doc(hidden)]
+    pub fn from_fields(fields: Fields) -> Self {
+        Self(Box::new(fields))
+    }
+
+    #[doc(hidden)]
+    pub fn into_fields(self) -> Fields {
+        *self.0
+    }
+}

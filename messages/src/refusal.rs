@@ -1,0 +1,92 @@
+//! Why the gateway started no child.
+
+use crate::{Name, text};
+
+/// Why a delegation was refused. Its message says what would work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The arguments make no delegation.
+    #[error("{0}")]
+    BadArguments(String),
+    /// No posture has this name.
+    #[error("there is no posture `{}`; choose one of: {}", text::cut(name, 128), text::list(reachable))]
+    #[non_exhaustive]
+    UnknownPosture {
+        /// The name that was asked for.
+        name: String,
+        /// The postures that the caller may reach.
+        reachable: Vec<Name>,
+    },
+    /// The caller does not hold the route.
+    #[error("you may not delegate to `{route}`; the postures that you may reach: {}", text::list(reachable))]
+    #[non_exhaustive]
+    RouteNotHeld {
+        /// The route that was asked for.
+        route: Name,
+        /// The postures that the caller may reach.
+        reachable: Vec<Name>,
+    },
+    /// The posture names tools that the runtime does not have.
+    #[error("`{posture}` needs tools that are not registered: {}", text::list(tools))]
+    #[non_exhaustive]
+    UnknownTools {
+        /// The posture.
+        posture: Name,
+        /// The tools.
+        tools: Vec<Name>,
+    },
+    /// The child would hold more than its parent does.
+    #[error("`{posture}` needs {}, which you do not hold; choose another posture", text::list(missing))]
+    #[non_exhaustive]
+    ExceedsParent {
+        /// The child's posture.
+        posture: Name,
+        /// What the parent lacks.
+        missing: Vec<Name>,
+    },
+    /// The child would be deeper than the cap.
+    #[error("a child at depth {depth} would pass the depth cap of {cap}; do the task yourself")]
+    #[non_exhaustive]
+    TooDeep {
+        /// The child's depth.
+        depth: u32,
+        /// The least cap along its ancestry.
+        cap: u32,
+    },
+    /// A budget has no delegation left.
+    #[error("the budget has no delegations left; finish with what you have")]
+    NoDelegationsLeft,
+    /// The caller was cancelled, has passed its deadline or has failed.
+    #[error("the caller is stopping, so nothing new starts")]
+    Stopping,
+    /// Middleware denied it, or panicked.
+    #[error("denied: {0}")]
+    Denied(String),
+    /// Middleware tried again after an attempt that may have written.
+    #[error("not tried again, because an earlier attempt may have written")]
+    MayHaveWritten,
+}
+
+#[doc(hidden)]
+impl Refusal {
+    pub fn unknown_posture(name: &str, reachable: Vec<Name>) -> Self {
+        Self::UnknownPosture { name: name.to_owned(), reachable }
+    }
+
+    pub fn route_not_held(route: Name, reachable: Vec<Name>) -> Self {
+        Self::RouteNotHeld { route, reachable }
+    }
+
+    pub fn unknown_tools(posture: Name, tools: Vec<Name>) -> Self {
+        Self::UnknownTools { posture, tools }
+    }
+
+    pub fn exceeds_parent(posture: Name, missing: Vec<Name>) -> Self {
+        Self::ExceedsParent { posture, missing }
+    }
+
+    pub fn too_deep(depth: u32, cap: u32) -> Self {
+        Self::TooDeep { depth, cap }
+    }
+}

@@ -1,0 +1,130 @@
+//! What the host gets when a run ends.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::output::{Output, Status};
+use crate::{HostData, Name, Refusal, RunId, SessionId, Usage};
+
+/// The whole account of one run, however it ended.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The run.
+    pub run_id: RunId,
+    /// How the root ended, with its result whole.
+    pub output: Output,
+    /// The bill of the whole tree.
+    pub usage: Usage,
+    /// The root and each child that started, parents first.
+    pub sessions: Vec<SessionReport>,
+    /// Every call of a tool that is not read-only, with what became of it.
+    pub writes: Vec<Write>,
+    /// The delegations that the host itself asked for, in the order that it asked.
+    #[serde(skip)]
+    pub delegated: Vec<Result<Output, Refusal>>,
+    #[serde(skip)]
+    data: HostData,
+}
+
+impl Report {
+    #[doc(hidden)]
+    pub fn new(caller: &crate::Caller, output: Output, usage: Usage) -> Self {
+        let (run_id, data) = (caller.run(), caller.host_data().clone());
+        Self { run_id, output, usage, sessions: vec![], writes: vec![], delegated: vec![], data }
+    }
+
+    /// The value of this type that the host put on the run, such as the tenant to bill.
+    pub fn data<T: 'static>(&self) -> Option<&T> {
+        self.data.get()
+    }
+}
+
+/// One session's line in a [`Report`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SessionReport {
+    /// The session.
+    pub id: SessionId,
+    /// The session that delegated to it; none for the root, and for a child of the host.
+    pub parent: Option<SessionId>,
+    /// The name of its posture.
+    pub posture: Name,
+    /// Its depth; the root is 0.
+    pub depth: u32,
+    /// How it ended.
+    pub status: Status,
+    /// Its own bill, without its children's.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// How often it crashed and was restarted.
+    pub restarts: u32,
+    /// Its result, whole, even if its parent read less.
+    pub result: String,
+    /// Why it is no success. Else empty.
+    pub error: String,
+}
+
+impl SessionReport {
+    #[doc(hidden)]
+    pub fn new(output: &Output, parent: Option<SessionId>, usage: Usage, restarts: u32) -> Self {
+        Self {
+            id: output.session,
+            parent,
+            posture: output.posture.clone(),
+            depth: output.depth,
+            status: output.status,
+            usage,
+            restarts,
+            result: output.result.clone(),
+            error: output.error.clone(),
+        }
+    }
+}
+
+/// A call of a tool that may have changed something.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Write {
+    /// The session that made it.
+    pub session: SessionId,
+    /// The tool.
+    pub tool: Name,
+    /// Its arguments as JSON, with long strings cut.
+    pub arguments: String,
+    /// What became of it.
+    pub outcome: WriteOutcome,
+}
+
+impl Write {
+    #[doc(hidden)]
+    pub fn started(session: SessionId, tool: Name, arguments: &serde_json::Value) -> Self {
+        let arguments = crate::arguments::summary(arguments);
+        Self { session, tool, arguments, outcome: WriteOutcome::Unknown }
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = match self.outcome {
+            WriteOutcome::Done => "done",
+            WriteOutcome::Failed => "failed, perhaps part way",
+            WriteOutcome::Unknown => "outcome unknown",
+        };
+        write!(f, "{} {} ({outcome})", self.tool, self.arguments)
+    }
+}
+
+/// What became of a [`Write`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WriteOutcome {
+    /// The tool returned a result.
+    Done,
+    /// The tool returned an error. It may have done part of its work.
+    Failed,
+    /// The tool panicked, timed out or was interrupted.
+    Unknown,
+}
