@@ -1,6 +1,6 @@
 //! Postures: named configurations that sessions run under.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -198,6 +198,28 @@ impl Posture {
     /// A hash of all its fields.
     pub fn version(&self) -> PostureVersion {
         self.0.version()
+    }
+
+    /// The file that it was loaded from.
+    pub fn file(&self) -> Option<&Path> {
+        self.0.file.as_deref()
+    }
+
+    /// The `provider:model` that its file asks for. A model registered with that as its role serves it.
+    pub fn named_model(&self) -> Option<&str> {
+        self.0.model.as_deref()
+    }
+
+    /// The tools that it names, to call or to pass on.
+    pub fn named_tools(&self) -> impl Iterator<Item = &str> {
+        let allowed = if let Allowed::Named(tools) = &self.0.allowed_tools { Some(tools) } else { None };
+        allowed.into_iter().chain([&self.0.grant_tools]).flat_map(CapabilitySet::iter).map(AsRef::as_ref)
+    }
+
+    /// The postures that it names as its delegates.
+    pub fn named_delegates(&self) -> impl Iterator<Item = &str> {
+        let named = if let Delegates::Named(postures) = &self.0.delegates { Some(postures) } else { None };
+        named.into_iter().flat_map(CapabilitySet::iter).map(AsRef::as_ref)
     }
 
     #[doc(hidden)]
