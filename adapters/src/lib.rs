@@ -1,1 +1,10 @@
-//! x
+//! The outside world, a cargo feature each: model providers, posture files and file tools.
+//!
+//! This crate is internal to depute and may change in any release. Depend on `depute`.
+
+#[cfg(feature = "files")]
+pub mod files;
+#[cfg(feature = "postures")]
+pub mod postures;
+#[cfg(feature = "providers")]
+pub mod provider;

@@ -1,0 +1,50 @@
+//! The file tools: `read_file`, `list_dir`, `search_files` and `write_file`, confined to one folder.
+
+mod list;
+mod read;
+mod root;
+mod search;
+mod write;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use depute_messages::Caller;
+use depute_messages::tool::{Returned, Tool};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use self::root::Root;
+
+/// A folder that models may work in. No path leads out of it, whether by `..` or by a symlink.
+///
+/// Every result is bounded, and says so when it was cut.
+#[derive(Clone, Debug)]
+pub struct Workspace(Arc<Root>);
+
+impl Workspace {
+    /// Opens a folder that exists.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        Ok(Self(Arc::new(Root::open(path.as_ref())?)))
+    }
+
+    /// `read_file`, `list_dir` and `search_files`, which are read-only, and `write_file`.
+    pub fn tools(&self) -> Vec<Tool> {
+        vec![
+            self.tool("read_file", "Read a text file.", read::run).read_only(),
+            self.tool("list_dir", "List a folder. \".\" is the top one.", list::run).read_only(),
+            self.tool("search_files", "Find the lines in files that match a regex.", search::run).read_only(),
+            // One at a time, or two siblings that write one file would leave a mix of both texts.
+            self.tool("write_file", "Create or replace a text file.", write::run).max_concurrency(1),
+        ]
+    }
+
+    fn tool<A>(&self, name: &str, description: &str, run: fn(&Root, A, &Caller) -> Returned) -> Tool
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+    {
+        let root = Arc::clone(&self.0);
+        Tool::blocking(name, description, move |arguments, caller| run(&root, arguments, &caller))
+    }
+}

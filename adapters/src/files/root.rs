@@ -1,0 +1,81 @@
+//! The workspace's folder, through which every path from a model is opened.
+//!
+//! Confinement is cap-std's work. What is here only reads a path as it was meant, and explains refusals.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, File, FileType, OpenOptions};
+use depute_messages::text;
+use depute_messages::tool::ToolError;
+
+#[derive(Debug)]
+pub(super) struct Root {
+    pub(super) dir: Dir,
+    /// Its absolute path as the host gave it and with symlinks resolved, since a task may quote either.
+    spellings: [PathBuf; 2],
+}
+
+impl Root {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+        Ok(Self { dir, spellings: [std::path::absolute(path)?, path.canonicalize()?] })
+    }
+
+    /// `path` from the top of the workspace. An absolute path elsewhere stays so, and fails to open.
+    pub(super) fn relative<'a>(&self, path: &'a str) -> &'a Path {
+        let path = Path::new(path);
+        let inside = self.spellings.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
+        if inside.as_os_str().is_empty() { Path::new(".") } else { inside }
+    }
+
+    /// Opens a regular file, and nothing else: a pipe or a device could block the thread for good.
+    pub(super) fn open_file(&self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        // Checked before, because merely opening a device can do something, and after, in case of a swap.
+        if let Ok(metadata) = self.dir.metadata(path) {
+            regular(metadata.file_type())?;
+        }
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::custom_flags(options, libc::O_NONBLOCK);
+        let file = self.dir.open_with(path, options)?;
+        regular(file.metadata()?.file_type())?;
+        Ok(file)
+    }
+
+    /// The entries of a folder, by name. Symlinks among them are not followed.
+    pub(super) fn entries(&self, path: &Path) -> io::Result<Vec<(OsString, FileType)>> {
+        let mut entries = Vec::new();
+        for entry in self.dir.read_dir(path)? {
+            let entry = entry?;
+            entries.push((entry.file_name(), entry.file_type()?));
+        }
+        entries.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(entries)
+    }
+}
+
+fn regular(kind: FileType) -> io::Result<()> {
+    if kind.is_file() {
+        Ok(())
+    } else if kind.is_dir() {
+        Err(ErrorKind::IsADirectory.into())
+    } else {
+        Err(io::Error::other("it is a pipe, a socket or a device; name a regular file"))
+    }
+}
+
+/// Why `path` could not be used, for a call that has changed nothing.
+pub(super) fn refusal(path: &str, error: &io::Error) -> ToolError {
+    let why = match error.kind() {
+        // cap-std's own refusal is the one that carries no code from the system.
+        ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
+            "it leads outside the workspace; give a relative path that stays inside".to_owned()
+        }
+        ErrorKind::NotFound => "it does not exist; list_dir shows what does, starting from \".\"".to_owned(),
+        ErrorKind::IsADirectory => "it is a folder; name a file in it".to_owned(),
+        ErrorKind::NotADirectory => "it treats a file as a folder; list_dir marks folders with \"/\"".to_owned(),
+        _ => error.to_string(),
+    };
+    ToolError::rejected(format!("cannot use {:?}: {why}", text::cut(path, 256)))
+}

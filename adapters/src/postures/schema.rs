@@ -1,0 +1,191 @@
+//! The keys of a posture file, and what each means.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use depute_messages::posture::{Allowed, Delegates, Fields};
+use depute_messages::{Budget, CapabilitySet};
+use serde::Deserialize;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use super::LoadError;
+
+/// The tool that the runtime itself offers. Naming it asks for routes, not for a registered tool.
+const DELEGATE: &str = "delegate";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PostureFile {
+    name: Option<String>,
+    description: Option<String>,
+    system_prompt: Option<String>,
+    allowed_tools: Option<Tools>,
+    grant_tools: Option<Vec<String>>,
+    delegates: Option<Vec<String>>,
+    model: Option<ModelKeys>,
+    default_budget: Option<BudgetKeys>,
+    max_budget: Option<BudgetKeys>,
+    max_recursion_depth: Option<u32>,
+    cache: Option<bool>,
+    output_schema: Option<Spanned<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ModelKeys {
+    model_role: Option<String>,
+    provider: Option<Spanned<String>>,
+    model: Option<String>,
+    max_tokens: Option<u64>,
+    temperature: Option<Spanned<f64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BudgetKeys {
+    timeout: Option<Spanned<String>>,
+    max_tokens: Option<u64>,
+    max_tool_calls: Option<u64>,
+    max_delegations: Option<u64>,
+    max_turns: Option<u32>,
+    max_cost: Option<Spanned<Value>>,
+}
+
+enum Tools {
+    Inherit,
+    Named(Vec<String>),
+}
+
+impl PostureFile {
+    pub(super) fn into_fields(self, file: &Path) -> Result<Fields, LoadError> {
+        if let Some(schema) = self.output_schema.filter(|schema| schema.value != "") {
+            let message = "`output_schema` is not enforced yet; remove it, and describe the form in `system_prompt`";
+            return Err(fault(file, &schema, message));
+        }
+        let (allowed_tools, names_delegate) = match self.allowed_tools {
+            None => (Allowed::ParentReads, false),
+            Some(Tools::Inherit) => (Allowed::Inherit, false),
+            Some(Tools::Named(names)) => {
+                let (routes, tools): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name == DELEGATE);
+                (Allowed::Named(tools.into()), !routes.is_empty())
+            }
+        };
+        let delegates = match self.delegates {
+            Some(names) => Delegates::Named(names.into()),
+            None if names_delegate => Delegates::All,
+            None => Delegates::Unset,
+        };
+        let model = self.model.unwrap_or_default();
+        let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Fields {
+            name: trimmed(self.name).unwrap_or_else(stem).into(),
+            description: trimmed(self.description).unwrap_or_default(),
+            system: trimmed(self.system_prompt).unwrap_or_default().into(),
+            allowed_tools,
+            grant_tools: self.grant_tools.map(CapabilitySet::from).unwrap_or_default(),
+            delegates,
+            model: model.name(file)?.map(Into::into),
+            temperature: model.temperature(file)?,
+            model_role: trimmed(model.model_role).map(Into::into),
+            max_output_tokens: nonzero(model.max_tokens),
+            default_budget: self.default_budget.unwrap_or_default().into_budget(file)?,
+            max_budget: self.max_budget.unwrap_or_default().into_budget(file)?,
+            max_depth: nonzero(self.max_recursion_depth),
+            uncached: self.cache == Some(false),
+            file: Some(file.to_owned()),
+            ..Fields::default()
+        })
+    }
+}
+
+impl ModelKeys {
+    fn name(&self, file: &Path) -> Result<Option<String>, LoadError> {
+        let provider = self.provider.as_ref().filter(|provider| !provider.value.trim().is_empty());
+        match (provider, trimmed(self.model.clone())) {
+            (Some(provider), Some(model)) => Ok(Some(format!("{}:{model}", provider.value.trim()))),
+            (Some(provider), None) => Err(fault(file, provider, "`provider` needs a `model` beside it")),
+            (None, model) => Ok(model),
+        }
+    }
+
+    /// Not a limit, so 0 is a real temperature.
+    fn temperature(&self, file: &Path) -> Result<Option<f64>, LoadError> {
+        match &self.temperature {
+            Some(given) if !(0.0..f64::INFINITY).contains(&given.value) => {
+                Err(fault(file, given, "`temperature` must be a number from 0 up, such as 0.7"))
+            }
+            given => Ok(given.as_ref().map(|given| given.value)),
+        }
+    }
+}
+
+impl BudgetKeys {
+    fn into_budget(self, file: &Path) -> Result<Budget, LoadError> {
+        // A limit that is declared and not enforced would be worse than none.
+        if let Some(cost) = self.max_cost.filter(|cost| cost.value.as_f64() != Some(0.0)) {
+            return Err(fault(file, &cost, "`max_cost` is not enforced yet; remove it, and set `max_tokens`"));
+        }
+        let timeout = self.timeout.map(|timeout| {
+            let message = "`timeout` must be a time such as 60s or 1m30s, or a number of seconds";
+            duration(timeout.value.trim()).ok_or_else(|| fault(file, &timeout, message))
+        });
+        let mut budget = Budget::new();
+        budget.timeout = nonzero(timeout.transpose()?);
+        budget.tokens = nonzero(self.max_tokens).map(Into::into);
+        budget.tool_calls = nonzero(self.max_tool_calls);
+        budget.delegations = nonzero(self.max_delegations);
+        budget.turns = nonzero(self.max_turns);
+        Ok(budget)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tools {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ListOrInherit;
+
+        impl<'de> Visitor<'de> for ListOrInherit {
+            type Value = Tools;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list such as [read_file, list_dir], or `inherit`")
+            }
+
+            fn visit_str<E: de::Error>(self, word: &str) -> Result<Tools, E> {
+                if word == "inherit" {
+                    Ok(Tools::Inherit)
+                } else {
+                    Err(E::invalid_value(de::Unexpected::Str(word), &self))
+                }
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, names: A) -> Result<Tools, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(names)).map(Tools::Named)
+            }
+        }
+
+        deserializer.deserialize_any(ListOrInherit)
+    }
+}
+
+fn fault<T>(file: &Path, at: &Spanned<T>, message: &str) -> LoadError {
+    LoadError::new(file, Some(at.referenced.line()), message)
+}
+
+/// Whether a block of text ends in a line break depends on the editor, and must not change the version.
+fn trimmed(text: Option<String>) -> Option<String> {
+    text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn nonzero<T: Default + PartialEq>(limit: Option<T>) -> Option<T> {
+    limit.filter(|limit| *limit != T::default())
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    }
+}

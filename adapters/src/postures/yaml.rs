@@ -1,0 +1,53 @@
+//! Parses one YAML document within tight limits, and puts the parser's errors in a user's words.
+
+use std::path::Path;
+
+use depute_messages::text;
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
+
+use super::LoadError;
+
+/// A posture has a few dozen nodes. The parser's own limits take seconds to stop an alias bomb.
+const MAX_NODES: usize = 10_000;
+
+pub(super) fn parse<T: DeserializeOwned>(file: &Path, bytes: &[u8]) -> Result<T, LoadError> {
+    match serde_saphyr::from_reader_with_options(bytes, options()) {
+        Ok(Some(parsed)) => Ok(parsed),
+        Ok(None) => Err(LoadError::new(file, None, "it is empty; give it a `system_prompt`, or remove it")),
+        Err(error) => {
+            let line = error.location().map(|location| location.line());
+            Err(LoadError::new(file, line, text::cut(&explain(error.original_error()), 1024)))
+        }
+    }
+}
+
+fn options() -> Options {
+    let mut options = serde_saphyr::options! { with_snippet: false };
+    options.alias_limits.max_total_replayed_events = MAX_NODES;
+    let budget = options.budget.get_or_insert_default();
+    budget.max_nodes = MAX_NODES;
+    budget.max_total_scalar_bytes = 4 << 20;
+    options
+}
+
+fn explain(error: &Error) -> String {
+    let plain = UserMessageFormatter.format_message(error);
+    match error {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{}`; remove it, or use one of: {}", text::cut(field, 80), expected.join(", "))
+        }
+        Error::InvalidScalar { ty: "u32" | "u64", .. } => "expected a whole number such as 5000, or 0 for unset".into(),
+        Error::InvalidScalar { ty: "floating point", .. } => "expected a number such as 0.7".into(),
+        Error::InvalidScalar { ty: "boolean", .. } => "expected true or false".into(),
+        Error::Unexpected { expected: "mapping start", .. } => "expected keys with values, as in {key: value}".into(),
+        Error::Unexpected { expected: "sequence start", .. } => "expected a list, as in [one, two]".into(),
+        Error::Unexpected { expected: "string scalar", .. } => "expected text; put the value in quotes".into(),
+        Error::MultipleDocuments { .. } => "a second document starts here; give each posture its own file".into(),
+        Error::ExternalMessage { .. } => {
+            format!("not valid YAML: {plain}; indent with spaces, and quote text that holds `: ` or starts with a sign")
+        }
+        Error::IOError { .. } => format!("{plain}; save the file as UTF-8"),
+        _ => plain.into_owned(),
+    }
+}

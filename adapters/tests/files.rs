@@ -1,0 +1,213 @@
+//! The file tools, called as a session calls them.
+#![cfg(feature = "files")]
+
+use std::fs;
+use std::path::PathBuf;
+
+use depute_adapters::files::Workspace;
+use depute_messages::tool::{Body, Effect, Returned};
+use depute_messages::{Caller, HostData, RunId, Stop};
+use serde_json::{Value, json};
+
+/// A workspace, with a file next to it that no tool may reach.
+struct Bench {
+    outer: tempfile::TempDir,
+    workspace: Workspace,
+    caller: Caller,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let outer = tempfile::tempdir().unwrap();
+        fs::create_dir(outer.path().join("inner")).unwrap();
+        fs::write(outer.path().join("secret"), "SECRET").unwrap();
+        let workspace = Workspace::open(outer.path().join("inner")).unwrap();
+        Self { outer, workspace, caller: Caller::root(RunId::random(), "test".into(), HostData::default()) }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.outer.path().join("inner").join(name)
+    }
+
+    fn put(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn call(&self, name: &str, arguments: Value) -> Returned {
+        let tool = self.workspace.tools().into_iter().find(|tool| &*tool.spec().name == name).unwrap();
+        let Body::Blocking(run) = tool.into_parts().body else { panic!("{name} would block an async thread") };
+        run(arguments, self.caller.clone())
+    }
+
+    fn ok(&self, name: &str, arguments: Value) -> String {
+        self.call(name, arguments).unwrap()
+    }
+
+    fn rejected(&self, name: &str, arguments: Value) -> String {
+        let error = self.call(name, arguments).unwrap_err();
+        assert!(error.is_rejection(), "{error}");
+        error.to_string()
+    }
+
+    fn assert_all_tools_refuse(&self, path: &str, cause: &str) {
+        for tool in ["read_file", "list_dir", "search_files", "write_file"] {
+            let error = self.rejected(tool, json!({"path": path, "pattern": ".", "content": "x"}));
+            assert!(error.contains(cause), "{tool} {path}: {error}");
+        }
+        assert_eq!(fs::read_to_string(self.outer.path().join("secret")).unwrap(), "SECRET");
+        assert_eq!(fs::read_dir(self.outer.path()).unwrap().count(), 2);
+    }
+}
+
+#[test]
+fn only_write_file_is_a_write() {
+    let tools = Bench::new().workspace.tools().into_iter().map(|tool| tool.into_parts());
+    let writes: Vec<_> = tools.filter(|tool| tool.effect != Effect::Read).map(|tool| tool.spec.name.clone()).collect();
+    assert_eq!(writes, ["write_file".into()]);
+}
+
+#[test]
+fn a_write_makes_its_folders_and_replaces_what_was_there() {
+    let bench = Bench::new();
+    bench.ok("write_file", json!({"path": "a/b/note.txt", "content": "a long first draft"}));
+    bench.ok("write_file", json!({"path": "./a/b/note.txt", "content": "short"}));
+    assert_eq!(bench.ok("read_file", json!({"path": "a/b/note.txt"})), "short");
+}
+
+#[test]
+fn a_write_that_fails_after_making_folders_is_no_rejection() {
+    let bench = Bench::new();
+    let error =
+        bench.call("write_file", json!({"path": format!("new/{}", "n".repeat(300)), "content": ""})).unwrap_err();
+    assert!(!error.is_rejection() && bench.path("new").exists(), "{error}");
+}
+
+#[test]
+fn an_absolute_path_inside_the_workspace_is_accepted() {
+    let bench = Bench::new();
+    bench.ok("write_file", json!({"path": bench.path("a.txt"), "content": "here"}));
+    assert_eq!(bench.ok("read_file", json!({"path": bench.path("a.txt")})), "here");
+    assert_eq!(bench.ok("list_dir", json!({"path": bench.path("")})), "a.txt");
+}
+
+#[test]
+fn no_path_leads_out_of_the_workspace() {
+    let bench = Bench::new();
+    let (beside, through) = (bench.outer.path().join("secret"), bench.path("../secret"));
+    for path in ["..", "../secret", "../new/file", beside.to_str().unwrap(), through.to_str().unwrap()] {
+        bench.assert_all_tools_refuse(path, "outside the workspace");
+    }
+    bench.assert_all_tools_refuse("new/../../secret", "does not exist");
+    assert_eq!(bench.ok("list_dir", json!({})), "[empty folder]");
+}
+
+#[cfg(unix)]
+#[test]
+fn symlinks_are_followed_only_within_the_workspace() {
+    let bench = Bench::new();
+    bench.put("real/a.txt", "inside");
+    for (link, target) in [("up", ".."), ("out", "../secret"), ("dangling", "../absent"), ("alias", "real")] {
+        std::os::unix::fs::symlink(target, bench.path(link)).unwrap();
+    }
+    for path in ["up/secret", "up/new/file", "out", "dangling"] {
+        bench.assert_all_tools_refuse(path, "outside the workspace");
+    }
+    assert_eq!(bench.ok("read_file", json!({"path": "alias/a.txt"})), "inside");
+    assert_eq!(bench.ok("search_files", json!({"pattern": "SECRET|inside"})), "real/a.txt:1: inside");
+    assert_eq!(bench.ok("list_dir", json!({"path": "."})), "alias/\ndangling\nout\nreal/\nup");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_is_refused_and_blocks_nothing() {
+    let bench = Bench::new();
+    assert!(std::process::Command::new("mkfifo").arg(bench.path("pipe")).status().unwrap().success());
+    bench.assert_all_tools_refuse("pipe", "pipe");
+    assert!(bench.ok("search_files", json!({"pattern": "."})).starts_with("[no matches"));
+}
+
+#[test]
+fn the_pages_of_a_long_file_add_up_to_it() {
+    let bench = Bench::new();
+    for whole in ["a line with é\n".repeat(9_000), "€".repeat(40_000)] {
+        bench.put("long.txt", &whole);
+        let mut read = String::new();
+        loop {
+            let page = bench.ok("read_file", json!({"path": "long.txt", "offset": read.len()}));
+            assert!(page.len() < 33 * 1024);
+            let Some((text, note)) = page.split_once("\n[truncated") else { break read += &page };
+            read += text;
+            assert!(note.ends_with(&format!("pass offset {}]", read.len())), "{note}");
+        }
+        assert_eq!(read, whole);
+    }
+}
+
+#[test]
+fn a_huge_binary_file_is_described_and_not_read() {
+    let bench = Bench::new();
+    fs::File::create(bench.path("disk.img")).unwrap().set_len(1 << 36).unwrap();
+    assert!(bench.ok("read_file", json!({"path": "disk.img"})).starts_with("[binary file of 68719476736 bytes"));
+    assert!(bench.ok("search_files", json!({"pattern": ""})).starts_with("[no matches"));
+}
+
+#[test]
+fn a_search_is_sorted_and_skips_generated_folders_unless_it_starts_in_one() {
+    let bench = Bench::new();
+    for name in ["z.txt", "a/b.txt", ".git/config", "a/node_modules/x.js", "target/log"] {
+        bench.put(name, "hay\nneedle\n");
+    }
+    bench.put("m.txt", "\u{feff}needle\r\n");
+    bench.put("binary", "needle\n\0");
+    let found = bench.ok("search_files", json!({"pattern": "^needle$"}));
+    assert_eq!(found, "a/b.txt:2: needle\nm.txt:1: needle\nz.txt:2: needle");
+    assert_eq!(bench.ok("search_files", json!({"pattern": "needle", "path": "target"})), "target/log:2: needle");
+}
+
+#[test]
+fn a_match_deep_in_a_long_line_is_shown_with_its_line_number() {
+    let bench = Bench::new();
+    bench.put("one.js", format!("\n{0}needle{0}\nneedle", "é".repeat(600_000)));
+    let found = bench.ok("search_files", json!({"pattern": "needle", "path": "one.js"}));
+    assert!(found.len() < 400 && found.starts_with("one.js:2: …é") && found.contains("éneedleé"), "{found}");
+    assert!(found.ends_with("one.js:3: needle"), "{found}");
+}
+
+#[test]
+fn long_listings_and_searches_say_that_they_were_cut() {
+    let bench = Bench::new();
+    (0..600).for_each(|number| bench.put(&format!("{number:03}"), "needle"));
+    let listing = bench.ok("list_dir", json!({"path": "."}));
+    assert!(listing.starts_with("000\n001\n") && listing.contains("499\n[truncated at 500 of 600"), "{listing}");
+    let found = bench.ok("search_files", json!({"pattern": "needle"}));
+    assert!(found.contains("099:1: needle\n[truncated: more lines match"), "{found}");
+}
+
+#[test]
+fn a_search_ends_when_its_session_stops() {
+    let bench = Bench::new();
+    bench.put("a.txt", "needle");
+    bench.caller.mark(Stop::Cancelled);
+    let found = bench.ok("search_files", json!({"pattern": "needle"}));
+    assert!(!found.contains("needle") && found.contains("stopping"), "{found}");
+}
+
+#[test]
+fn errors_say_what_would_work() {
+    let bench = Bench::new();
+    bench.put("dir/a.txt", "abc");
+    for (tool, arguments, way_out) in [
+        ("read_file", json!({"path": "absent"}), "list_dir shows"),
+        ("read_file", json!({"path": "dir"}), "name a file"),
+        ("read_file", json!({"path": "dir/a.txt", "offset": u64::MAX}), "only 3 bytes"),
+        ("list_dir", json!({"path": "dir/a.txt"}), "marks folders"),
+        ("search_files", json!({"pattern": "main("}), "put \\ before it"),
+        ("write_file", json!({"path": "", "content": ""}), "name a file"),
+        ("write_file", json!({"path": "new/folder/", "content": ""}), "name a file"),
+        ("write_file", json!({"path": "dir/a.txt/b", "content": ""}), "file as a folder"),
+    ] {
+        let error = bench.rejected(tool, arguments);
+        assert!(error.contains(way_out), "{tool}: {error}");
+    }
+}
