@@ -1,0 +1,56 @@
+//! Gathers a provider's settings and checks them, so that a mistake shows before the first request.
+
+use std::{env, fmt};
+
+use super::endpoint::Endpoint;
+use super::{Provider, ProviderError, vendor};
+
+/// The settings of a [`Provider`], from [`Provider::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct ProviderBuilder {
+    spec: String,
+    base_url: Option<String>,
+    api_key: Option<String>,
+}
+
+impl ProviderBuilder {
+    pub(super) fn new(spec: &str) -> Self {
+        Self { spec: spec.to_owned(), base_url: None, api_key: None }
+    }
+
+    /// Sends requests to a compatible server, such as `http://localhost:8080/v1`.
+    ///
+    /// A key is then optional, but one in the environment is still sent: pass an empty
+    /// [`api_key`](Self::api_key) to withhold it. A query string goes with every request. A user and
+    /// password in the URL go as basic authentication, in place of the key.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Uses this key, and never the environment's. An empty one means no key.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Checks the settings. Nothing is sent.
+    pub fn build(self) -> Result<Provider, ProviderError> {
+        let (vendor, model) = vendor::parse(&self.spec)?;
+        let variable = vendor.key_variable;
+        let key = self.api_key.or_else(|| Some(env::var_os(variable)?.to_string_lossy().into_owned()));
+        // A key that was read from a file tends to end in a line break.
+        let key = key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        match key {
+            None if self.base_url.is_none() => Err(ProviderError::MissingKey(variable)),
+            Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(ProviderError::BadKey(variable)),
+            _ => Ok(Provider::at(Endpoint::new(vendor, self.base_url.as_deref(), key)?, model)),
+        }
+    }
+}
+
+impl fmt::Debug for ProviderBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The URL can hold credentials too.
+        f.debug_struct("ProviderBuilder").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! The HTTP clients that all providers share.
+//!
+//! A pooled connection is driven by a task on the tokio runtime that opened it. A request from
+//! another runtime would stall while that one is idle, and be cut when it stops. So each runtime has
+//! its own clients, which go when it does.
+
+use std::collections::HashMap;
+use std::future;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use genai::Client;
+use parking_lot::Mutex;
+use reqwest::redirect::Policy;
+use tokio::runtime::{self, Handle};
+
+use super::endpoint::Endpoint;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Common model servers close an idle connection after five seconds. A request that meets that close
+/// looks like one that was taken and lost, which is charged and not tried again. So we close first.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    runtime: runtime::Id,
+    local: bool,
+}
+
+static CLIENTS: LazyLock<Mutex<HashMap<Key, Client>>> = LazyLock::new(Mutex::default);
+
+/// The current runtime's client for `endpoint`.
+pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, genai::BoxError> {
+    let runtime = Handle::try_current()?;
+    let key = Key { runtime: runtime.id(), local: endpoint.is_local() };
+    let mut clients = CLIENTS.lock();
+    if let Some(client) = clients.get(&key) {
+        return Ok(client.clone());
+    }
+    // Built under the lock, so that a burst of first requests reads the root certificates once.
+    let client = build(key.local)?;
+    clients.insert(key, client.clone());
+    // A runtime that is shutting down drops the task at once, and its guard takes the lock.
+    drop(clients);
+    let guard = Forget(key);
+    runtime.spawn(async move {
+        let _guard = guard;
+        future::pending::<()>().await;
+    });
+    Ok(client)
+}
+
+fn build(local: bool) -> Result<Client, genai::BoxError> {
+    let mut http = reqwest::Client::builder()
+        .user_agent(concat!("depute/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_CONNECTION)
+        // Following one would send the transcript a second time, to a place that nobody configured.
+        .redirect(Policy::none());
+    if local {
+        // A proxy cannot reach this machine's loopback, and a bare container has no certificates to read.
+        http = http.no_proxy().tls_certs_only([]);
+    }
+    Ok(Client::builder().with_reqwest(http.build()?).build()?)
+}
+
+/// Removes a client when its runtime drops the task that holds this.
+struct Forget(Key);
+
+impl Drop for Forget {
+    fn drop(&mut self) {
+        let client = CLIENTS.lock().remove(&self.0);
+        drop(client);
+    }
+}

@@ -1,0 +1,56 @@
+//! Estimates a request's input with OpenAI's o200k tokenizer. It blocks.
+//!
+//! The model behind a compatible server has its own tokenizer and chat template, so the estimate
+//! errs on the high side.
+
+use depute_messages::Tokens;
+use depute_messages::chat::{Message, ToolCall};
+use depute_messages::model::Request;
+use depute_messages::tool::ToolSpec;
+
+/// The start of the reply, and the system prompt that a chat template adds when there is none.
+const REQUEST_FRAMING: usize = 32;
+/// The role and delimiters of a message, or of a call in one.
+const MESSAGE_FRAMING: usize = 8;
+const TOOL_FRAMING: usize = 24;
+/// What a chat template says about how to call tools.
+const TOOL_INSTRUCTIONS: usize = 128;
+
+/// On a long run with no word boundary the tokenizer slows down, and its regex can overflow and
+/// panic. Cutting text into pieces of this size bounds both, for about a token more a piece.
+const PIECE_BYTES: usize = 512;
+
+pub(super) fn estimate(request: &Request) -> Tokens {
+    let tools: usize = request.tools().map(tool).sum();
+    let tools = if tools == 0 { 0 } else { TOOL_INSTRUCTIONS + tools };
+    let messages: usize = request.messages().iter().map(message).sum();
+    ((REQUEST_FRAMING + MESSAGE_FRAMING + text(request.system()) + tools + messages) as u64).into()
+}
+
+fn tool(tool: &ToolSpec) -> usize {
+    TOOL_FRAMING + text(&tool.name) + text(&tool.description) + text(&tool.parameters.to_string())
+}
+
+fn message(message: &Message) -> usize {
+    let call = |call: &ToolCall| MESSAGE_FRAMING + text(&call.id) + text(&call.name) + text(&call.arguments);
+    let content = match message {
+        Message::User(task) => text(task),
+        Message::Assistant(turn) => text(&turn.text) + turn.calls.iter().map(call).sum::<usize>(),
+        Message::Tool(result) => text(&result.call_id) + text(&result.content),
+        other => other.token_bound() as usize,
+    };
+    MESSAGE_FRAMING + content
+}
+
+/// The count plus a fifth, and at least a token for four bytes: o200k packs long words and repeats
+/// far tighter than a small vocabulary does.
+fn text(text: &str) -> usize {
+    let tokenizer = tiktoken_rs::o200k_base_singleton();
+    let (mut count, mut rest) = (0, text);
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+        count += tokenizer.count_ordinary(piece);
+        rest = after;
+    }
+    (count + count.div_ceil(5)).max(text.len().div_ceil(4))
+}

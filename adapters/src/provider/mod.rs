@@ -1,0 +1,87 @@
+//! Models behind a provider's HTTP API, reached through genai.
+//!
+//! A provider sends a request once and says what became of it. Retries, back-off and the budget
+//! belong to the core.
+
+mod builder;
+mod client;
+mod completions;
+mod count;
+mod endpoint;
+mod error;
+mod failure;
+mod request;
+mod retry_after;
+mod secrets;
+mod stream;
+mod vendor;
+
+use std::fmt;
+use std::sync::Arc;
+
+use depute_messages::chat::Reply;
+use depute_messages::model::{Model, ModelError, Progress, Request, TokenCount};
+
+pub use builder::ProviderBuilder;
+use endpoint::Endpoint;
+pub use error::ProviderError;
+
+/// A model at a provider, or at any server that speaks its protocol.
+///
+/// It is cheap to create and to clone: all providers on a tokio runtime share their connections.
+#[derive(Clone)]
+pub struct Provider(Arc<Inner>);
+
+struct Inner {
+    endpoint: Endpoint,
+    /// The model as the server knows it.
+    model: String,
+    name: String,
+    group: String,
+}
+
+impl Provider {
+    /// The model that `spec` names, such as `openai:gpt-5-mini`, with the key in `OPENAI_API_KEY`.
+    ///
+    /// All that follows the first colon is the model's name, and is sent as it is.
+    pub fn new(spec: &str) -> Result<Self, ProviderError> {
+        Self::builder(spec).build()
+    }
+
+    /// As [`new`](Self::new), for another server or another key.
+    pub fn builder(spec: &str) -> ProviderBuilder {
+        ProviderBuilder::new(spec)
+    }
+
+    fn at(endpoint: Endpoint, model: &str) -> Self {
+        let (name, group) = (endpoint.name_of(model), endpoint.group());
+        Self(Arc::new(Inner { endpoint, model: model.to_owned(), name, group }))
+    }
+}
+
+impl Model for Provider {
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
+        let Inner { endpoint, model, .. } = &*self.0;
+        stream::exchange(endpoint, model, request, progress).await.map_err(|failure| failure.explain(endpoint))
+    }
+
+    async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
+        let request = request.clone();
+        let tokens = tokio::task::spawn_blocking(move || count::estimate(&request)).await.ok()?;
+        Some(TokenCount::Estimate(tokens))
+    }
+
+    fn rate_limit_group(&self) -> &str {
+        &self.0.group
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Provider").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,39 @@
+//! The estimate of a request's input.
+
+use std::sync::Arc;
+
+use depute_adapters::provider::Provider;
+use depute_messages::model::{Model, Preamble, Request, TokenCount};
+use depute_messages::tool::ToolSpec;
+use serde_json::json;
+
+use crate::session::{request, task};
+
+async fn estimate(request: &Request) -> u64 {
+    let provider = Provider::builder("openai:m").base_url("http://127.0.0.1:1/v1").api_key("").build().unwrap();
+    match provider.count_tokens(request).await {
+        Some(TokenCount::Estimate(tokens)) => tokens.get(),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn an_estimate_is_about_a_fifth_over_the_tokenizers_count() {
+    let thousand_tokens = " a".repeat(1000);
+    assert!((1200..1300).contains(&estimate(&task(&thousand_tokens)).await));
+}
+
+#[tokio::test]
+async fn the_system_prompt_and_the_tools_are_counted() {
+    let text = " a".repeat(1000);
+    let tools = vec![Arc::new(ToolSpec::new("t", &text, json!({"description": text})))];
+    let preamble = Preamble { system: text.into(), tools, ..Preamble::default() };
+    assert!(estimate(&request(preamble, Vec::new())).await > 3600);
+}
+
+#[tokio::test]
+async fn a_long_run_of_one_character_counts_at_least_a_token_for_four_bytes() {
+    for text in [" ".repeat(1 << 20), "語".repeat(10_000), "<|endoftext|>".repeat(100)] {
+        assert!(estimate(&task(&text)).await >= text.len() as u64 / 4);
+    }
+}

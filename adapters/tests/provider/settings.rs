@@ -1,0 +1,58 @@
+//! Building a provider, and the names that it goes by.
+
+use depute_adapters::provider::{Provider, ProviderError};
+use depute_messages::model::Model;
+
+use crate::server::KEY;
+
+const URL: &str = "http://127.0.0.1:1/v1";
+
+fn build(spec: &str, url: &str, key: &str) -> Result<Provider, ProviderError> {
+    Provider::builder(spec).base_url(url).api_key(key).build()
+}
+
+#[test]
+fn a_bad_setting_names_the_way_out() {
+    let why = |spec, url, key| build(spec, url, key).unwrap_err().to_string();
+    for spec in ["", "gpt-5", "openai:", ":gpt-5", "openai: gpt-5"] {
+        assert!(why(spec, URL, KEY).contains("PROVIDER:NAME"), "{spec}");
+    }
+    assert!(why("acme:m", URL, KEY).contains("`acme` (known: openai)"));
+    for url in ["", "localhost:8080/v1", "127.0.0.1:8080", "ftp://127.0.0.1", "http://me:hunter2@"] {
+        let why = why("openai:m", url, KEY);
+        assert!(why.contains("bad base URL") && !why.contains("hunter2"), "{why}");
+    }
+    assert_eq!(build("openai:m", URL, "two\nlines").unwrap_err(), ProviderError::BadKey("OPENAI_API_KEY"));
+}
+
+#[test]
+fn a_key_is_required_only_without_a_base_url() {
+    let error = Provider::builder("openai:m").api_key(" ").build().unwrap_err();
+    assert!(error.to_string().contains("set OPENAI_API_KEY"));
+    assert!(build("openai:m", URL, "").is_ok());
+}
+
+#[test]
+fn the_name_follows_the_model_and_the_server() {
+    let name = |url: &str, key| build("openai:m", url, key).unwrap().name().to_owned();
+    assert_eq!(name(URL, KEY), "openai:m@http://127.0.0.1:1/v1");
+    assert_eq!(name(URL, KEY), name(&format!("{URL}/"), "another"));
+    assert_ne!(name(URL, KEY), name("http://127.0.0.1:2/v1", KEY));
+    assert_ne!(name(&format!("{URL}?deployment=a"), KEY), name(&format!("{URL}?deployment=b"), KEY));
+}
+
+#[test]
+fn the_rate_limit_group_follows_the_server_and_the_key() {
+    let group = |spec, url, key| build(spec, url, key).unwrap().rate_limit_group().to_owned();
+    assert_eq!(group("openai:a", URL, KEY), group("openai:b", URL, KEY));
+    assert_ne!(group("openai:a", URL, KEY), group("openai:a", URL, "another"));
+    assert_ne!(group("openai:a", URL, KEY), group("openai:a", "http://127.0.0.1:2/v1", KEY));
+}
+
+#[test]
+fn no_name_or_debug_output_shows_a_credential() {
+    let builder = Provider::builder("openai:m").base_url("http://me:hunter2@127.0.0.1:1/v1?token=sesame").api_key(KEY);
+    let provider = builder.clone().build().unwrap();
+    let shown = format!("{builder:?} {provider:?} {} {}", provider.name(), provider.rate_limit_group());
+    assert!(![KEY, "hunter2", "sesame"].iter().any(|secret| shown.contains(secret)), "{shown}");
+}
