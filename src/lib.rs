@@ -1,1 +1,39 @@
-//! x
+#![doc = include_str!("../README.md")]
+
+pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
+pub use depute_messages::event::{Event, EventKind};
+pub use depute_messages::hook::{Hook, Veto};
+pub use depute_messages::model::{Model, ModelError, Progress, Request, TokenCount};
+pub use depute_messages::output::{Output, Status};
+pub use depute_messages::posture::{AgentDescriptor, Posture};
+pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
+pub use depute_messages::{
+    Approval, Approver, Budget, Caller, CapabilitySet, Cost, Delegation, PostureVersion, Price, Refusal, Report, RunId,
+    SessionId, SessionReport, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
+};
+pub use depute_supervisor::{
+    Account, Balance, BuildError, Events, Load, RestartPolicy, Run, RunBuilder, Runtime, RuntimeBuilder, StartError,
+};
+
+#[cfg(feature = "files")]
+pub use depute_adapters::files::Workspace;
+#[cfg(feature = "providers")]
+pub use depute_adapters::provider::{Provider, ProviderBuilder, ProviderError};
+
+/// Postures from YAML files.
+#[cfg(feature = "postures")]
+pub mod postures {
+    pub use depute_adapters::postures::*;
+}
+
+/// The host's code around each delegation.
+pub mod middleware {
+    pub use depute_adapters::middleware::{Audit, AuditRecord, RateLimit, Retry, Routes};
+    pub use depute_messages::middleware::{Middleware, Next, Outcome};
+}
+
+/// Tests a coordinator with no network.
+pub mod testing {
+    pub use depute_adapters::testing::{RecordedTool, ScriptedModel};
+    pub use depute_supervisor::{Checkpoint, Fault};
+}

@@ -66,6 +66,9 @@ pub enum Refusal {
     /// Middleware tried again after an attempt that may have written.
     #[error("not tried again, because an earlier attempt may have written")]
     MayHaveWritten,
+    /// This refusal ended the delegation after earlier attempts had made the writes that the text names.
+    #[error("{0}.{1}")]
+    AfterWrites(Box<Refusal>, String),
 }
 
 #[doc(hidden)]

@@ -197,6 +197,11 @@ impl Tool {
     }
 
     #[doc(hidden)]
+    pub fn from_parts(parts: Parts) -> Self {
+        Self(parts)
+    }
+
+    #[doc(hidden)]
     pub fn into_parts(self) -> Parts {
         self.0
     }

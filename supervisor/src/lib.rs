@@ -1,1 +1,27 @@
-//! x
+//! The supervision tree: the runtime, its runs, their nodes, and the gateway between a parent and a child.
+//!
+//! This crate is internal to depute and may change in any release. Depend on `depute`.
+
+mod builder;
+mod cache;
+mod catalog;
+mod error;
+mod gateway;
+mod live;
+mod models;
+mod node;
+mod restart;
+mod run;
+mod run_builder;
+mod runtime;
+mod seat;
+
+pub use builder::RuntimeBuilder;
+pub use depute_actors::Events;
+pub use depute_actors::budget::{Account, Balance};
+pub use depute_actors::fault::{Checkpoint, Fault};
+pub use error::{BuildError, StartError};
+pub use restart::RestartPolicy;
+pub use run::Run;
+pub use run_builder::RunBuilder;
+pub use runtime::{Load, Runtime};

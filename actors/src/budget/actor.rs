@@ -1,0 +1,99 @@
+//! The budget actor.
+//!
+//! It owns a run's [`Ledger`], and accepts holds, settlements and counts from every session of the
+//! run. If it dies, nothing more is granted, and the root node fails the run closed.
+
+use std::sync::atomic::AtomicU64;
+
+use depute_messages::Budget;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
+use tokio::sync::oneshot;
+
+use super::account::Account;
+use super::ledger::{Ask, Ledger, Waiter};
+use super::terms::{Amount, Payer, Share, Ticket, Verdict};
+use crate::spawn_now;
+
+pub(super) enum BudgetMessage {
+    Reserve(Ticket, Ask, oneshot::Sender<Verdict>),
+    Settle(Ticket, Amount),
+    Delegate(Payer, Budget, oneshot::Sender<Option<Payer>>),
+    CallTool(Payer, oneshot::Sender<bool>),
+}
+
+impl Waiter for oneshot::Sender<Verdict> {
+    fn answer(self, verdict: Verdict) {
+        // If nobody listens, the hold's guard has been dropped, and its settlement is on the way.
+        let _ = self.send(verdict);
+    }
+}
+
+struct BudgetActor;
+
+impl Actor for BudgetActor {
+    type Msg = BudgetMessage;
+    type State = Ledger<oneshot::Sender<Verdict>>;
+    type Arguments = Self::State;
+
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, ledger: Self::State) -> Result<Self::State, ActorProcessingErr> {
+        Ok(ledger)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Self::Msg>,
+        message: Self::Msg,
+        ledger: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter),
+            BudgetMessage::Settle(ticket, spent) => ledger.settle(ticket, spent),
+            BudgetMessage::Delegate(payer, limits, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
+            BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
+        }
+        Ok(())
+    }
+}
+
+/// A run's way to its budget actor, and to the host's account behind it.
+pub struct Treasury {
+    pub(super) actor: ActorRef<BudgetMessage>,
+    pub(super) tickets: AtomicU64,
+    /// The account, and how much of it the run could spend when it started.
+    pub(super) account: Option<(Account, Amount)>,
+    pub(super) share: Share,
+}
+
+impl Treasury {
+    /// Starts the budget actor of a run. The root node is to link it.
+    pub fn open(limits: &Budget, share: Share, account: Option<Account>) -> Result<Self, SpawnErr> {
+        let actor = spawn_now(BudgetActor, Ledger::new(limits, share), None)?;
+        let account = account.map(|account| {
+            let reach = account.reach(limits);
+            (account, reach)
+        });
+        Ok(Self { actor, tickets: AtomicU64::new(0), account, share })
+    }
+
+    /// The actor, to supervise it.
+    pub fn cell(&self) -> &ActorCell {
+        &self.actor
+    }
+
+    /// Takes one delegation, and opens the child's account. `None` if the actor is dead.
+    pub async fn delegate(&self, payer: Payer, limits: Budget) -> Option<Option<Payer>> {
+        self.ask(|reply| BudgetMessage::Delegate(payer, limits, reply)).await.ok()
+    }
+
+    /// Takes one tool call. `None` if the actor is dead.
+    pub async fn call_tool(&self, payer: Payer) -> Option<bool> {
+        self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()
+    }
+
+    pub(super) fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> BudgetMessage) -> oneshot::Receiver<T> {
+        let (reply, replied) = oneshot::channel();
+        // A failed cast drops the sender, which is how the receiver learns of it.
+        let _ = self.actor.cast(message(reply));
+        replied
+    }
+}

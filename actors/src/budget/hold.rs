@@ -1,0 +1,69 @@
+//! The guard of one request's hold.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use depute_messages::{Price, TokenUsage, Usage};
+
+use super::actor::BudgetMessage;
+use super::ledger::Ask;
+use super::terms::{Amount, Denial, Ticket, Verdict, Want};
+use crate::Desk;
+
+/// A place in line, and then a hold. However it is dropped, the ledger and the meter agree: a
+/// request that waits is withdrawn, one that was never sent is free, and one that was sent and
+/// not settled is charged an estimate.
+pub(crate) struct Hold<'a> {
+    desk: &'a Desk,
+    /// Kept from one try to the next, so that counting the input does not lose the place.
+    ticket: Ticket,
+    on_ledger: bool,
+    on_account: Option<Ticket>,
+}
+
+impl<'a> Hold<'a> {
+    pub(crate) fn new(desk: &'a Desk) -> Self {
+        Self { desk, ticket: desk.run.treasury.tickets.fetch_add(1, Relaxed), on_ledger: false, on_account: None }
+    }
+
+    /// Waits for a hold on the run's ledger and then on the host's account. The order is the same
+    /// for all, so whoever blocks a request at the account needs nothing more, and will settle.
+    pub(crate) async fn reserve(&mut self, want: Want) -> Verdict {
+        let (treasury, payer, ticket) = (&self.desk.run.treasury, self.desk.payer, self.ticket);
+        self.on_ledger = true;
+        let verdict = treasury
+            .ask(|waiter| BudgetMessage::Reserve(ticket, Ask { payer, want, spare: Amount::default() }, waiter));
+        let mut verdict = verdict.await.unwrap_or(Err(Denial::LedgerLost));
+        if let (Ok(output), Some((account, reach))) = (verdict, &treasury.account) {
+            let kept = |reach| treasury.share.kept(reach, payer.level);
+            let spare = Amount { tokens: kept(reach.tokens), micros: kept(reach.micros) };
+            let (ticket, answer) = account.reserve(Want { output, ..want }, spare);
+            self.on_account = Some(ticket);
+            verdict = answer.await.unwrap_or(Err(Denial::LedgerLost));
+        }
+        if verdict.is_err() {
+            self.settle(None);
+        }
+        verdict
+    }
+
+    /// Bills the request that the meter has open, if any, and releases the rest of the hold.
+    pub(crate) fn settle(&mut self, usage: Option<(TokenUsage, Option<Price>)>) -> Usage {
+        if !std::mem::take(&mut self.on_ledger) {
+            return Usage::default();
+        }
+        let bill = self.desk.meter.lock().close(usage);
+        let spent = Amount { tokens: bill.tokens.get(), micros: bill.cost.micros() };
+        let treasury = &self.desk.run.treasury;
+        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, spent));
+        if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &treasury.account) {
+            account.settle(ticket, spent);
+        }
+        bill
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.settle(None);
+    }
+}

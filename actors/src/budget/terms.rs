@@ -1,0 +1,119 @@
+//! What the ledger is asked, and what it answers.
+
+use depute_messages::{Cost, Price, TokenUsage};
+
+/// Names one hold. A lower ticket has waited longer.
+pub(super) type Ticket = u64;
+
+/// Where a session's spending is booked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Payer {
+    /// The nearest account along its ancestry. A session with no limits of its own opens none.
+    pub(super) account: usize,
+    /// How many sessions above it keep a share back.
+    pub(super) level: u32,
+}
+
+impl Payer {
+    /// The root of a run.
+    pub const ROOT: Self = Self { account: 0, level: 0 };
+
+    /// This payer as its children see it, if it keeps a share back from them.
+    pub fn below(self) -> Self {
+        Self { level: self.level + 1, ..self }
+    }
+}
+
+/// The percentage of a limit that a parent keeps back from its children, to answer with.
+#[derive(Clone, Copy, Debug)]
+pub struct Share(pub u8);
+
+impl Share {
+    /// What is kept of `limit` from a session so many levels below its owner. Each level keeps its
+    /// share of the rest, so that grandchildren cannot starve the children that wait for them.
+    pub(super) fn kept(self, limit: u64, levels: u32) -> u64 {
+        let rest = |limit: u64| (u128::from(limit) * u128::from(100 - self.0.min(100)) / 100) as u64;
+        limit - (0..levels).fold(limit, |limit, _| rest(limit))
+    }
+}
+
+/// The two dimensions that are held before they are spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Amount {
+    pub(super) tokens: u64,
+    pub(super) micros: u64,
+}
+
+impl Amount {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self { tokens: self.tokens.saturating_add(other.tokens), micros: self.micros.saturating_add(other.micros) }
+    }
+
+    pub(super) fn minus(self, other: Self) -> Self {
+        Self { tokens: self.tokens.saturating_sub(other.tokens), micros: self.micros.saturating_sub(other.micros) }
+    }
+
+    pub(super) fn least(self, other: Self) -> Self {
+        Self { tokens: self.tokens.min(other.tokens), micros: self.micros.min(other.micros) }
+    }
+
+    pub(super) fn fits(self, room: Self) -> bool {
+        self.least(room) == self
+    }
+}
+
+/// The worst case of one request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Want {
+    /// An upper bound of its input.
+    pub(crate) input: u64,
+    /// Its output limit.
+    pub(crate) output: u64,
+    /// How far the output limit may be clamped.
+    pub(crate) min_output: u64,
+    /// The dearest price that could apply.
+    pub(crate) price: Option<Price>,
+}
+
+/// Why a request can never be paid for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Denial {
+    /// What is left of this dimension would pay for at most `max_input`, beside the least output.
+    Exhausted { dimension: &'static str, max_input: u64 },
+    /// There is a limit on cost, and the model has no price.
+    Unpriced,
+    /// The budget actor is dead.
+    LedgerLost,
+}
+
+/// The output limit that was granted.
+pub(super) type Verdict = Result<u64, Denial>;
+
+impl Want {
+    /// What to hold for it at this output limit.
+    pub(super) fn amount(&self, output: u64) -> Amount {
+        let usage = TokenUsage::new(self.input, output);
+        Amount { tokens: usage.total().get(), micros: self.price.map_or(0, |price| price.of(&usage).micros()) }
+    }
+
+    /// The greatest output limit that `room` pays for.
+    pub(super) fn clamp(&self, room: Amount) -> Verdict {
+        let (input_rate, output_rate) = self.price.map(|price| (price.input, price.output)).unwrap_or_default();
+        // How many tokens at `rate` the money buys, once `bought` tokens at `paid` are paid for.
+        let affordable = |bought: u64, paid: Cost, rate: Cost| {
+            let left =
+                (u128::from(room.micros) * 1_000_000).checked_sub(u128::from(bought) * u128::from(paid.micros()))?;
+            Some(left.checked_div(rate.micros().into()).and_then(|count| count.try_into().ok()).unwrap_or(u64::MAX))
+        };
+        let by_tokens = room.tokens.checked_sub(self.input);
+        let by_cost = affordable(self.input, input_rate, output_rate);
+        match by_tokens.min(by_cost) {
+            Some(output) if output >= self.min_output => Ok(output.min(self.output)),
+            _ => Err(Denial::Exhausted {
+                dimension: if by_tokens < Some(self.min_output) { "token" } else { "cost" },
+                max_input: affordable(self.min_output, output_rate, input_rate)
+                    .map_or(0, |input| input.min(room.tokens.saturating_sub(self.min_output))),
+            }),
+        }
+    }
+}

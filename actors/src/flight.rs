@@ -1,0 +1,70 @@
+//! Flights: the requests and calls that a node has in the air, which it counts to know when it is quiet.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Waker};
+
+use depute_messages::chat::{ToolCall, ToolResult};
+
+use crate::Desk;
+use crate::fault::Checkpoint;
+use crate::history::{CallKey, Ending};
+
+/// A node, as its session and its flights see it.
+pub trait Node: Send + Sync + Sized + 'static {
+    /// What the node shares with them.
+    fn desk(&self) -> &Desk;
+
+    /// Carries out one call. There is no result if the node stopped first.
+    fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send;
+
+    /// The session has no next step.
+    fn ended(&self, ending: Ending);
+
+    /// The last flight has landed, after [`Desk::ground`].
+    fn quiet(&self);
+
+    /// The session has reached a point at which a test may inject a fault.
+    fn reached(&self, checkpoint: Checkpoint);
+}
+
+/// Keeps a node from ending. A task holds one for as long as it works for the node.
+pub struct Flight<N: Node>(Arc<N>);
+
+impl<N: Node> Flight<N> {
+    /// A new flight, unless the node has gone quiet.
+    pub fn new(node: &Arc<N>) -> Option<Self> {
+        let flights = &node.desk().flights;
+        flights.fetch_update(SeqCst, SeqCst, |count| (count > 0).then(|| count + 1)).ok()?;
+        Some(Self(node.clone()))
+    }
+
+    /// Runs `work` up to its first wait, and the rest of it as a task.
+    ///
+    /// Calls thus reach the ledger in call order, so that under a limit it is the first ones that run.
+    pub fn launch_in_order<F: Future<Output = ()> + Send + 'static>(node: &Arc<N>, work: impl FnOnce(Self) -> F) {
+        let Some(flight) = Self::new(node) else { return };
+        let mut work = Box::pin(work(flight));
+        // The task's first poll replaces the waker, and sees whatever happened in between.
+        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(work);
+        }
+    }
+}
+
+impl<N: Node> Deref for Flight<N> {
+    type Target = Arc<N>;
+
+    fn deref(&self) -> &Arc<N> {
+        &self.0
+    }
+}
+
+impl<N: Node> Drop for Flight<N> {
+    fn drop(&mut self) {
+        if self.desk().flights.fetch_sub(1, SeqCst) == 1 {
+            self.quiet();
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Cuts the results of a parent's children to what it can afford to read.
+
+use depute_messages::chat::{Message, ToolResult};
+use depute_messages::output::Wire;
+use depute_messages::text;
+
+/// No result is cut below this many bytes, where the marker would be most of it.
+pub(crate) const SHORTEST: usize = 96;
+
+fn output_in(result: &ToolResult) -> Option<Wire<'static>> {
+    result.is_delegation.then(|| serde_json::from_str(&result.content).ok()).flatten()
+}
+
+/// The lengths of the last turn's results that could be cut.
+pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
+    let results = transcript.iter().rev().map_while(|message| match message {
+        Message::Tool(result) => Some(result),
+        _ => None,
+    });
+    results.filter_map(output_in).map(|output| output.result.len()).filter(|&length| length > SHORTEST).collect()
+}
+
+/// The greatest cap that saves `bytes`, so that short results stay whole and long ones share the rest.
+pub(crate) fn cap_that_saves(lengths: &[usize], bytes: usize) -> usize {
+    let saved = |cap: usize| lengths.iter().map(|length| length.saturating_sub(cap)).sum::<usize>();
+    let (mut enough, mut too_high) = (SHORTEST, lengths.iter().copied().max().unwrap_or(0));
+    while enough + 1 < too_high {
+        let middle = enough.midpoint(too_high);
+        *(if saved(middle) >= bytes { &mut enough } else { &mut too_high }) = middle;
+    }
+    enough
+}
+
+/// Cuts the `Result` of each of the last turn's children to `cap` bytes.
+pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
+    for message in transcript.iter_mut().rev() {
+        let Message::Tool(result) = message else { return };
+        if let Some(mut output) = output_in(result).filter(|output| output.result.len() > cap) {
+            output.result = text::cut(&output.result, cap).into_owned().into();
+            result.content = output.to_json();
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A limit on concurrency that runs share fairly.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use depute_messages::RunId;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// Permits for which runs take turns.
+///
+/// The semaphore serves waiters in order, and each run's lane lets only one of its own wait there.
+/// A run with one request is therefore behind at most one request of each other run.
+pub struct Permits {
+    semaphore: Arc<Semaphore>,
+    total: usize,
+    lanes: Mutex<HashMap<RunId, Lane>>,
+}
+
+#[derive(Default)]
+struct Lane {
+    turnstile: Arc<tokio::sync::Mutex<()>>,
+    waiting: usize,
+}
+
+/// A place in a lane. The lane goes when its last place does.
+struct Place<'a>(&'a Permits, RunId);
+
+impl Permits {
+    /// So many permits.
+    pub fn new(total: usize) -> Self {
+        let total = total.min(Semaphore::MAX_PERMITS);
+        Self { semaphore: Arc::new(Semaphore::new(total)), total, lanes: Mutex::default() }
+    }
+
+    /// How many are taken.
+    pub fn in_use(&self) -> usize {
+        self.total - self.semaphore.available_permits()
+    }
+
+    /// Waits for the turn of `run`.
+    pub async fn acquire(&self, run: RunId) -> OwnedSemaphorePermit {
+        match self.semaphore.clone().try_acquire_owned() {
+            Ok(permit) => permit,
+            Err(_) => Box::pin(self.wait(run)).await,
+        }
+    }
+
+    async fn wait(&self, run: RunId) -> OwnedSemaphorePermit {
+        let turnstile = {
+            let mut lanes = self.lanes.lock();
+            let lane = lanes.entry(run).or_default();
+            lane.waiting += 1;
+            lane.turnstile.clone()
+        };
+        let _place = Place(self, run);
+        let _turn = turnstile.lock().await;
+        self.semaphore.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut lanes = self.0.lanes.lock();
+        if let Some(lane) = lanes.get_mut(&self.1) {
+            lane.waiting -= 1;
+            if lane.waiting == 0 {
+                lanes.remove(&self.1);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The session actor.
+//!
+//! It owns no state that matters: it accepts each [`Step`] from its history and launches it as
+//! flights of its node, whose results go to the history. If it dies, its successor is told the same
+//! step, finds it in flight, and waits. So a crash repeats no request and no call.
+
+mod afford;
+mod request;
+
+use std::marker::PhantomData;
+use std::pin::pin;
+use std::sync::Arc;
+
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::model::{NamedModel, Preamble, Request};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use crate::fault::Checkpoint;
+use crate::history::{CallKey, Ending, Entry, InputBound, Step};
+use crate::{Flight, Node, contain};
+
+/// How a session talks to its model. Siblings share one.
+pub struct Brief {
+    /// What each request starts with.
+    pub preamble: Arc<Preamble>,
+    /// The bound of the preamble's tokens.
+    pub preamble_bound: u64,
+    /// The output limit of each request.
+    pub max_output_tokens: u64,
+}
+
+/// What a session is started with, the first time and every time after.
+pub struct Assignment<N> {
+    /// Its node.
+    pub node: Arc<N>,
+    /// Its prompt and tools.
+    pub brief: Arc<Brief>,
+    /// Its model.
+    pub model: Arc<NamedModel>,
+    /// How many turns it may take.
+    pub max_turns: u32,
+}
+
+/// The actor.
+pub struct SessionActor<N>(PhantomData<fn(N)>);
+
+impl<N> Default for SessionActor<N> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<N: Node> Actor for SessionActor<N> {
+    type Msg = Step;
+    type State = Assignment<N>;
+    type Arguments = Assignment<N>;
+
+    async fn pre_start(&self, _: ActorRef<Step>, work: Assignment<N>) -> Result<Self::State, ActorProcessingErr> {
+        Ok(work)
+    }
+
+    async fn handle(&self, _: ActorRef<Step>, step: Step, work: &mut Self::State) -> Result<(), ActorProcessingErr> {
+        work.take(step);
+        Ok(())
+    }
+}
+
+impl<N: Node> Assignment<N> {
+    fn take(&self, step: Step) {
+        let (node, desk) = (&self.node, self.node.desk());
+        match step {
+            Step::Ask(turn, ..) if turn >= self.max_turns => {
+                desk.commit(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
+            }
+            Step::Ask(turn, transcript, bound) => {
+                node.reached(Checkpoint::BeforeRequest);
+                if desk.claim(u64::from(turn) * 2 + 1) {
+                    self.ask(Request::new(self.brief.preamble.clone(), transcript, desk.caller.session(), turn), bound);
+                }
+                node.reached(Checkpoint::DuringRequest);
+            }
+            Step::Call(turn, calls, owed) => {
+                node.reached(Checkpoint::BeforeCalls);
+                if desk.claim(u64::from(turn) * 2 + 2) {
+                    owed.into_iter().for_each(|index| self.call(CallKey { turn, index }, calls.clone()));
+                }
+                node.reached(Checkpoint::DuringCalls);
+            }
+            Step::End(ending) => {
+                node.reached(Checkpoint::BeforeEnd);
+                node.ended(ending);
+            }
+        }
+    }
+
+    fn ask(&self, mut request: Request, bound: InputBound) {
+        let Some(flight) = Flight::new(&self.node) else { return };
+        let model = self.model.clone();
+        let preamble = bound.counted.unwrap_or(self.brief.preamble_bound);
+        request.output_limit = self.brief.max_output_tokens;
+        tokio::spawn(async move {
+            let desk = flight.desk();
+            let entry = {
+                let asking = pin!(request::ask(desk, &model, request, preamble.saturating_add(bound.since)));
+                contain(desk.unless_stopped(asking)).await
+            };
+            match entry {
+                Ok(Some(Ok(entry))) => desk.commit(entry),
+                Ok(Some(Err(ending))) => desk.commit(Entry::Halted(ending)),
+                Ok(None) => {}
+                Err(panic) => desk.commit(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
+            }
+        });
+    }
+
+    fn call(&self, key: CallKey, calls: Arc<[ToolCall]>) {
+        Flight::launch_in_order(&self.node, |flight| async move {
+            let result = contain(flight.call(key, &calls[key.index])).await;
+            let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
+            if let Some(result) = result {
+                flight.desk().commit(Entry::Returned(key, result));
+            }
+        });
+    }
+}

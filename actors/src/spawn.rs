@@ -1,0 +1,21 @@
+//! Starts an actor without awaiting, so that a handler can.
+
+use futures_util::FutureExt;
+use ractor::{Actor, ActorCell, ActorRef, SpawnErr};
+
+/// Starts `actor`, linked to `supervisor` by the time that this returns.
+///
+/// ractor's spawn awaits only `pre_start`, and none of ours awaits anything, so one poll finishes it.
+/// `spawn_instant` would cost a second task, and would link some time later.
+pub fn spawn_now<A: Actor>(
+    actor: A,
+    arguments: A::Arguments,
+    supervisor: Option<ActorCell>,
+) -> Result<ActorRef<A::Msg>, SpawnErr> {
+    let started = match supervisor {
+        Some(supervisor) => A::spawn_linked(None, actor, arguments, supervisor).now_or_never(),
+        None => A::spawn(None, actor, arguments).now_or_never(),
+    };
+    let (actor, _task) = started.ok_or_else(|| SpawnErr::StartupFailed("pre_start awaited".into()))??;
+    Ok(actor)
+}

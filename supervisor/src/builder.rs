@@ -1,0 +1,264 @@
+//! Describes a runtime, and catches its mistakes before any run.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_actors::budget::Share;
+use depute_actors::{Bus, Permits, Services};
+use depute_messages::hook::{DynHook, Hook};
+use depute_messages::middleware::Middleware;
+use depute_messages::model::{Model, NamedModel};
+use depute_messages::posture::Posture;
+use depute_messages::tool::Tool;
+use depute_messages::{Approver, Budget, Name, Report};
+use parking_lot::RwLock;
+
+use crate::cache::Cache;
+use crate::catalog::{Catalog, Route};
+use crate::live::{Live, Sink};
+use crate::models::Choices;
+use crate::runtime::{Inner, Settings};
+use crate::seat::Seating;
+use crate::{BuildError, RestartPolicy, Runtime};
+
+/// Describes a [`Runtime`].
+#[must_use]
+pub struct RuntimeBuilder {
+    settings: Settings,
+    models: Choices,
+    tools: Vec<Tool>,
+    postures: Vec<Posture>,
+    hooks: Vec<Box<dyn DynHook>>,
+    sink: Option<Sink>,
+    cache: bool,
+    cache_size: usize,
+    cache_ttl: Duration,
+    max_concurrency: usize,
+    max_runs: usize,
+    retries: u32,
+    strict: bool,
+}
+
+impl Default for RuntimeBuilder {
+    fn default() -> Self {
+        Self {
+            settings: Settings {
+                default_budget: Budget::new()
+                    .tokens(2_000_000)
+                    .delegations(100)
+                    .turns(50)
+                    .timeout(Duration::from_secs(3600)),
+                max_depth: 3,
+                share: Share(10),
+                max_result_bytes: 16 * 1024,
+                event_buffer: 16 * 1024,
+                restart: RestartPolicy::default(),
+                cache: None,
+                middleware: Vec::new(),
+                approver: None,
+            },
+            models: Choices::default(),
+            tools: Vec::new(),
+            postures: Vec::new(),
+            hooks: Vec::new(),
+            sink: None,
+            cache: true,
+            cache_size: 256,
+            cache_ttl: Duration::from_secs(300),
+            max_concurrency: 256,
+            max_runs: usize::MAX,
+            retries: 4,
+            strict: false,
+        }
+    }
+}
+
+impl RuntimeBuilder {
+    /// Sets the model that serves every posture that asks for no role that has one.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.models.default = Some(NamedModel::new(model));
+        self
+    }
+
+    /// Sets the model for postures with this `model_role`, or whose file names this `provider:model`.
+    pub fn role(mut self, role: impl Into<Name>, model: impl Model) -> Self {
+        self.models.roles.insert(role.into(), NamedModel::new(model));
+        self
+    }
+
+    /// Registers a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Registers tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Registers a posture, to be a root or to be reached through the `delegate` tool.
+    pub fn posture(self, posture: Posture) -> Self {
+        self.postures([posture])
+    }
+
+    /// Registers postures.
+    pub fn postures(mut self, postures: impl IntoIterator<Item = Posture>) -> Self {
+        self.postures.extend(postures);
+        self
+    }
+
+    /// Adds middleware around every delegation. The first one added is outermost.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.settings.middleware.push(Box::new(middleware));
+        self
+    }
+
+    /// Adds a hook on every request, call and result.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Box::new(hook));
+        self
+    }
+
+    /// Sets who approves each call of a tool that is not read-only. With nobody set, a session may
+    /// make any call that it has the authority for.
+    pub fn approver(mut self, approver: impl Approver) -> Self {
+        self.settings.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// Sets the sink that gets exactly one report for each run that started, however it ended.
+    ///
+    /// The run's handle gets the report once the sink is done, or after the grace period if it is
+    /// slower. The run counts against [`max_runs`](Self::max_runs) until the sink is done.
+    pub fn on_finish<F>(self, sink: impl Fn(Report) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { sink: Some(Box::new(move |report| Box::pin(sink(report)))), ..self }
+    }
+
+    /// Changes the limits of a run that sets none (default: 2,000,000 tokens, 100 delegations, an
+    /// hour, and 50 turns a session).
+    pub fn default_budget(mut self, budget: Budget) -> Self {
+        self.settings.default_budget = budget.or(self.settings.default_budget);
+        self
+    }
+
+    /// Caps the depth of every tree, where the root is 0 (default: 3).
+    pub fn max_depth(mut self, depth: u32) -> Self {
+        self.settings.max_depth = depth;
+        self
+    }
+
+    /// Sets the percentage of tokens and cost that a parent keeps back from its children (default: 10).
+    pub fn parent_share(mut self, percent: u8) -> Self {
+        self.settings.share = Share(percent);
+        self
+    }
+
+    /// Sets how much of a child's result its parent reads (default: 16 KiB). The report has all of it.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_result_bytes = bytes;
+        self
+    }
+
+    /// Sets how many unread events a subscriber may have before it misses some (default: 16,384).
+    pub fn event_buffer(mut self, events: usize) -> Self {
+        self.settings.event_buffer = events;
+        self
+    }
+
+    /// Sets how crashed sessions and started writes are treated.
+    pub fn restart_policy(mut self, policy: RestartPolicy) -> Self {
+        self.settings.restart = policy;
+        self
+    }
+
+    /// Turns the cache of children's results on or off (default: on).
+    pub fn cache(self, cache: bool) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Sets how many results the cache keeps (default: 256). With 0 it never evicts.
+    pub fn cache_size(self, cache_size: usize) -> Self {
+        Self { cache_size, ..self }
+    }
+
+    /// Sets how long after its first read a result that used tools is served (default: 5 minutes).
+    pub fn cache_ttl(self, cache_ttl: Duration) -> Self {
+        Self { cache_ttl, ..self }
+    }
+
+    /// Limits the model requests in flight, across all runs, which take turns (default: 256).
+    pub fn max_concurrency(self, max_concurrency: usize) -> Self {
+        Self { max_concurrency, ..self }
+    }
+
+    /// Limits the runs in progress (default: no limit). One more is refused as overloaded.
+    pub fn max_runs(self, max_runs: usize) -> Self {
+        Self { max_runs, ..self }
+    }
+
+    /// Sets how often a request that the provider refused or never got is sent again (default: 4).
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Forbids a tokenizer's estimate as the bound of a hold (default: off).
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Checks the names and settings, and builds the runtime.
+    pub fn build(self) -> Result<Runtime, BuildError> {
+        if self.max_concurrency == 0 {
+            return Err(BuildError::BadSetting("max_concurrency is 0, so no request could ever be sent".to_owned()));
+        }
+        if self.settings.share.0 >= 100 {
+            return Err(BuildError::BadSetting("parent_share leaves children nothing; keep it under 100".to_owned()));
+        }
+        let mut catalog = Catalog::default();
+        let once = |replaced: bool, name: Name| if replaced { Err(BuildError::DuplicateName(name)) } else { Ok(()) };
+        for tool in self.tools {
+            let name = tool.spec().name.clone();
+            once(catalog.add_tool(tool.into_parts())?, name)?;
+        }
+        for posture in self.postures {
+            let route = Route::new(posture.into_fields())?;
+            once(catalog.add_posture(route.clone())?, route.name.clone())?;
+        }
+        catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
+
+        let permits = Permits::new(self.max_concurrency);
+        let services = Services {
+            permits,
+            pauses: Default::default(),
+            hooks: self.hooks,
+            strict: self.strict,
+            retries: self.retries,
+        };
+        Ok(Runtime(Arc::new(Inner {
+            services: Arc::new(services),
+            seating: RwLock::new(Arc::new(Seating::new(catalog, self.settings.max_depth))),
+            models: Choices::default().over(&self.models),
+            choices: self.models,
+            live: Live::new(self.max_runs, self.sink, self.settings.restart.grace),
+            events: Bus::default(),
+            settings: Arc::new(Settings {
+                cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
+                ..self.settings
+            }),
+        })))
+    }
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder")
+            .field("tools", &self.tools)
+            .field("postures", &self.postures)
+            .finish_non_exhaustive()
+    }
+}

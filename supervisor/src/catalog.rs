@@ -1,0 +1,149 @@
+//! The registered tools and postures. A run keeps the catalog that it started with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use depute_actors::Permits;
+use depute_messages::posture::{Allowed, Delegates, Fields};
+use depute_messages::tool::Parts;
+use depute_messages::{CapabilitySet, Name, PostureVersion};
+
+use crate::BuildError;
+use crate::gateway::DELEGATE;
+
+pub(crate) struct RegisteredTool {
+    pub(crate) parts: Parts,
+    pub(crate) permits: Option<Permits>,
+    /// Tells it from an earlier tool of the same name, whose results must miss the cache.
+    pub(crate) serial: u64,
+}
+
+/// A way to reach a posture: by its name through `delegate`, or as a tool of its own.
+pub(crate) struct Route {
+    pub(crate) name: Name,
+    pub(crate) description: String,
+    /// The posture, less its child routes, which are in `children`.
+    pub(crate) posture: Fields,
+    pub(crate) version: PostureVersion,
+    pub(crate) children: BTreeMap<Name, Arc<Route>>,
+    /// All that the child holds, if this is a child route.
+    pub(crate) given: Option<CapabilitySet>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Catalog {
+    pub(crate) tools: BTreeMap<Name, Arc<RegisteredTool>>,
+    pub(crate) postures: BTreeMap<Name, Arc<Route>>,
+}
+
+impl Route {
+    pub(crate) fn new(posture: Fields) -> Result<Arc<Self>, BuildError> {
+        Self::build(posture.name.clone(), posture.description.clone(), posture, None)
+    }
+
+    fn build(
+        name: Name,
+        description: String,
+        mut posture: Fields,
+        given: Option<CapabilitySet>,
+    ) -> Result<Arc<Self>, BuildError> {
+        // A posture's name is only ever an argument, so it is freer than the name of a tool.
+        let odd = posture.name.is_empty() || posture.name.len() > 128 || posture.name.contains(char::is_control);
+        if odd {
+            return Err(BuildError::BadName(posture.name));
+        }
+        let version = posture.version();
+        let mut children = BTreeMap::new();
+        for child in std::mem::take(&mut posture.children) {
+            let name = checked_tool_name(child.descriptor.name)?;
+            let route =
+                Self::build(name.clone(), child.descriptor.description, child.posture, Some(child.capabilities))?;
+            if children.insert(name.clone(), route).is_some() {
+                return Err(BuildError::DuplicateName(name));
+            }
+        }
+        Ok(Arc::new(Self { name, description, posture, version, children, given }))
+    }
+
+    /// This route, and the child routes under it at any depth.
+    pub(crate) fn family(&self) -> Vec<&Self> {
+        let mut family = vec![self];
+        family.extend(self.children.values().flat_map(|child| child.family()));
+        family
+    }
+}
+
+impl Catalog {
+    /// Adds a tool, and returns whether it replaced one.
+    pub(crate) fn add_tool(&mut self, parts: Parts) -> Result<bool, BuildError> {
+        let name = checked_tool_name(parts.spec.name.clone())?;
+        if self.routes().any(|route| route.name == name) {
+            return Err(BuildError::DuplicateName(name));
+        }
+        if parts.max_concurrency == Some(0) {
+            return Err(BuildError::BadSetting(format!("the max_concurrency of `{name}` is 0, so it could never run")));
+        }
+        if parts.spec.parameters["type"] != "object" {
+            return Err(BuildError::BadSetting(format!(
+                "the arguments of `{name}` must be a struct with named fields"
+            )));
+        }
+        let serial = self.tools.get(&name).map_or(0, |earlier| earlier.serial + 1);
+        let permits = parts.max_concurrency.map(Permits::new);
+        Ok(self.tools.insert(name, Arc::new(RegisteredTool { parts, permits, serial })).is_some())
+    }
+
+    /// Adds a posture, and returns whether it replaced one.
+    pub(crate) fn add_posture(&mut self, route: Arc<Route>) -> Result<bool, BuildError> {
+        let taken = |route: &&Route| &*route.name == DELEGATE || self.tools.contains_key(&route.name);
+        match route.family().into_iter().find(taken) {
+            Some(clash) => Err(BuildError::DuplicateName(clash.name.clone())),
+            None => Ok(self.postures.insert(route.name.clone(), route).is_some()),
+        }
+    }
+
+    /// Checks that what a posture names exists. One from a file may name more, since files are
+    /// shared between hosts; it is refused when someone delegates to it.
+    pub(crate) fn check_names(&self, route: &Route) -> Result<(), BuildError> {
+        for route in route.family().into_iter().filter(|route| route.posture.file.is_none()) {
+            let posture = &route.posture;
+            let check = |names: &CapabilitySet, kind, exists: &dyn Fn(&Name) -> bool| {
+                let unknown = names.iter().find(|name| !exists(name));
+                unknown.map_or(Ok(()), |name| {
+                    Err(BuildError::Unregistered { posture: posture.name.clone(), name: name.clone(), kind })
+                })
+            };
+            let is_tool = |name: &Name| self.tools.contains_key(name);
+            check(&posture.grant_tools, "tool", &is_tool)?;
+            if let Allowed::Named(tools) = &posture.allowed_tools {
+                check(tools, "tool", &is_tool)?;
+            }
+            if let Delegates::Named(postures) = &posture.delegates {
+                check(postures, "posture", &|name| self.postures.contains_key(name))?;
+            }
+            if let Some(given) = &route.given {
+                check(given, "tool or route", &|name| is_tool(name) || self.routes().any(|route| route.name == *name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.postures.values().flat_map(|route| route.family())
+    }
+
+    /// Every tool and route.
+    pub(crate) fn everything(&self) -> CapabilitySet {
+        self.tools.keys().chain(self.routes().map(|route| &route.name)).cloned().collect()
+    }
+}
+
+/// What OpenAI and Anthropic both take as the name of a function.
+fn checked_tool_name(name: Name) -> Result<Name, BuildError> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+    match &*name {
+        DELEGATE => Err(BuildError::DuplicateName(name)),
+        _ if plain && (1..=64).contains(&name.len()) => Ok(name),
+        _ => Err(BuildError::BadName(name)),
+    }
+}

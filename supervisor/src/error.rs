@@ -1,0 +1,54 @@
+//! Why a runtime was not built, or a run not started.
+
+use depute_messages::{Name, Refusal, text};
+
+/// A mistake in the tools, postures or settings of a runtime.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// Two tools, postures or routes have this name.
+    #[error("the name `{0}` is taken; tools, postures and child routes share one namespace, so rename one")]
+    DuplicateName(Name),
+    /// A provider would not take this as the name of a tool or route, or it is no name for a posture.
+    #[error("`{}` cannot be a name; use 1 to 64 ASCII letters, digits, `_` or `-`", .0.escape_debug())]
+    BadName(Name),
+    /// A posture built in code names something that the runtime does not have.
+    #[error("the posture `{posture}` names `{name}`, which is not a registered {kind}; register it first")]
+    #[non_exhaustive]
+    Unregistered {
+        /// The posture.
+        posture: Name,
+        /// What it names.
+        name: Name,
+        /// What that should have been.
+        kind: &'static str,
+    },
+    /// A setting is out of its range.
+    #[error("{0}")]
+    BadSetting(String),
+}
+
+/// Why a run did not start. Nothing was spent, and there is no report.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The runtime has as many runs as it may.
+    #[error("the runtime is at its limit of {max_runs} runs; try again later")]
+    #[non_exhaustive]
+    Overloaded {
+        /// The limit.
+        max_runs: usize,
+    },
+    /// The runtime, or the tokio runtime under it, is shutting down.
+    #[error("the runtime is shutting down")]
+    ShuttingDown,
+    /// The root's posture does not exist, or names tools that do not.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The run's capabilities name what the runtime does not have.
+    #[error("the run's capabilities name what is not registered: {}", text::list(.0))]
+    UnknownCapabilities(Vec<Name>),
+    /// There is no default model.
+    #[error("there is no model; give one to the runtime's builder or to the run")]
+    NoModel,
+}

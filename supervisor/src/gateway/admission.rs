@@ -1,0 +1,121 @@
+//! The admission check: route held, child within parent, depth. No I/O and no clock.
+
+use std::collections::BTreeSet;
+
+use depute_messages::posture::{Allowed, Delegates};
+use depute_messages::tool::Effect;
+use depute_messages::{CapabilitySet, Name, Refusal};
+
+use crate::catalog::{Catalog, Route};
+
+/// What a session may do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Authority {
+    /// The tools and routes that it holds, to use or to pass on.
+    pub(crate) held: CapabilitySet,
+    /// The tools that it may call.
+    pub(crate) callable: CapabilitySet,
+    /// The postures that it may name to `delegate`.
+    pub(crate) reachable: CapabilitySet,
+    pub(crate) depth: u32,
+    /// The least depth cap along its ancestry.
+    pub(crate) depth_cap: u32,
+}
+
+fn among<'a>(names: impl Iterator<Item = &'a Name>, held: &CapabilitySet) -> CapabilitySet {
+    names.filter(|name| held.contains(name)).cloned().collect()
+}
+
+impl Authority {
+    /// The host's authority over a run that holds `held`.
+    pub(crate) fn host(catalog: &Catalog, held: CapabilitySet, depth_cap: u32) -> Self {
+        let (callable, reachable) = (among(catalog.tools.keys(), &held), among(catalog.postures.keys(), &held));
+        Self { held, callable, reachable, depth: 0, depth_cap }
+    }
+
+    /// The root holds all that the host gave the run, and uses what its posture names of that.
+    pub(crate) fn root(mut self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
+        let posture = &route.posture;
+        if let Allowed::Named(tools) = &posture.allowed_tools {
+            registered(catalog, route, tools)?;
+            self.callable = among(tools.iter(), &self.callable);
+        }
+        if let Delegates::Named(postures) = &posture.delegates {
+            self.reachable = among(postures.iter(), &self.reachable);
+        }
+        self.depth_cap = self.depth_cap.min(posture.max_depth.unwrap_or(u32::MAX));
+        Ok(self)
+    }
+
+    /// The authority of a child started through `route`, or why there is to be none.
+    pub(crate) fn admit(&self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
+        let posture = &route.posture;
+        let routes = if route.given.is_some() { &self.held } else { &self.reachable };
+        if !routes.contains(&route.name) {
+            return Err(Refusal::route_not_held(route.name.clone(), self.reachable.iter().cloned().collect()));
+        }
+
+        let is_read = |name: &&Name| catalog.tools.get(*name).is_some_and(|tool| tool.parts.effect == Effect::Read);
+        let wanted = match (&posture.allowed_tools, &route.given) {
+            (Allowed::Named(tools), _) => tools.clone(),
+            (Allowed::Inherit, _) => self.callable.clone(),
+            (Allowed::ParentReads, _) => self.callable.iter().filter(is_read).cloned().collect(),
+            (Allowed::Given, Some(given)) => among(catalog.tools.keys(), given),
+            (Allowed::Given, None) => CapabilitySet::new(),
+        };
+        let held = match &route.given {
+            Some(given) => given.clone(),
+            None => {
+                let mut held: CapabilitySet = wanted.iter().chain(posture.grant_tools.iter()).cloned().collect();
+                registered(catalog, route, &held)?;
+                held.extend(self.routes_onward(catalog, route));
+                held
+            }
+        };
+        let missing: Vec<Name> = held.iter().filter(|name| !self.held.contains(name)).cloned().collect();
+        if !missing.is_empty() {
+            return Err(Refusal::exceeds_parent(posture.name.clone(), missing));
+        }
+
+        let (depth, depth_cap) = (self.depth + 1, self.depth_cap.min(posture.max_depth.unwrap_or(u32::MAX)));
+        if depth > depth_cap {
+            return Err(Refusal::too_deep(depth, depth_cap));
+        }
+
+        let is_posture = |name: &&Name| catalog.postures.contains_key(*name);
+        let reachable = match &posture.delegates {
+            Delegates::Unset => CapabilitySet::new(),
+            Delegates::All => held.iter().filter(is_posture).cloned().collect(),
+            Delegates::Named(postures) => among(postures.iter().filter(is_posture), &held),
+        };
+        let callable = among(wanted.iter().filter(|name| catalog.tools.contains_key(*name)), &held);
+        Ok(Self { held, callable, reachable, depth, depth_cap })
+    }
+
+    /// The routes that `start` leads on to, so far as this parent holds them.
+    fn routes_onward(&self, catalog: &Catalog, start: &Route) -> Vec<Name> {
+        let (mut names, mut seen, mut to_visit) = (Vec::new(), BTreeSet::new(), vec![start]);
+        while let Some(route) = to_visit.pop() {
+            let named = match &route.posture.delegates {
+                Delegates::All => {
+                    return self.held.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned().collect();
+                }
+                Delegates::Named(postures) => Some(postures.iter().filter_map(|name| catalog.postures.get(name))),
+                Delegates::Unset => None,
+            };
+            for next in named.into_iter().flatten().chain(route.children.values()) {
+                // By address, since two postures may each have a child route of one name.
+                if self.held.contains(&next.name) && seen.insert(std::sync::Arc::as_ptr(next)) {
+                    names.push(next.name.clone());
+                    to_visit.push(next);
+                }
+            }
+        }
+        names
+    }
+}
+
+fn registered(catalog: &Catalog, route: &Route, tools: &CapabilitySet) -> Result<(), Refusal> {
+    let unknown: Vec<Name> = tools.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned().collect();
+    if unknown.is_empty() { Ok(()) } else { Err(Refusal::unknown_tools(route.posture.name.clone(), unknown)) }
+}

@@ -1,0 +1,118 @@
+//! Runs the host's middleware around the attempts of one delegation, and keeps it from repeating a write.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use depute_actors::contain;
+use depute_messages::middleware::{Gate, Next, Outcome};
+use depute_messages::output::Output;
+use depute_messages::tool::Effect;
+use depute_messages::{Caller, Name, Refusal, SessionId, Task};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::Order;
+use super::attempt::attempt;
+
+struct Attempts<'a> {
+    order: &'a Order<'a>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    running: usize,
+    /// Attempts that are running or were dropped, of which nobody can tell what they write.
+    unaccounted: usize,
+    /// The writes of the attempts that ended, with the session of each attempt.
+    writes: Vec<(SessionId, usize)>,
+}
+
+struct Running<'a>(&'a Mutex<State>);
+
+pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
+    let (desk, run) = (&order.parent.desk, &order.parent.run);
+    let attempts = Attempts { order, state: Mutex::default() };
+    let result = {
+        let mut chain = pin!(contain(Next::new(&run.runtime.middleware, &attempts).run(task)));
+        match desk.unless_stopped(chain.as_mut()).await {
+            Some(result) => result,
+            // Middleware may see how a stopped child ended, but is not waited for beyond that.
+            None => {
+                let is_running = || attempts.state.lock().running > 0;
+                poll_fn(|context| match is_running().then(|| chain.as_mut().poll(context)) {
+                    Some(Poll::Ready(result)) => Poll::Ready(result),
+                    _ if is_running() => Poll::Pending,
+                    _ => Poll::Ready(Ok(Err(Refusal::Stopping))),
+                })
+                .await
+            }
+        }
+    };
+    let result = result.unwrap_or_else(|panic| Err(Refusal::Denied(format!("a middleware panicked: {panic}"))));
+
+    // Whatever the middleware made of the attempts, a parent that is told of no success hears of all their writes.
+    let returned = result.as_ref().ok().map(|outcome| outcome.session);
+    let untold: Vec<usize> =
+        attempts.state.lock().writes.iter().filter(|(id, _)| Some(*id) != returned).map(|(_, write)| *write).collect();
+    let mut warning = run.describe_writes(&untold);
+    if attempts.unknown_writes(&attempts.state.lock()) {
+        warning.push_str(" An attempt was abandoned while it could write.");
+    }
+    match result.map(Outcome::into_output) {
+        Ok(mut output) if !output.status.is_success() => {
+            output.error.push_str(&warning);
+            Ok(output)
+        }
+        Err(refusal) if !warning.is_empty() => Err(Refusal::AfterWrites(Box::new(refusal), warning)),
+        other => other,
+    }
+}
+
+impl Attempts<'_> {
+    /// Whether an attempt that has not reported back holds a tool that writes.
+    fn unknown_writes(&self, state: &State) -> bool {
+        let (parent, seating) = (self.order.parent, &self.order.parent.run.seating);
+        let writes =
+            |name: &Name| seating.catalog.tools.get(name).is_some_and(|tool| tool.parts.effect != Effect::Read);
+        state.unaccounted > 0
+            && seating.child(&parent.seat, self.order.route).is_ok_and(|seat| seat.authority.held.iter().any(writes))
+    }
+}
+
+impl Gate for Attempts<'_> {
+    fn caller(&self) -> &Caller {
+        &self.order.parent.desk.caller
+    }
+
+    fn route(&self) -> &Name {
+        &self.order.route.name
+    }
+
+    fn attempt(&self, task: Task, despite_writes: bool) -> BoxFuture<'_, Result<Outcome, Refusal>> {
+        Box::pin(async move {
+            let _running = {
+                let mut state = self.state.lock();
+                if !despite_writes && (!state.writes.is_empty() || self.unknown_writes(&state)) {
+                    return Err(Refusal::MayHaveWritten);
+                }
+                state.running += 1;
+                state.unaccounted += 1;
+                Running(&self.state)
+            };
+            let finished = attempt(self.order, task).await;
+            let mut state = self.state.lock();
+            state.unaccounted -= 1;
+            let finished = finished?;
+            state.writes.extend(finished.writes.iter().map(|&write| (finished.output.session, write)));
+            Ok(Outcome::new(finished.output, !finished.writes.is_empty()))
+        })
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.lock().running -= 1;
+    }
+}

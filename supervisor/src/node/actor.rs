@@ -1,0 +1,305 @@
+//! The node actor.
+//!
+//! It supervises its session, its history, its child nodes and, at the root, the budget actor. It
+//! accepts its session's ending and orders to stop, and runs no user code, so it does not crash.
+//! It winds down leaves first, and concludes exactly once, even if it is dropped with its task.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use depute_actors::fault::Fault;
+use depute_actors::history::{Ending, HistoryActor, HistoryMessage, Log};
+use depute_actors::session::{Assignment, SessionActor};
+use depute_actors::{Desk, spawn_now};
+use depute_messages::event::EventKind;
+use depute_messages::output::Status;
+use depute_messages::{Delegation, Refusal, Stop};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep_until};
+
+use super::exit::Epitaph;
+use super::{Context, Exit, Start, Work, host};
+use crate::restart::Crashes;
+
+/// How long past the grace period a node waits for a flight. Only code that blocks an async thread takes so long.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+pub(crate) enum NodeMessage {
+    /// The session has no next step.
+    Ended(Ending),
+    /// It or an ancestor has been marked as stopping.
+    Stop,
+    /// The last flight has landed.
+    Quiet,
+    /// The flights have had their time.
+    GiveUp,
+    Inject(Fault),
+}
+
+pub(super) struct NodeActor;
+
+pub(super) struct State {
+    node: Arc<Context>,
+    started: Instant,
+    max_turns: u32,
+    line: Option<usize>,
+    /// The workers that are alive.
+    session: Option<ActorCell>,
+    history: Option<ActorRef<HistoryMessage>>,
+    budget: Option<ActorCell>,
+    /// The host's delegations, until the node has started.
+    batch: Option<Vec<Delegation>>,
+    crashes: Crashes,
+    /// The deadline, and then the last call.
+    timer: Option<AbortHandle>,
+    /// Set once, when it starts to wind down.
+    ending: Option<Ending>,
+    quiet: bool,
+    exit: Option<Exit>,
+}
+
+impl Actor for NodeActor {
+    type Msg = NodeMessage;
+    type State = Box<State>;
+    type Arguments = Box<Start>;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<NodeMessage>,
+        start: Box<Start>,
+    ) -> Result<Box<State>, ActorProcessingErr> {
+        State::start(myself, *start)
+    }
+
+    /// The node is linked by now, so a stop that this does not see will reach it as a message.
+    async fn post_start(&self, _: ActorRef<NodeMessage>, state: &mut Box<State>) -> Result<(), ActorProcessingErr> {
+        if state.node.desk.caller.is_stopping() {
+            state.receive(NodeMessage::Stop);
+        } else if let Some(delegations) = state.batch.take() {
+            host::launch(&state.node, delegations);
+        }
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<NodeMessage>,
+        message: NodeMessage,
+        state: &mut Box<State>,
+    ) -> Result<(), ActorProcessingErr> {
+        state.receive(message);
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<NodeMessage>,
+        event: SupervisionEvent,
+        state: &mut Box<State>,
+    ) -> Result<(), ActorProcessingErr> {
+        match event {
+            SupervisionEvent::ActorTerminated(actor, _, _) => state.lost(&actor, || "it was killed".to_owned()),
+            SupervisionEvent::ActorFailed(actor, error) => state.lost(&actor, || error.to_string()),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn start(myself: ActorRef<NodeMessage>, start: Start) -> Result<Box<Self>, ActorProcessingErr> {
+        let Start { caller, seat, run, payer, limits, origin, work, exit } = start;
+        let started = Instant::now();
+        let (inherited, budget) = match &exit {
+            Exit::Parent { parent, .. } => (parent.desk.deadline, None),
+            Exit::Host(delivery) => {
+                let budget = run.shared.treasury.cell();
+                budget.link(myself.get_cell());
+                delivery.root_is(myself.clone());
+                (None, Some(budget.clone()))
+            }
+        };
+        let own_deadline = limits.timeout.and_then(|timeout| started.checked_add(timeout));
+        let own_deadline = own_deadline.filter(|&own| inherited.is_none_or(|inherited| own < inherited));
+        let (history, batch, line) = match work {
+            Work::Session(prompt) => {
+                let history = spawn_now(HistoryActor, Box::new(Log::new(prompt)), Some(myself.get_cell()))?;
+                let sessions = &mut run.records.lock().sessions;
+                sessions.push(None);
+                (Some(history), None, Some(sessions.len() - 1))
+            }
+            Work::Host(delegations) => {
+                run.records.lock().delegated = vec![Err(Refusal::Stopping); delegations.len()];
+                (None, Some(delegations), None)
+            }
+        };
+        let turns = limits.turns.into_iter().chain(run.max_turns).min();
+        let max_turns = turns.or(run.runtime.default_budget.turns).unwrap_or(u32::MAX);
+        let desk = Desk::new(caller, run.shared.clone(), payer, own_deadline.or(inherited), origin, history.clone());
+        let node = Arc::new(Context {
+            desk,
+            seat,
+            run,
+            actor: myself,
+            children: AtomicUsize::new(0),
+            tally: Default::default(),
+        });
+        let mut state = Box::new(Self {
+            node,
+            started,
+            max_turns,
+            line,
+            session: None,
+            history,
+            budget,
+            batch,
+            crashes: Crashes::default(),
+            timer: None,
+            ending: None,
+            quiet: false,
+            exit: Some(exit),
+        });
+        if let Some(deadline) = own_deadline {
+            state.set_timer(deadline, |node| super::stop(&node.desk.caller, Some(&node.actor), Stop::Deadline));
+        }
+        state.start_session();
+        Ok(state)
+    }
+
+    /// Starts a session from the history: the first, or the successor of one that crashed.
+    fn start_session(&mut self) {
+        let node = &self.node;
+        let (Some(history), Some(route)) = (&self.history, &node.seat.route) else { return };
+        let model = node.run.models.serving(&route.posture).clone();
+        let work = Assignment { node: node.clone(), brief: node.seat.brief.clone(), model, max_turns: self.max_turns };
+        match spawn_now(SessionActor::default(), work, Some(node.actor.get_cell())) {
+            Ok(session) => {
+                self.session = Some(session.get_cell());
+                let _ = history.cast(HistoryMessage::Attach(session));
+            }
+            Err(error) => self.wind_down(Ending::error(format!("the session did not start: {error}")), Stop::Ended),
+        }
+    }
+
+    fn receive(&mut self, message: NodeMessage) {
+        match message {
+            NodeMessage::Ended(ending) => self.wind_down(ending, Stop::Ended),
+            NodeMessage::Stop => self.stop(Stop::Cancelled),
+            NodeMessage::Quiet => self.quiet = true,
+            NodeMessage::GiveUp => {
+                // The session may be what is blocked. It is killed with the node.
+                self.quiet = true;
+                self.session
+                    .take()
+                    .inspect(|session| session.unlink(self.node.actor.get_cell()))
+                    .inspect(ActorCell::kill);
+            }
+            NodeMessage::Inject(Fault::KillSession) => self.session.iter().for_each(ActorCell::kill),
+            NodeMessage::Inject(Fault::KillHistory) => self.history.iter().for_each(|history| history.kill()),
+            NodeMessage::Inject(Fault::KillLedger) => self.node.desk.run.treasury.cell().kill(),
+            NodeMessage::Inject(_) => {}
+        }
+        self.advance();
+    }
+
+    /// An actor that this node supervises has terminated.
+    fn lost(&mut self, actor: &ActorCell, cause: impl Fn() -> String) {
+        let working = self.ending.is_none();
+        if self.session.take_if(|session| session == actor).is_some() {
+            if working {
+                self.restart(cause());
+            }
+        } else if self.history.take_if(|history| history.get_id() == actor.get_id()).is_some() {
+            if working {
+                self.wind_down(Ending::error(format!("the session's history died: {}", cause())), Stop::Ended);
+            }
+        } else if self.budget.take_if(|budget| budget == actor).is_some() {
+            self.stop(Stop::LedgerLost);
+        } else if actor.is_message_type_of::<NodeMessage>() == Some(true) {
+            self.node.children.fetch_sub(1, SeqCst);
+        }
+        self.advance();
+    }
+
+    fn restart(&mut self, cause: String) {
+        let desk = &self.node.desk;
+        if !self.crashes.allow_restart(&self.node.run.runtime.restart, desk.progress()) {
+            return self.wind_down(Ending::error(format!("the session kept crashing: {cause}")), Stop::Ended);
+        }
+        tracing::warn!(session = %desk.caller.session(), cause, "restarting a session that crashed");
+        desk.emit(desk.origin, || EventKind::session_restart(self.crashes.restarts, cause));
+        self.start_session();
+    }
+
+    /// Winds down for the cause that is marked along its ancestry, or else for `cause`.
+    fn stop(&mut self, cause: Stop) {
+        if self.ending.is_some() {
+            return;
+        }
+        let cause = self.node.desk.caller.stop_cause().unwrap_or(cause);
+        let (status, why) = match cause {
+            Stop::Cancelled => (Status::Cancelled, "it was cancelled"),
+            Stop::Deadline => (Status::Timeout, "the deadline passed"),
+            Stop::Ended => (Status::Cancelled, "a session above it ended"),
+            Stop::LedgerLost => (Status::Error, "the run's budget actor died, so nothing more can be paid for"),
+        };
+        self.wind_down(Ending::Short(status, why.to_owned()), cause);
+    }
+
+    fn wind_down(&mut self, ending: Ending, cause: Stop) {
+        if self.ending.is_some() {
+            return;
+        }
+        self.ending = Some(ending);
+        self.quiet = self.node.desk.ground(cause);
+        self.session.iter().for_each(|session| session.stop(None));
+        if self.node.children.load(SeqCst) > 0 {
+            // Those that are not nodes refuse the message by its type.
+            self.node.actor.get_children().iter().for_each(|child| drop(child.send_message(NodeMessage::Stop)));
+        }
+        let last_call = Instant::now().checked_add(self.node.run.runtime.restart.grace.saturating_add(LAST_CALL));
+        if let Some(last_call) = last_call.filter(|_| !self.quiet) {
+            self.set_timer(last_call, |node| node.tell(NodeMessage::GiveUp));
+        }
+    }
+
+    /// The history and the ledger go last, since flights and children report to them until they stop.
+    fn advance(&mut self) {
+        if !self.quiet || self.node.children.load(SeqCst) > 0 {
+            return;
+        }
+        self.history.iter().for_each(|history| history.stop(None));
+        self.budget.iter().for_each(|budget| budget.stop(None));
+        if self.session.is_none() && self.history.is_none() && self.budget.is_none() {
+            self.conclude();
+            self.node.actor.stop(None);
+        }
+    }
+
+    fn conclude(&mut self) {
+        self.timer.take().inspect(AbortHandle::abort);
+        let Some(exit) = self.exit.take() else { return };
+        let ending = self.ending.replace(Ending::Answer(String::new()));
+        let ending = ending.unwrap_or_else(|| Ending::error("its node was dropped, as when tokio shuts down"));
+        let (elapsed, restarts) = (self.started.elapsed(), self.crashes.restarts);
+        exit.conclude(&self.node, Epitaph { ending, elapsed, restarts, line: self.line });
+    }
+
+    fn set_timer(&mut self, at: Instant, ring: fn(&Context)) {
+        let node = self.node.clone();
+        let timer = tokio::spawn(async move {
+            sleep_until(at).await;
+            ring(&node);
+        });
+        self.timer.replace(timer.abort_handle()).inspect(AbortHandle::abort);
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.conclude();
+    }
+}

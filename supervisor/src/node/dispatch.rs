@@ -1,0 +1,91 @@
+//! One call of a model's turn: rewrite, then to the gateway or to a tool, then back through the hooks.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use depute_actors::history::CallKey;
+use depute_actors::run_hooks;
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::event::EventKind;
+use depute_messages::hook::{Subject, Veto};
+use depute_messages::output::Wire;
+use depute_messages::{Budget, Refusal};
+
+use super::{Context, tool_call};
+use crate::cache::Reuse;
+use crate::gateway::{self, DELEGATE, Order, delegate_tool};
+
+/// The result of `call`, unless the node stops first.
+///
+/// Only a delegation's path is inline, because every waiting child pays for the size of this future.
+pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+    let hooked = !node.desk.run.services.hooks.is_empty();
+    let mut rewritten = hooked.then(|| Box::new(call.clone()));
+    if let Some(rewritten) = &mut rewritten {
+        if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
+            return Some(deny(node, &call.name, format!("denied: {veto}")));
+        }
+        rewritten.id.clone_from(&call.id);
+    }
+    let call = rewritten.as_deref().unwrap_or(call);
+
+    let is_route =
+        call.name == DELEGATE || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(&*call.name));
+    let (mut result, invoked) = match is_route {
+        true => (delegate(node, key, call).await, None),
+        false => Box::pin(tool_call::run(node, key, call)).await?,
+    };
+
+    if hooked && let Err(veto) = Box::pin(consult(node, Subject::Result(call, &mut result))).await? {
+        result = deny(node, &call.name, format!("the call ran, but its result is withheld: {veto}"));
+    }
+    if invoked.is_some() {
+        node.desk.emit(invoked, || {
+            EventKind::tool_result(call.id.clone(), (*call.name).into(), result.content.clone(), result.is_error)
+        });
+    }
+    Some(result)
+}
+
+async fn consult(node: &Context, subject: Subject<'_>) -> Option<Result<(), Veto>> {
+    let desk = &node.desk;
+    desk.unless_stopped(pin!(run_hooks(&desk.run.services.hooks, &desk.caller, subject))).await
+}
+
+/// Refuses a call. An answer that was given without it is not one to cache.
+pub(super) fn deny(node: &Context, name: &str, reason: String) -> ToolResult {
+    node.tally.lock().limit_reuse(Reuse::Never);
+    let result = ToolResult::error(&reason);
+    node.desk.emit(node.desk.last_reply(), || EventKind::denied(name.to_owned(), reason));
+    result
+}
+
+async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> ToolResult {
+    let refuse = |name: &str, refusal: Refusal| {
+        gateway::refused(parent, name, &refusal);
+        (Wire::refused(name, parent.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
+    };
+    let (content, is_error) = 'result: {
+        let child = parent.seat.route.as_ref().and_then(|own| own.children.get(&*call.name));
+        let (route, task, overrides) = match child {
+            Some(route) => match delegate_tool::parse_child(&call.arguments) {
+                Ok(task) => (route, task, Budget::new()),
+                Err(refusal) => break 'result refuse(&route.name, refusal),
+            },
+            None => match delegate_tool::parse(&call.arguments) {
+                Ok((posture, task, overrides)) => match gateway::resolve(parent, &posture) {
+                    Ok(route) => (route, task, overrides),
+                    Err(refusal) => break 'result refuse(&posture, refusal),
+                },
+                Err(refusal) => break 'result refuse("", refusal),
+            },
+        };
+        match gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await {
+            Ok(output) => (Wire::of(&output, parent.run.runtime.max_result_bytes).to_json(), false),
+            Err(refusal) => refuse(&route.name, refusal),
+        }
+    };
+    let mut result = ToolResult::ok(content);
+    (result.is_error, result.is_delegation) = (is_error, true);
+    result
+}

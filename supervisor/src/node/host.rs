@@ -1,0 +1,68 @@
+//! The host's own delegations: a root that has no session, and asks the gateway as a model would.
+
+use std::sync::Arc;
+
+use depute_actors::history::Ending;
+use depute_actors::{Flight, Node};
+use depute_messages::output::{Output, Status};
+use depute_messages::{Delegation, Refusal};
+
+use super::Context;
+use crate::gateway::{self, Order};
+
+/// Ends the node when the last delegation lets go of it.
+struct Batch(Flight<Context>);
+
+pub(super) fn launch(node: &Arc<Context>, delegations: Vec<Delegation>) {
+    let Some(flight) = Flight::new(node) else { return };
+    // As a task, because starting a delegation runs middleware, which a node's handler must not.
+    tokio::spawn(async move {
+        let batch = Arc::new(Batch(flight));
+        for (index, delegation) in delegations.into_iter().enumerate() {
+            let share = batch.clone();
+            Flight::launch_in_order(&batch.0, |flight| async move {
+                let result = delegate(&flight, delegation).await;
+                if let Some(slot) = flight.run.records.lock().delegated.get_mut(index) {
+                    *slot = result;
+                }
+                drop(share);
+            });
+            tokio::task::coop::consume_budget().await;
+        }
+    });
+}
+
+async fn delegate(
+    parent: &Arc<Context>,
+    Delegation { posture, task, budget, .. }: Delegation,
+) -> Result<Output, Refusal> {
+    let result = match gateway::resolve(parent, &posture) {
+        Ok(route) => gateway::delegate(&Order { parent, route, overrides: budget, parent_turn: 0 }, task).await,
+        Err(refusal) => Err(refusal),
+    };
+    result.inspect_err(|refusal| gateway::refused(parent, &posture, refusal))
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // Whoever is stopping the node says why, and that is the ending.
+        if !self.0.desk.is_stopping() {
+            let ending = summary(&self.0.run.records.lock().delegated);
+            self.0.ended(ending);
+        }
+    }
+}
+
+/// A batch is a success if all of it is, and otherwise ends as its first failure did.
+fn summary(results: &[Result<Output, Refusal>]) -> Ending {
+    let mut failures = results.iter().filter_map(|result| match result {
+        Ok(output) if output.status.is_success() => None,
+        Ok(output) => Some((output.status, format!("ended as {}", output.status))),
+        Err(refusal) => Some((Status::Error, format!("was refused: {refusal}"))),
+    });
+    let Some((status, what)) = failures.next() else { return Ending::Answer(String::new()) };
+    Ending::Short(
+        status,
+        format!("{} of {} delegations did not succeed; the first {what}", 1 + failures.count(), results.len()),
+    )
+}

@@ -1,0 +1,196 @@
+//! One call of a tool: authorise, approve, count, record the intent, run.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use depute_actors::contain;
+use depute_actors::fault::{Checkpoint, Fault};
+use depute_actors::history::{CallKey, Ending, Entry};
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::event::EventKind;
+use depute_messages::tool::{Body, Effect, Returned, ToolError};
+use depute_messages::{Approval, Write, WriteOutcome, arguments, text};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::dispatch::deny;
+use super::{Context, NodeMessage};
+use crate::cache::Reuse;
+use crate::catalog::RegisteredTool;
+
+/// The most of a tool's result that enters a history.
+const MAX_RESULT_BYTES: usize = 1024 * 1024;
+const MAX_ERROR_BYTES: usize = 4 * 1024;
+
+/// Why a tool that started returned nothing.
+enum Lost {
+    Failed(String),
+    Interrupted,
+}
+
+/// The result, and the event of the tool's start if it did start. `None` if the node stopped first.
+pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<(ToolResult, Option<u64>)> {
+    let desk = &node.desk;
+    let (tool, arguments) = match desk.unless_stopped(pin!(clear(node, call))).await? {
+        Ok(cleared) => cleared,
+        Err(reason) => return Some((deny(node, &call.name, reason), None)),
+    };
+    let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
+    let ready = pin!(async {
+        let permit = match &tool.permits {
+            Some(permits) => Some(permits.acquire(desk.caller.run()).await),
+            None => None,
+        };
+        (effect == Effect::Read || desk.commit_and_wait(Entry::Started(key)).await).then_some(permit)
+    });
+    let permit = desk.unless_stopped(ready).await.flatten().filter(|_| !desk.is_stopping())?;
+
+    desk.meter.lock().settled.tool_calls += 1;
+    let write = (effect != Effect::Read)
+        .then(|| note_write(node, Write::started(desk.caller.session(), name.clone(), &arguments)));
+    node.tally.lock().limit_reuse(if write.is_some() { Reuse::Never } else { Reuse::ReadAt(Instant::now()) });
+    let invoked =
+        desk.emit(desk.last_reply(), || EventKind::tool_invoke(call.id.clone(), name.clone(), arguments.clone()));
+
+    // A thread that is left to finish keeps these, since it is still running and still writing.
+    let guards = Arc::new((permit, node.run.cache.as_ref().filter(|_| write.is_some()).map(|scope| scope.writing())));
+    let mut running = pin!(async {
+        let mut reruns = if effect == Effect::Write { 0 } else { node.run.runtime.restart.max_restarts };
+        loop {
+            match invoke(node, tool, arguments.clone(), guards.clone()).await {
+                Err(Lost::Interrupted) if reruns > 0 && !desk.is_stopping() => reruns -= 1,
+                other => return other,
+            }
+        }
+    });
+    let returned = tokio::select! {
+        biased;
+        returned = &mut running => returned,
+        () = desk.stopped() => match write {
+            Some(_) => timeout(node.run.runtime.restart.grace, running).await.unwrap_or(Err(Lost::Interrupted)),
+            None => Err(Lost::Interrupted),
+        },
+    };
+    if let Some(write) = write {
+        settle_write(node, write, &returned);
+    }
+    Some((result_of(returned, write.is_some()), invoked))
+}
+
+/// Everything that can say no to the call, in order.
+async fn clear<'a>(node: &'a Context, call: &ToolCall) -> Result<(&'a RegisteredTool, Value), String> {
+    let desk = &node.desk;
+    let tool =
+        node.run.seating.catalog.tools.get(&*call.name).filter(|_| node.seat.authority.callable.contains(&call.name));
+    let tool = tool.ok_or_else(|| {
+        let offered = text::list(node.seat.brief.preamble.tools.iter().map(|tool| &tool.name));
+        format!("the tool `{}` is not allowed here; the tools that you may call: {offered}", text::cut(&call.name, 128))
+    })?;
+    let name = &tool.parts.spec.name;
+    let mut arguments = arguments::parse(&call.arguments, &tool.parts.spec.parameters)?;
+
+    if let Some(approver) = node.run.runtime.approver.as_ref().filter(|_| tool.parts.effect != Effect::Read) {
+        let asked = desk
+            .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
+        let approval = Approval::new(desk.caller.clone(), name.clone(), arguments);
+        let verdict = contain(approver.approve(&approval)).await;
+        let verdict = verdict.unwrap_or_else(|panic| Err(format!("the approver panicked: {panic}").into()));
+        desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
+        verdict.map_err(|veto| format!("denied: {veto}"))?;
+        arguments = approval.arguments;
+    }
+
+    match desk.run.treasury.call_tool(desk.payer).await {
+        Some(true) => Ok((tool, arguments)),
+        Some(false) => {
+            let why = "the budget has no tool calls left";
+            desk.commit(Entry::Halted(Ending::partial(why)));
+            Err(why.to_owned())
+        }
+        None => Err("the run's budget actor died".to_owned()),
+    }
+}
+
+async fn invoke(
+    node: &Context,
+    tool: &RegisteredTool,
+    arguments: Value,
+    guards: Arc<dyn Send + Sync>,
+) -> Result<Returned, Lost> {
+    let caller = node.desk.caller.clone();
+    let body = contain(async {
+        match tool.parts.body.clone() {
+            Body::Async(run) => run(arguments, caller).await,
+            Body::Blocking(run) => {
+                let thread = tokio::task::spawn_blocking(move || {
+                    let _guards = guards;
+                    // The pool may have kept it waiting.
+                    if caller.is_stopping() {
+                        Err(ToolError::rejected("stopped before it started"))
+                    } else {
+                        run(arguments, caller)
+                    }
+                });
+                match thread.await.map_err(|error| error.try_into_panic()) {
+                    Ok(returned) => returned,
+                    Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                    Err(Err(_)) => Err(ToolError::rejected("the process is shutting down")),
+                }
+            }
+        }
+    });
+    let lost = async {
+        match node.fault_at(Checkpoint::InTool) {
+            Some(Fault::InterruptTool) => return Lost::Interrupted,
+            Some(fault) => node.tell(NodeMessage::Inject(fault)),
+            None => {}
+        }
+        let Some(limit) = tool.parts.timeout else { return std::future::pending().await };
+        sleep(limit).await;
+        Lost::Failed(format!("the tool timed out after {limit:?}"))
+    };
+    tokio::select! {
+        biased;
+        returned = body => returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}"))),
+        lost = lost => Err(lost),
+    }
+}
+
+/// Lists a write as "outcome unknown" before it starts, so that it is listed whatever happens next.
+fn note_write(node: &Context, write: Write) -> usize {
+    let writes = &mut node.run.records.lock().writes;
+    writes.push(Some(write));
+    node.tally.lock().writes.push(writes.len() - 1);
+    writes.len() - 1
+}
+
+fn settle_write(node: &Context, index: usize, returned: &Result<Returned, Lost>) {
+    let mut records = node.run.records.lock();
+    // The run may have given up on this call, and made its report.
+    let Some(slot @ Some(_)) = records.writes.get_mut(index) else { return };
+    match (returned, slot.as_mut()) {
+        (Ok(Err(error)), _) if error.is_rejection() => {
+            *slot = None;
+            let writes = &mut node.tally.lock().writes;
+            if let Some(place) = writes.iter().rposition(|&write| write == index) {
+                writes.remove(place);
+            }
+        }
+        (Ok(Ok(_)), Some(write)) => write.outcome = WriteOutcome::Done,
+        (Ok(Err(_)), Some(write)) => write.outcome = WriteOutcome::Failed,
+        _ => {}
+    }
+}
+
+fn result_of(returned: Result<Returned, Lost>, is_write: bool) -> ToolResult {
+    let why = match returned {
+        Ok(Ok(content)) if content.len() <= MAX_RESULT_BYTES => return ToolResult::ok(content),
+        Ok(Ok(content)) => return ToolResult::ok(text::cut(&content, MAX_RESULT_BYTES).into_owned()),
+        Ok(Err(error)) => return ToolResult::error(text::cut(&error.to_string(), MAX_ERROR_BYTES)),
+        Err(Lost::Failed(why)) => why,
+        Err(Lost::Interrupted) => "the call was interrupted".to_owned(),
+    };
+    let advice =
+        if is_write { "; outcome unknown: it may have taken effect, so check before you repeat it" } else { "" };
+    ToolResult::error(format_args!("{}{advice}", text::cut(&why, MAX_ERROR_BYTES)))
+}

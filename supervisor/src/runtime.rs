@@ -1,0 +1,148 @@
+//! The runtime: what a host keeps for its lifetime and starts runs from.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_actors::budget::Share;
+use depute_actors::{Bus, Events, Services};
+use depute_messages::event::{Event, EventKind};
+use depute_messages::middleware::DynMiddleware;
+use depute_messages::posture::Posture;
+use depute_messages::tool::Tool;
+use depute_messages::{Budget, Delegation, DynApprover, Task};
+use parking_lot::RwLock;
+
+use crate::cache::Cache;
+use crate::catalog::{Catalog, Route};
+use crate::live::Live;
+use crate::models::{Choices, Models};
+use crate::node::Work;
+use crate::seat::Seating;
+use crate::{BuildError, RestartPolicy, RunBuilder, RuntimeBuilder};
+
+/// Holds the models, tools and postures, and starts runs. Clones share it, and any task may use one.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) services: Arc<Services>,
+    pub(crate) seating: RwLock<Arc<Seating>>,
+    pub(crate) choices: Choices,
+    /// `choices`, ready for a run that changes none of them.
+    pub(crate) models: Option<Arc<Models>>,
+    pub(crate) live: Arc<Live>,
+    pub(crate) events: Bus,
+}
+
+/// The settings that nodes read.
+pub(crate) struct Settings {
+    pub(crate) default_budget: Budget,
+    pub(crate) max_depth: u32,
+    pub(crate) share: Share,
+    pub(crate) max_result_bytes: usize,
+    pub(crate) event_buffer: usize,
+    pub(crate) restart: RestartPolicy,
+    pub(crate) cache: Option<Cache>,
+    pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
+    pub(crate) approver: Option<Box<dyn DynApprover>>,
+}
+
+/// How busy a runtime is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Load {
+    /// Runs in progress, with those whose report is still with the sink.
+    pub runs: usize,
+    /// Model requests in flight.
+    pub requests: usize,
+}
+
+impl Runtime {
+    /// Starts to describe a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// A run in which the posture of this name is the root, and does `task`.
+    pub fn run(&self, posture: impl Into<String>, task: impl Into<Task>) -> RunBuilder {
+        RunBuilder::new(self.clone(), Some(posture.into()), Work::Session(task.into().prompt()))
+    }
+
+    /// A run in which the host itself delegates, through the same gateway as a model.
+    ///
+    /// The report's `output` is the child's. If the gateway refused, `delegated[0]` has the cause.
+    pub fn delegate(&self, delegation: Delegation) -> RunBuilder {
+        self.delegate_all([delegation])
+    }
+
+    /// A run in which the host makes many delegations at once, under one budget.
+    ///
+    /// The report's `delegated` has their results in order. Its `output` is a success only if all are.
+    pub fn delegate_all(&self, delegations: impl IntoIterator<Item = Delegation>) -> RunBuilder {
+        RunBuilder::new(self.clone(), None, Work::Host(delegations.into_iter().collect()))
+    }
+
+    /// Adds a tool, in place of any of the same name. Runs in progress keep the tools that they started with.
+    pub fn register_tool(&self, tool: Tool) -> Result<(), BuildError> {
+        let event = EventKind::tool_register(tool.spec().name.clone());
+        self.revise(|catalog| catalog.add_tool(tool.into_parts()).map(|_| Some(event))).map(drop)
+    }
+
+    /// Adds a posture, in place of any of the same name. Runs in progress keep the postures that they started with.
+    pub fn register_posture(&self, posture: Posture) -> Result<(), BuildError> {
+        let route = Route::new(posture.into_fields())?;
+        let revised = self.revise(|catalog| {
+            catalog.add_posture(route.clone())?;
+            catalog.check_names(&route)?;
+            Ok(Some(EventKind::posture_registered(route.name.clone(), route.version)))
+        });
+        revised.map(drop)
+    }
+
+    /// Removes a posture for the runs that start from now on, and returns whether there was one.
+    pub fn remove_posture(&self, name: &str) -> bool {
+        let remove = |catalog: &mut Catalog| {
+            Ok(catalog.postures.remove_entry(name).map(|(name, _)| EventKind::posture_removed(name)))
+        };
+        self.revise(remove) == Ok(true)
+    }
+
+    /// Puts a changed copy of the catalog in place, if `change` has an event to tell.
+    fn revise(
+        &self,
+        change: impl FnOnce(&mut Catalog) -> Result<Option<EventKind>, BuildError>,
+    ) -> Result<bool, BuildError> {
+        let mut seating = self.0.seating.write();
+        let mut catalog = seating.catalog.clone();
+        let Some(event) = change(&mut catalog)? else { return Ok(false) };
+        *seating = Arc::new(Seating::new(catalog, self.0.settings.max_depth));
+        self.0.events.emit(|| Event::new(None, None, event));
+        Ok(true)
+    }
+
+    /// The changes to the runtime's tools and postures from now on.
+    pub fn events(&self) -> Events {
+        self.0.events.subscribe(self.0.settings.event_buffer)
+    }
+
+    /// How busy it is now.
+    pub fn load(&self) -> Load {
+        Load { runs: self.0.live.count(), requests: self.0.services.permits.in_use() }
+    }
+
+    /// Refuses new runs, gives those in progress `grace` to end, and cancels the rest.
+    ///
+    /// It returns once every tree has stopped and the `on_finish` sink is done with every report.
+    pub async fn shutdown(&self, grace: Duration) {
+        self.0.live.shutdown(grace).await;
+        self.0.events.close();
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("load", &self.load()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,145 @@
+//! Seats: a posture with its authority worked out and its tools laid out, once for all who sit in it.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use depute_actors::session::Brief;
+use depute_messages::model::Preamble;
+use depute_messages::{CapabilitySet, Name, Refusal};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::StartError;
+use crate::cache::Digest;
+use crate::catalog::{Catalog, Route};
+use crate::gateway::{Authority, delegate_tool};
+
+const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
+/// How many seats are remembered. One that was forgotten is only worked out again.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
+
+pub(crate) struct Seat {
+    id: u64,
+    /// The route that leads to it; none for the host's.
+    pub(crate) route: Option<Arc<Route>>,
+    pub(crate) authority: Authority,
+    pub(crate) brief: Arc<Brief>,
+    /// Covers all that decides what a session here may do: its part of a cache key.
+    pub(crate) fingerprint: [u8; 32],
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Root(Option<Name>, Option<CapabilitySet>),
+    /// The parent's seat, and the address of the route, which the catalog keeps alive.
+    Child(u64, usize),
+}
+
+/// A catalog, and the seats that follow from it.
+pub(crate) struct Seating {
+    pub(crate) catalog: Catalog,
+    depth_cap: u32,
+    seats: Mutex<LruCache<Key, Arc<Seat>>>,
+    ids: AtomicU64,
+}
+
+impl Seating {
+    pub(crate) fn new(catalog: Catalog, depth_cap: u32) -> Self {
+        Self { catalog, depth_cap, seats: Mutex::new(LruCache::sparse(REMEMBERED)), ids: AtomicU64::new(0) }
+    }
+
+    /// The seat of a run's root, or with no `posture`, of the host.
+    pub(crate) fn root(&self, posture: Option<&str>, held: Option<CapabilitySet>) -> Result<Arc<Seat>, StartError> {
+        let postures = &self.catalog.postures;
+        let find =
+            |name| postures.get(name).ok_or_else(|| Refusal::unknown_posture(name, postures.keys().cloned().collect()));
+        let route = posture.map(find).transpose()?;
+        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone()), route, || {
+            let everything = self.catalog.everything();
+            let unknown: Vec<Name> =
+                held.iter().flat_map(CapabilitySet::iter).filter(|name| !everything.contains(name)).cloned().collect();
+            if !unknown.is_empty() {
+                return Err(StartError::UnknownCapabilities(unknown));
+            }
+            let host = Authority::host(&self.catalog, held.unwrap_or(everything), self.depth_cap);
+            Ok(match route {
+                Some(route) => host.root(&self.catalog, route)?,
+                None => host,
+            })
+        })
+    }
+
+    /// The seat of a child of `parent`, if admission allows one.
+    pub(crate) fn child(&self, parent: &Seat, route: &Arc<Route>) -> Result<Arc<Seat>, Refusal> {
+        let key = Key::Child(parent.id, Arc::as_ptr(route).addr());
+        self.remembered(key, Some(route), || parent.authority.admit(&self.catalog, route))
+    }
+
+    fn remembered<E>(
+        &self,
+        key: Key,
+        route: Option<&Arc<Route>>,
+        authority: impl FnOnce() -> Result<Authority, E>,
+    ) -> Result<Arc<Seat>, E> {
+        if let Some(seat) = self.seats.lock().get(&key) {
+            return Ok(seat.clone());
+        }
+        let authority = authority()?;
+        let preamble = route.map(|route| self.preamble(route, &authority)).unwrap_or_default();
+        let seat = Arc::new(Seat {
+            id: self.ids.fetch_add(1, Relaxed),
+            route: route.cloned(),
+            fingerprint: route.map(|route| self.fingerprint(route, &authority, &preamble)).unwrap_or_default(),
+            authority,
+            brief: Arc::new(Brief {
+                preamble_bound: preamble.token_bound(),
+                preamble: Arc::new(preamble),
+                max_output_tokens: route
+                    .and_then(|route| route.posture.max_output_tokens)
+                    .unwrap_or(DEFAULT_OUTPUT_LIMIT),
+            }),
+        });
+        self.seats.lock().put(key, seat.clone());
+        Ok(seat)
+    }
+
+    fn preamble(&self, route: &Route, authority: &Authority) -> Preamble {
+        let callable = authority.callable.iter().filter_map(|name| self.catalog.tools.get(name));
+        let mut tools: Vec<_> = callable.map(|tool| tool.parts.spec.clone()).collect();
+        if authority.depth < authority.depth_cap {
+            let children = route.children.values().filter(|child| authority.held.contains(&child.name));
+            tools.extend(children.map(|child| Arc::new(delegate_tool::child_spec(child))));
+            let reachable: Vec<&Route> =
+                authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect();
+            if !reachable.is_empty() {
+                tools.push(Arc::new(delegate_tool::spec(&reachable)));
+            }
+        }
+        let posture = &route.posture;
+        Preamble {
+            posture: posture.name.clone(),
+            system: posture.system.clone(),
+            tools,
+            temperature: posture.temperature,
+        }
+    }
+
+    fn fingerprint(&self, route: &Route, authority: &Authority, preamble: &Preamble) -> [u8; 32] {
+        let mut digest = Digest::default();
+        digest.add(route.version.to_string());
+        for name in authority.held.iter() {
+            digest.add(&**name);
+            digest.add([u8::from(authority.callable.contains(name)), u8::from(authority.reachable.contains(name))]);
+            digest.add(self.catalog.tools.get(name).map_or(0, |tool| tool.serial).to_le_bytes());
+            digest.add(self.catalog.postures.get(name).map(|route| route.version.to_string()).unwrap_or_default());
+        }
+        // Depth matters only to a session that is offered a route.
+        if preamble.tools.len() > authority.callable.iter().count() {
+            digest.add(authority.depth.to_le_bytes());
+            digest.add(authority.depth_cap.to_le_bytes());
+        }
+        digest.finish()
+    }
+}
