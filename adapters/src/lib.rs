@@ -8,3 +8,5 @@ pub mod files;
 pub mod postures;
 #[cfg(feature = "providers")]
 pub mod provider;
+pub mod middleware;
+pub mod testing;
