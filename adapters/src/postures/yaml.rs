@@ -37,10 +37,12 @@ fn explain(error: &Error) -> String {
         Error::SerdeUnknownField { field, expected, .. } => {
             format!("unknown key `{}`; remove it, or use one of: {}", text::cut(field, 80), expected.join(", "))
         }
-        Error::InvalidScalar { ty: "u32" | "u64", .. } => "expected a whole number such as 5000, or 0 for unset".into(),
+        Error::InvalidScalar { ty: "u32" | "u64", .. } => "expected a whole number such as 5000, without quotes".into(),
         Error::InvalidScalar { ty: "floating point", .. } => "expected a number such as 0.7".into(),
         Error::InvalidScalar { ty: "boolean", .. } => "expected true or false".into(),
-        Error::Unexpected { expected: "mapping start", .. } => "expected keys with values, as in {key: value}".into(),
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "expected keys with values, as in {key: value}, with a plain space after each colon".into()
+        }
         Error::Unexpected { expected: "sequence start", .. } => "expected a list, as in [one, two]".into(),
         Error::Unexpected { expected: "string scalar", .. } => "expected text; put the value in quotes".into(),
         Error::MultipleDocuments { .. } => "a second document starts here; give each posture its own file".into(),
