@@ -1,1 +1,37 @@
-fn main() {}
+//! The `depute` command, built on the public API of the `depute` crate alone.
+
+mod bill;
+mod builtin;
+mod config;
+mod events;
+mod exit;
+mod flags;
+mod print;
+mod run;
+mod setup;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::exit::Exit;
+use crate::flags::{Cli, Command};
+
+fn main() -> ExitCode {
+    let Command::Run(flags) = Cli::parse().command;
+    let threads = match tokio::runtime::Runtime::new() {
+        Ok(threads) => threads,
+        Err(error) => {
+            print::error(format_args!("cannot start threads: {error}"));
+            return Exit::Error.into();
+        }
+    };
+    let exit = threads.block_on(run::run(flags)).unwrap_or_else(|error| {
+        print::error(error);
+        Exit::Usage
+    });
+    // Dropping it would wait for a tool that is stuck in a blocking call.
+    threads.shutdown_background();
+    exit.into()
+}

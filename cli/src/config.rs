@@ -1,0 +1,131 @@
+//! `depute.yaml`, and how flags override it.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use depute::Budget;
+use serde::Deserialize;
+use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
+
+use crate::exit::SetupError;
+use crate::flags::{self, RunFlags, Writes};
+
+const DEFAULT_FILE: &str = "depute.yaml";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The settings of a run. What is `None` is left to its default.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) model: Option<String>,
+    pub(crate) base_url: Option<String>,
+    pub(crate) posture: Option<String>,
+    pub(crate) scan_dirs: Option<Vec<PathBuf>>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) writes: Option<Writes>,
+    max_tokens: Option<u64>,
+    max_delegations: Option<u64>,
+    timeout: Option<Time>,
+    pub(crate) max_depth: Option<u32>,
+    pub(crate) max_concurrency: Option<usize>,
+    pub(crate) cache: Option<bool>,
+    pub(crate) cache_size: Option<usize>,
+    pub(crate) strict: Option<bool>,
+    #[expect(dead_code, reason = "it paces reloading, and `run` reads its postures once")]
+    debounce_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Time(Duration);
+
+impl TryFrom<String> for Time {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        flags::duration(&text).map(Self)
+    }
+}
+
+impl Config {
+    /// The file that `flags` name, or the default one, with `flags` laid over it.
+    pub(crate) fn resolve(flags: &RunFlags) -> Result<Self, SetupError> {
+        let path = flags.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        let file = match read(path) {
+            Ok(bytes) => Self::parse(path, &bytes)?,
+            Err(error) if error.kind() == ErrorKind::NotFound && flags.config.is_none() => Self::default(),
+            Err(error) => {
+                let message = format!("cannot read it as a configuration file: {error}");
+                return Err(SetupError::InFile { place: path.display().to_string(), message });
+            }
+        };
+        Ok(Self {
+            model: flags.model.clone().or(file.model),
+            base_url: flags.base_url.clone().or(file.base_url),
+            posture: flags.posture.clone().or(file.posture),
+            scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
+            workspace: flags.workspace.clone().or(file.workspace),
+            writes: flags.writes.or(file.writes),
+            max_depth: flags.max_depth.or(file.max_depth),
+            // In a file, a limit of 0 is unset.
+            max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),
+            max_delegations: flags.max_delegations.or(file.max_delegations.filter(|&limit| limit > 0)),
+            timeout: flags.timeout.map(Time).or(file.timeout.filter(|limit| !limit.0.is_zero())),
+            max_concurrency: flags.max_concurrency.or(file.max_concurrency.filter(|&limit| limit > 0)),
+            ..file
+        })
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        let mut budget = Budget::new();
+        budget.tokens = self.max_tokens.map(Into::into);
+        budget.delegations = self.max_delegations;
+        budget.timeout = self.timeout.map(|time| time.0);
+        budget
+    }
+
+    fn parse(path: &Path, bytes: &[u8]) -> Result<Self, SetupError> {
+        let parsed: Option<Self> = serde_saphyr::from_reader(bytes).map_err(|error| {
+            let line = error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
+            SetupError::InFile { place: format!("{}{line}", path.display()), message: explain(error.original_error()) }
+        })?;
+        let mut config = parsed.unwrap_or_default();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        for given in config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace) {
+            *given = match (given.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&given),
+            };
+        }
+        Ok(config)
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES { Err(io::Error::other("it is over 1 MiB")) } else { Ok(bytes) }
+}
+
+fn explain(error: &Error) -> String {
+    let plain = UserMessageFormatter.format_message(error);
+    match error {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{field}`; remove it, or use one of: {}", expected.join(", "))
+        }
+        Error::InvalidScalar { ty: "boolean", .. } => "expected true or false".into(),
+        Error::InvalidScalar { .. } => "expected a whole number such as 5000, without quotes".into(),
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "expected lines of `key: value`, with a plain space after each colon".into()
+        }
+        Error::Unexpected { expected: "sequence start", .. } => "expected a list, as in [one, two]".into(),
+        Error::Unexpected { expected: "string scalar", .. } => {
+            "expected one value, such as `model: openai:NAME`".into()
+        }
+        Error::ExternalMessage { .. } => format!("not valid YAML: {plain}; indent with spaces, and quote odd values"),
+        Error::IOError { .. } => format!("{plain}; save the file as UTF-8"),
+        _ => plain.into_owned(),
+    }
+}

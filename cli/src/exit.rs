@@ -1,0 +1,63 @@
+//! How the process ends: its exit statuses, and the errors that keep a run from starting.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use depute::postures::LoadError;
+use depute::{BuildError, ProviderError, StartError, Status};
+
+/// 124 is what `timeout` exits with, and 130 what a shell reports after Ctrl-C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    Error = 1,
+    Usage = 2,
+    Partial = 3,
+    Timeout = 124,
+    Cancelled = 130,
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Success | Status::CacheHit => Self::Success,
+            Status::Partial => Self::Partial,
+            Status::Timeout => Self::Timeout,
+            Status::Cancelled => Self::Cancelled,
+            _ => Self::Error,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Why no run started. No request has been sent, and the exit status is [`Exit::Usage`].
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SetupError {
+    #[error("{place}: {message}")]
+    InFile { place: String, message: String },
+    #[error(
+        "no model is set: pass --model openai:NAME, or set `model` in depute.yaml. \
+         It reads OPENAI_API_KEY; for a server of your own, add --base-url URL"
+    )]
+    NoModel,
+    #[error("cannot open the workspace {}: {}; give --workspace a folder that exists", .0.display(), .1)]
+    Workspace(PathBuf, io::Error),
+    #[error("cannot create {}: {}; give --events a file in a folder that you can write to", .0.display(), .1)]
+    Events(PathBuf, io::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(io::Error),
+    #[error(transparent)]
+    Postures(#[from] LoadError),
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    #[error(transparent)]
+    Build(#[from] BuildError),
+    #[error(transparent)]
+    Start(#[from] StartError),
+}

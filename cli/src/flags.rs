@@ -1,0 +1,102 @@
+//! The command line. Doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde::Deserialize;
+
+/// Lets an LLM agent hand work to child agents, under a hard budget.
+#[derive(Debug, Parser)]
+#[command(name = "depute", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run a task, and print the answer and its bill
+    #[command(after_help = "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, \
+                            124 timeout, 130 cancelled.")]
+    Run(RunFlags),
+}
+
+// Defaults are applied later and not by clap, so that the configuration file can come between.
+#[derive(Debug, Args)]
+pub(crate) struct RunFlags {
+    /// What to do, in quotes
+    #[arg(value_parser = task)]
+    pub(crate) task: String,
+    /// The posture of the root [default: a built-in coordinator]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) posture: Option<String>,
+    /// A folder of posture files; may be repeated [default: built-in specialists]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) postures: Vec<PathBuf>,
+    /// The model of each posture that names none, such as openai:gpt-4o-mini
+    #[arg(long, value_name = "PROVIDER:NAME")]
+    pub(crate) model: Option<String>,
+    /// Where that provider's API is, such as http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The most tokens that the whole tree may spend [default: 2000000]
+    #[arg(long, value_name = "N", value_parser = positive::<u64>)]
+    pub(crate) max_tokens: Option<u64>,
+    /// The most children that the whole tree may start [default: 100]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_delegations: Option<u64>,
+    /// How deep the tree may grow; the root is 0 [default: 3]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_depth: Option<u32>,
+    /// How long the run may take, such as 30s or 1m30s [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    pub(crate) timeout: Option<Duration>,
+    /// The most model requests at a time [default: 16]
+    #[arg(long, value_name = "N", value_parser = positive::<usize>)]
+    pub(crate) max_concurrency: Option<usize>,
+    /// The folder that the file tools are confined to [default: .]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Whether files may be written; there is no prompt yet, so ask denies [default: ask]
+    #[arg(long, value_name = "POLICY")]
+    pub(crate) writes: Option<Writes>,
+    /// Write each event to this file as a line of JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) events: Option<PathBuf>,
+    /// Print the whole report as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// The configuration file, which flags override [default: depute.yaml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Writes {
+    Deny,
+    Ask,
+    Allow,
+}
+
+fn task(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the task is empty; say what to do") } else { Ok(text.to_owned()) }
+}
+
+fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
+    text.parse().ok().filter(|number| *number != T::default()).ok_or("expected a whole number from 1 up")
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("no run can finish in no time; give more, such as 30s")
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text.trim()).ok(),
+    };
+    time.ok_or("expected a time such as 30s or 1m30s, or a number of seconds")
+}

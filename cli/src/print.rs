@@ -1,0 +1,59 @@
+//! All that reaches stdout and stderr.
+//!
+//! Text from a model, a provider or a file must do nothing in a terminal, so control characters are
+//! always spelled out: a pipe often ends in a terminal too. Nothing here panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+pub(crate) fn answer(text: &str) -> io::Result<()> {
+    match text.trim_end() {
+        "" => Ok(()),
+        text => to_stdout(&(inert(text) + "\n")),
+    }
+}
+
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    to_stdout(&json_line(value)?)
+}
+
+/// JSON leaves DEL and the C1 controls as they are. They occur only in strings, where the escape means the same.
+pub(crate) fn json_line(value: &impl Serialize) -> io::Result<String> {
+    Ok(inert(&serde_json::to_string(value)?) + "\n")
+}
+
+pub(crate) fn note(text: impl Display) {
+    // If stderr is closed, there is nowhere left to say so.
+    let _ = io::stderr().write_all((inert(&text.to_string()) + "\n").as_bytes());
+}
+
+pub(crate) fn warning(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}
+
+pub(crate) fn error(text: impl Display) {
+    note(format_args!("error: {text}"));
+}
+
+fn to_stdout(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}
+
+/// `text` with each control character but tabs and line ends written as its JSON escape.
+fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '\r' if characters.peek() == Some(&'\n') => {}
+            '\n' | '\t' => safe.push(character),
+            _ if character.is_control() => safe += &format!("\\u{:04x}", u32::from(character)),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}

@@ -1,0 +1,6 @@
+//! `depute run`, driven as a user drives it, against a scripted model on loopback.
+
+mod endings;
+mod output;
+mod settings;
+mod world;

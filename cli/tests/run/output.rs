@@ -1,0 +1,82 @@
+//! What a run prints and writes.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::world::{Reply, Request, World, delegate, ended};
+
+fn root_asks_the_reader(request: &Request) -> Reply {
+    match (request.task(), request.results().as_slice()) {
+        ("go", []) => Reply::Calls(vec![delegate("reader", "read it")]),
+        ("go", [output]) if output.contains("it rose") => Reply::Text("up"),
+        (_, []) => Reply::Calls(vec![("read_file", json!({"path": "q3.txt"}))]),
+        (_, ["revenue rose"]) => Reply::Text("it rose"),
+        _ => Reply::Refuse,
+    }
+}
+
+#[test]
+fn the_answer_goes_to_stdout_and_the_bill_to_stderr() {
+    let world = World::new(root_asks_the_reader);
+    world.put("q3.txt", "revenue rose");
+    let ended = world.run("", 0);
+    assert_eq!(ended.stdout, "up\n");
+    ended.assert_says("coordinator  success       100 tokens\n  reader     success       100 tokens\n");
+    ended.assert_says("total: 200 tokens, 4 requests, 1 tool call, 1 delegation");
+}
+
+#[test]
+fn the_report_and_every_event_are_written_before_exit() {
+    let world = World::new(root_asks_the_reader);
+    world.put("docs/q3.txt", "revenue rose");
+    let report = world.run("--json --events events.jsonl --workspace docs", 0).json();
+    assert_eq!((&report["output"]["Result"], &report["usage"]["tokens"]), (&json!("up"), &json!(200)));
+    assert_eq!(report["sessions"][1]["parent"], report["sessions"][0]["id"]);
+
+    let events = fs::read_to_string(world.path("events.jsonl")).unwrap();
+    let events: Vec<Value> = events.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let count = |kind| events.iter().filter(|event| event["type"] == kind).count();
+    assert_eq!(["delegate.start", "delegate.complete", "llm.response"].map(count), [1, 1, 4]);
+}
+
+#[test]
+fn the_bill_of_a_large_tree_is_short() {
+    let world = World::new(|request| match request.task() {
+        "go" if request.results().is_empty() => {
+            Reply::Calls((0..50).map(|n| delegate("reader", &n.to_string())).collect())
+        }
+        _ => Reply::Text("done"),
+    });
+    let ended = world.run("", 0);
+    ended.assert_says("and 31 more, 0 without success");
+    assert!(ended.stderr.lines().count() < 25, "{}", ended.stderr);
+}
+
+#[test]
+fn control_characters_from_a_model_never_reach_the_terminal() {
+    const TEXT: &str = "a\x1b[2Jb\u{9b}c\rd\r\n\te";
+    let world = World::new(|_| Reply::Text(TEXT));
+    assert_eq!(world.run("", 0).stdout, "a\\u001b[2Jb\\u009bc\\u000dd\n\te\n");
+    let ended = world.run("--json", 0);
+    assert!(!ended.stdout.trim_end().contains(char::is_control));
+    assert_eq!(ended.json()["output"]["Result"], TEXT);
+    assert!(!World::new(|_| Reply::Refuse).run("", 1).stderr.contains('\x1b'));
+}
+
+#[test]
+fn closed_pipes_do_not_change_the_exit_status() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let world = World::new(|_| Reply::Text("unread"));
+    ended(world.command("").stdout(writer.try_clone().unwrap()).stderr(writer).output(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_lost_to_a_full_disk_is_an_error() {
+    let world = World::new(|_| Reply::Text("done"));
+    world.run("--events /dev/full", 1).assert_says("events are missing");
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    ended(world.command("").stdout(full).output(), 1).assert_says("cannot print");
+}

@@ -1,0 +1,151 @@
+//! A scratch folder, a scripted Chat Completions server, and the binary pointed at both.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Mutex};
+use std::{fs, io, thread};
+
+use serde_json::{Value, json};
+
+pub(crate) enum Reply {
+    Text(&'static str),
+    Calls(Vec<(&'static str, Value)>),
+    Refuse,
+    Hang,
+}
+
+pub(crate) fn delegate(posture: &str, task: &str) -> (&'static str, Value) {
+    ("delegate", json!({"posture": posture, "task": task}))
+}
+
+#[derive(Clone)]
+pub(crate) struct Request(pub(crate) Value);
+
+impl Request {
+    fn said_by(&self, role: &str) -> Vec<&str> {
+        let messages = self.0["messages"].as_array().unwrap().iter();
+        messages.filter(|message| message["role"] == role).filter_map(|message| message["content"].as_str()).collect()
+    }
+
+    pub(crate) fn task(&self) -> &str {
+        self.said_by("user")[0]
+    }
+
+    pub(crate) fn results(&self) -> Vec<&str> {
+        self.said_by("tool")
+    }
+}
+
+pub(crate) struct World {
+    folder: tempfile::TempDir,
+    pub(crate) url: String,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl World {
+    pub(crate) fn new(model: fn(&Request) -> Reply) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let world = Self { folder: tempfile::tempdir().unwrap(), url, requests: Arc::default() };
+        let requests = Arc::clone(&world.requests);
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let requests = Arc::clone(&requests);
+                thread::spawn(move || serve(&stream, model, &requests));
+            }
+        });
+        world
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn put(&self, name: &str, content: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    /// `depute run`, with no task and no model yet.
+    pub(crate) fn bare(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_depute"));
+        command.current_dir(self.path("")).env_clear().env("HOME", self.path("home")).env("OPENAI_API_KEY", "unreal");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.args(["run", "--base-url", &self.url]);
+        command
+    }
+
+    /// `depute run go`, with `flags` split at spaces.
+    pub(crate) fn command(&self, flags: &str) -> Command {
+        let mut command = self.bare();
+        command.args(["go", "--model", "openai:scripted"]).args(flags.split_whitespace());
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, flags: &str, status: i32) -> Ended {
+        ended(self.command(flags).output(), status)
+    }
+}
+
+pub(crate) struct Ended {
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ended {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_says(&self, words: &str) {
+        assert!(self.stderr.contains(words), "no {words:?} in: {}", self.stderr);
+    }
+}
+
+#[track_caller]
+pub(crate) fn ended(output: io::Result<Output>, status: i32) -> Ended {
+    let output = output.unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{stdout}{stderr}");
+    Ended { stdout, stderr }
+}
+
+fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<Vec<Request>>) -> io::Result<()> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?);
+    if !head[0].contains("/v1/chat/completions ") {
+        return write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
+    }
+    requests.lock().unwrap().push(request.clone());
+    let (delta, finish) = match model(&request) {
+        Reply::Text(text) => (json!({"content": text}), "stop"),
+        Reply::Calls(calls) => {
+            let calls = calls.iter().enumerate().map(|(index, (name, arguments))| {
+                let function = json!({"name": name, "arguments": arguments.to_string()});
+                json!({"index": index, "id": format!("call{index}"), "type": "function", "function": function})
+            });
+            (json!({"tool_calls": calls.collect::<Vec<_>>()}), "tool_calls")
+        }
+        Reply::Refuse => return write!(stream, "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\nno \x1b[2J"),
+        Reply::Hang => return reader.read(&mut [0]).map(drop),
+    };
+    write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")?;
+    for chunk in [
+        json!({"choices": [{"index": 0, "delta": delta}]}),
+        json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
+        json!({"choices": [], "usage": {"prompt_tokens": 40, "completion_tokens": 10, "total_tokens": 50}}),
+    ] {
+        stream.write_all(format!("data: {chunk}\n\n").as_bytes())?;
+    }
+    write!(stream, "data: [DONE]\n\n")
+}
