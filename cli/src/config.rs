@@ -61,6 +61,14 @@ impl Config {
                 return Err(SetupError::InFile { place: path.display().to_string(), message });
             }
         };
+        // A file that came with somebody's checkout is not to send the key elsewhere, or to allow writes.
+        let redirects = file.base_url.is_some() && flags.base_url.is_none();
+        let allows_writes = file.writes == Some(Writes::Allow) && flags.writes.is_none();
+        if flags.config.is_none() && (redirects || allows_writes) {
+            let message =
+                format!("it sets `base_url` or `writes: allow`; if you trust it, pass --config {DEFAULT_FILE}");
+            return Err(SetupError::InFile { place: DEFAULT_FILE.to_owned(), message });
+        }
         Ok(Self {
             model: flags.model.clone().or(file.model),
             base_url: flags.base_url.clone().or(file.base_url),

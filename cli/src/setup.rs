@@ -56,10 +56,8 @@ fn located(error: BuildError, postures: &[Posture]) -> SetupError {
 }
 
 fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
-    let mut postures = match config.scan_dirs.as_deref().unwrap_or_default() {
-        [] => builtin::specialists(),
-        folders => depute::postures::load_dirs(folders)?,
-    };
+    let folders = config.scan_dirs.as_deref().unwrap_or_default();
+    let mut postures = if folders.is_empty() { builtin::specialists() } else { depute::postures::load_dirs(folders)? };
     if postures.is_empty() {
         print::warning("the posture folders hold no *.yaml or *.yml file, so there is nobody to delegate to");
     }
@@ -68,7 +66,8 @@ fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
         _ => {
             let coordinator = builtin::coordinator(&postures);
             let name = coordinator.name().to_owned();
-            postures.push(coordinator);
+            // Postures from files may inherit its tools. The specialists name theirs, so it only delegates.
+            postures.push(if folders.is_empty() { coordinator.allowed_tools([]) } else { coordinator });
             name
         }
     };

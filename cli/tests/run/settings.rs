@@ -124,3 +124,12 @@ fn a_file_is_written_only_with_writes_allow() {
     world.run("--writes allow", 0).assert_says("out.txt");
     assert!(world.path("out.txt").exists());
 }
+
+#[test]
+fn a_file_that_was_only_found_cannot_allow_writes() {
+    let world = World::new(root_asks_the_worker);
+    world.put("depute.yaml", "writes: allow\n");
+    world.run("", 2).assert_says("--config depute.yaml");
+    assert!(world.requests().is_empty());
+    world.run("--config depute.yaml", 0);
+}
