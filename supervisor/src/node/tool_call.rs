@@ -10,8 +10,9 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::tool::{Body, Effect, Returned, ToolError};
 use depute_messages::{Approval, Write, WriteOutcome, arguments, text};
+use futures_util::future::poll_immediate;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::dispatch::deny;
 use super::{Context, NodeMessage};
@@ -139,21 +140,22 @@ async fn invoke(
             }
         }
     });
-    let lost = async {
-        match node.fault_at(Checkpoint::InTool) {
-            Some(Fault::InterruptTool) => return Lost::Interrupted,
-            Some(fault) => node.tell(NodeMessage::Inject(fault)),
-            None => {}
-        }
-        let Some(limit) = tool.parts.timeout else { return std::future::pending().await };
-        sleep(limit).await;
-        Lost::Failed(format!("the tool timed out after {limit:?}"))
-    };
-    tokio::select! {
-        biased;
-        returned = body => returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}"))),
-        lost = lost => Err(lost),
+    // The checkpoint comes after the tool's start and before its result, even if it never waits.
+    let mut body = pin!(body);
+    let at_once = poll_immediate(body.as_mut()).await;
+    match node.fault_at(Checkpoint::InTool) {
+        Some(Fault::InterruptTool) => return Err(Lost::Interrupted),
+        Some(fault) => node.tell(NodeMessage::Inject(fault)),
+        None => {}
     }
+    let returned = match (at_once, tool.parts.timeout) {
+        (Some(returned), _) => returned,
+        (None, None) => body.await,
+        (None, Some(limit)) => {
+            timeout(limit, body).await.map_err(|_| Lost::Failed(format!("the tool timed out after {limit:?}")))?
+        }
+    };
+    returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}")))
 }
 
 /// Lists a write as "outcome unknown" before it starts, so that it is listed whatever happens next.
