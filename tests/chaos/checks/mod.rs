@@ -1,0 +1,54 @@
+//! The seven promises, and that nothing is left behind.
+
+mod authority;
+mod ceiling;
+mod endings;
+mod isolation;
+mod retries;
+
+use depute::Load;
+
+use crate::plan::Plan;
+use crate::story::Story;
+use crate::trace::Trace;
+
+pub(crate) fn all(plan: &Plan, trace: &Trace, stories: &[Story]) {
+    for story in stories {
+        ceiling::no_request_passes_a_budget(story);
+        ceiling::every_node_has_its_own_bill(story);
+        authority::no_child_holds_more_than_its_parent(story);
+        isolation::a_history_has_only_the_outputs_of_its_children(story);
+        endings::a_stop_reaches_everything_and_starts_nothing(story);
+        endings::each_status_has_a_cause_of_its_own(story);
+        retries::no_request_or_write_is_repeated(story);
+        retries::every_write_is_owned_up_to(story);
+        authority::every_delegation_passed_the_gate(story);
+    }
+    ceiling::the_runtimes_limits_hold_across_runs(plan, trace);
+    retries::nothing_is_sent_during_a_pause(trace);
+    everything_is_accounted_for(trace, stories);
+    nothing_is_left(trace);
+}
+
+/// The other checks go by session, so they would miss work of one that no event announced.
+fn everything_is_accounted_for(trace: &Trace, stories: &[Story]) {
+    let sessions = || stories.iter().flat_map(|story| &story.sessions);
+    assert_eq!(sessions().map(|session| session.requests.len()).sum::<usize>(), trace.requests.len());
+    assert_eq!(sessions().map(|session| session.tools.len()).sum::<usize>(), trace.tools.len());
+    assert_eq!(trace.reports.len(), trace.runs.len(), "one report for each run");
+    for report in &trace.returned {
+        let (_, sunk) = trace.reports.iter().find(|(_, sunk)| sunk.run_id == report.run_id).unwrap();
+        assert_eq!((&report.output, report.usage), (&sunk.output, sunk.usage), "the handle and the sink disagree");
+    }
+}
+
+/// Each actor is a task, so no task means no actor.
+fn nothing_is_left(trace: &Trace) {
+    let left = &trace.left;
+    assert_eq!(left.tasks, 0, "tasks are left");
+    assert_eq!(left.load, Load::default(), "runs or permits are left");
+    assert_eq!(left.references, 0, "something of a run outlived its runtime");
+    if let Some(balance) = left.balance {
+        assert_eq!((balance.tokens_held.get(), balance.cost_held.micros()), (0, 0), "holds are left");
+    }
+}

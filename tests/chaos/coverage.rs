@@ -1,0 +1,87 @@
+//! Counts the seeds that reach each case, so that a change to the generator cannot leave the checks idle.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use depute::EventKind;
+
+use crate::story::Story;
+use crate::trace::Trace;
+
+/// Each subject must be seen with each of its cases.
+const REQUIRED: &[(&str, &[&str])] = &[
+    ("root", &["success", "partial", "error", "timeout", "cancelled"]),
+    ("child", &["success", "partial", "error", "timeout", "cancelled", "cache_hit"]),
+    ("depth", &["1", "2", "3"]),
+    ("model", &["429", "503", "Reject", "Cut", "Panic", "Hang"]),
+    ("tool", &["Fail", "Panic", "Hang"]),
+    ("hook", &["Fail", "Panic", "Hang"]),
+    ("approver", &["Fail", "Panic", "Hang"]),
+    ("middleware", &["Fail", "Panic", "Hang", "Abandon"]),
+    ("sink", &["Panic"]),
+    ("host", &["Cancel", "Drop", "Shutdown"]),
+    ("KillSession", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
+    ("KillHistory", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
+    ("KillLedger", &["BeforeRequest", "DuringRequest", "DuringCalls"]),
+    ("InterruptTool", &["InTool"]),
+    ("write", &["Done", "Failed", "Unknown"]),
+    ("event", &["session.restart", "approval.result"]),
+    ("said", SAYINGS),
+];
+
+/// Phrases that tell apart the causes of a denial or an ending.
+const SAYINGS: &[&str] = &[
+    "is not allowed here",
+    "which you do not hold",
+    "you may not delegate",
+    "depth cap",
+    "no delegations left",
+    "no tool calls left",
+    "may have written",
+    "token budget",
+    "cost budget",
+    "turns is reached",
+    "output limit",
+    "empty answer",
+    "tried 5 times",
+    "kept crashing",
+    "history died",
+    "budget actor died",
+    "a session above it ended",
+];
+
+#[derive(Default)]
+pub(crate) struct Coverage(BTreeMap<String, u64>);
+
+impl Coverage {
+    pub(crate) fn add(&mut self, trace: &Trace, stories: &[Story]) {
+        let mut seen = trace.mishaps.clone();
+        for story in stories {
+            seen.insert(format!("root {}", story.report.output.status));
+            seen.extend(story.children().map(|child| format!("child {}", child.status)));
+            seen.extend(story.children().map(|child| format!("depth {}", child.ancestors.len())));
+            seen.extend(story.report.writes.iter().map(|write| format!("write {:?}", write.outcome)));
+            seen.extend(story.events.iter().map(|(_, event)| format!("event {}", event.kind.name())));
+            let denials = story.events.iter().filter_map(|(_, event)| match &event.kind {
+                EventKind::Denied { reason, .. } => Some(reason),
+                _ => None,
+            });
+            for text in denials.chain(story.report.sessions.iter().map(|line| &line.error)) {
+                seen.extend(SAYINGS.iter().filter(|&said| text.contains(said)).map(|said| format!("said {said}")));
+            }
+        }
+        seen.into_iter().for_each(|case| *self.0.entry(case).or_default() += 1);
+    }
+
+    pub(crate) fn assert_complete(&self) {
+        let required = REQUIRED.iter().flat_map(|(who, cases)| cases.iter().map(move |case| format!("{who} {case}")));
+        let missing: Vec<_> = required.filter(|case| !self.0.contains_key(case)).collect();
+        assert!(missing.is_empty(), "no seed reached {missing:?}");
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(case, seeds)| writeln!(f, "{seeds:>7} {case}"))
+    }
+}

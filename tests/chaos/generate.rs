@@ -1,0 +1,188 @@
+//! Turns a seed into a plan.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use depute::testing::Fault;
+use depute::{Budget, Cost};
+use fastrand::Rng;
+
+use crate::plan::{
+    Act, Agent, Call, Fate, HangUp, LONGEST_DELAY, Passage, Plan, ROLES, Rebuff, Root, Run, Step, Strike, TOOLS,
+    ToolUse, Turn,
+};
+
+/// Delays are few and coarse, so that things often fall on the same instant and race.
+const TICK: Duration = Duration::from_millis(250);
+/// Past this many agents, no tree grows.
+const MOST_AGENTS: usize = 30;
+
+struct Generator {
+    rng: Rng,
+    /// Scales the chance of each mishap. Calm seeds grow whole trees, and rough ones pile faults up.
+    roughness: u32,
+    agents: Vec<Agent>,
+    uses: Vec<ToolUse>,
+}
+
+pub(crate) fn plan(seed: u64) -> Plan {
+    let mut rng = Rng::with_seed(seed);
+    let mut dice = Generator { roughness: rng.u32(0..=3), rng, agents: Vec::new(), uses: Vec::new() };
+    Plan {
+        seed,
+        runs: dice.several(1..=3, Generator::run),
+        max_concurrency: dice.pick(&[(1, 1), (1, 3), (2, 256)]),
+        max_depth: dice.pick(&[(1, 1), (2, 2), (6, 3)]),
+        max_restarts: dice.pick(&[(1, 0), (1, 1), (4, 3)]),
+        account: dice.maybe(40, |dice| dice.tokens() * 2),
+        meddles: dice.chance(60),
+        retries: dice.rng.u32(0..=2),
+        // A sink that never returns keeps its run's place, by design.
+        sink: Act { after: dice.delay(), then: dice.pick(&[(4, Fate::Pass), (1, Fate::Panic)]) },
+        shutdown: dice.maybe(8, |dice| (dice.delay() * 2, dice.delay())),
+        bytes_a_token: dice.pick(&[(1, 1), (1, 4)]),
+        counts: dice.chance(50),
+        agents: dice.agents,
+        uses: dice.uses,
+    }
+}
+
+impl Generator {
+    fn run(&mut self) -> Run {
+        let root = if self.chance(20) { Root::Host(self.children(4, 1)) } else { Root::Agent(self.agent(0)) };
+        let mut budget = self.budget();
+        budget.cost = self.maybe(10, |dice| Cost::from_micros(dice.tokens()));
+        budget.delegations = self.maybe(15, |dice| dice.rng.u64(0..6));
+        budget.turns = self.maybe(5, |dice| dice.rng.u32(0..3));
+        Run {
+            start: self.delay(),
+            root,
+            budget,
+            withheld: self.maybe(10, |dice| dice.pick(&[(1, "set"), (1, "send")])),
+            strikes: self.several(0..=self.roughness as usize, Self::strike),
+            hang_up: self.maybe(25, |dice| HangUp {
+                after: dice.delay() * dice.rng.u32(0..3),
+                yields: dice.rng.u32(0..4),
+                drops_handle: dice.chance(50),
+            }),
+        }
+    }
+
+    fn strike(&mut self) -> Strike {
+        let (fault, horizon) = self.pick(&[
+            (6, (Fault::KillSession, 40)),
+            (3, (Fault::InterruptTool, 5)),
+            (2, (Fault::KillHistory, 40)),
+            (1, (Fault::KillLedger, 40)),
+        ]);
+        let first = self.rng.usize(0..horizon);
+        Strike { fault, visits: first..first + self.pick(&[(3, 1), (1, 8)]) }
+    }
+
+    /// An agent is numbered after its children, so reusing one makes no cycle.
+    fn agent(&mut self, depth: u32) -> usize {
+        if !self.agents.is_empty() && self.chance(15) {
+            return self.rng.usize(..self.agents.len());
+        }
+        let busy_turns = if depth == 0 { 1..=3 } else { 0..=2 };
+        let mut turns = self.several(busy_turns, |dice| {
+            let calls = dice.calls(depth);
+            dice.turn(Step::Calls(calls))
+        });
+        let padding = self.pick(&[(2, 0), (1, 400), (2, 1500)]);
+        turns.push(self.turn(Step::Answer(padding)));
+        let abandon = Passage::Abandon(self.delay());
+        let agent = Agent {
+            role: &ROLES[self.pick(&[(4, 0), (1, 1), (1, 2)])],
+            budget: if self.chance(40) { self.budget() } else { Budget::new() },
+            gate: self.act(1),
+            passage: self.pick(&[(10, Passage::Once), (1, Passage::Twice), (1, abandon)]),
+            turns,
+        };
+        self.agents.push(agent);
+        self.agents.len() - 1
+    }
+
+    /// No two are the same, so a second child with one task in one turn is a retry.
+    fn children(&mut self, most: usize, depth: u32) -> Vec<usize> {
+        let mut children = self.several(1..=most, |dice| dice.agent(depth));
+        children.sort_unstable();
+        children.dedup();
+        children
+    }
+
+    fn calls(&mut self, depth: u32) -> Vec<Call> {
+        // A depth of 3 is the highest cap, so some of these ask for too much.
+        let delegates = depth <= 3 && self.agents.len() < MOST_AGENTS && self.chance(85 - 15 * depth);
+        let children = if delegates { self.children(3, depth + 1) } else { Vec::new() };
+        let mut calls = self.several(usize::from(!delegates)..=2, |dice| Call::Tool(dice.tool_use()));
+        calls.extend(children.into_iter().map(Call::Delegate));
+        self.rng.shuffle(&mut calls);
+        calls
+    }
+
+    fn tool_use(&mut self) -> usize {
+        let (tool, effect) = TOOLS[self.pick(&[(5, 0), (2, 1), (4, 2), (1, 3)])];
+        let body = Act { after: self.delay(), ..self.act(6) };
+        let (call_hook, approver, result_hook) = (self.act(1), self.act(2), self.act(1));
+        self.uses.push(ToolUse { tool, effect, call_hook, approver, body, result_hook });
+        self.uses.len() - 1
+    }
+
+    fn turn(&mut self, intended: Step) -> Turn {
+        let mishaps = [Step::Empty, Step::Ramble, Step::Reject, Step::Cut, Step::Panic, Step::Hang];
+        let step = if self.mishap(4) { self.rng.choice(mishaps).unwrap() } else { intended };
+        let tries = if self.mishap(3) { self.pick(&[(4, 1), (2, 2), (1, 5)]) } else { 0 };
+        let rebuffs = self.several(tries..=tries, |dice| {
+            let pause = dice.maybe(70, Self::delay);
+            dice.pick(&[(2, Rebuff::RateLimited(pause)), (1, Rebuff::Unavailable)])
+        });
+        Turn { hook: self.act(1), rebuffs, latency: self.delay(), step }
+    }
+
+    /// The limits that a model can ask for.
+    fn budget(&mut self) -> Budget {
+        let mut budget = Budget::new();
+        budget.tokens = self.maybe(40, |dice| dice.tokens().into());
+        budget.tool_calls = self.maybe(15, |dice| dice.rng.u64(1..5));
+        budget.timeout = self.maybe(30, |dice| Duration::from_secs(dice.rng.u64(1..8)));
+        budget
+    }
+
+    /// From less than one request to more than a tree needs.
+    fn tokens(&mut self) -> u64 {
+        self.rng.u64(1_000..2_000) << self.rng.u32(0..6)
+    }
+
+    fn act(&mut self, percent: u32) -> Act {
+        let mishap = self.pick(&[(3, Fate::Fail), (3, Fate::Panic), (1, Fate::Hang)]);
+        let then = if self.mishap(percent) { mishap } else { Fate::Pass };
+        Act { after: self.maybe(10, Self::delay).unwrap_or_default(), then }
+    }
+
+    fn delay(&mut self) -> Duration {
+        self.pick(&[(3, Duration::ZERO), (2, TICK), (2, TICK * 2), (2, TICK * 4), (1, LONGEST_DELAY)])
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.rng.u32(0..100) < percent
+    }
+
+    fn mishap(&mut self, percent: u32) -> bool {
+        self.chance(percent * self.roughness)
+    }
+
+    fn maybe<T>(&mut self, percent: u32, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.chance(percent).then(|| make(self))
+    }
+
+    fn several<T>(&mut self, count: RangeInclusive<usize>, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        (0..self.rng.usize(count)).map(|_| make(self)).collect()
+    }
+
+    /// One of `choices`, each as likely as its weight.
+    fn pick<T: Copy>(&mut self, choices: &[(usize, T)]) -> T {
+        let lots: Vec<T> = choices.iter().flat_map(|&(weight, choice)| std::iter::repeat_n(choice, weight)).collect();
+        lots[self.rng.usize(..lots.len())]
+    }
+}

@@ -1,0 +1,139 @@
+//! One run's part of the trace, put together as a tree for the checks to read.
+
+use std::time::Duration;
+
+use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status};
+
+use crate::plan::{Agent, HOUR, Passage, Plan, Root, Run};
+use crate::trace::{Invoked, Moment, Sent, Started, Trace};
+
+pub(crate) struct Story<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) trace: &'a Trace,
+    pub(crate) run: &'a Run,
+    pub(crate) report: &'a Report,
+    /// When the sink got the report.
+    pub(crate) reported: Moment,
+    pub(crate) events: &'a [(Duration, Event)],
+    /// The root, if it is a session, and then each child and cache hit as it started.
+    pub(crate) sessions: Vec<Session<'a>>,
+}
+
+pub(crate) struct Session<'a> {
+    pub(crate) id: SessionId,
+    /// Nearest first. The last may be the host, which is no session.
+    pub(crate) ancestors: Vec<SessionId>,
+    pub(crate) task: String,
+    pub(crate) parent_turn: u32,
+    pub(crate) agent: &'a Agent,
+    pub(crate) budget: Budget,
+    /// The earliest along its ancestry, as the plan has them.
+    pub(crate) deadline: Duration,
+    pub(crate) cancelled: Moment,
+    pub(crate) ended: Duration,
+    pub(crate) status: Status,
+    pub(crate) result: &'a str,
+    /// A cache hit has none.
+    pub(crate) line: Option<&'a SessionReport>,
+    pub(crate) requests: Vec<&'a Sent>,
+    pub(crate) tools: Vec<&'a Invoked>,
+}
+
+/// The only item, since `what` is to happen exactly once.
+pub(crate) fn only<T>(what: &str, mut items: impl Iterator<Item = T>) -> T {
+    let first = items.next().unwrap_or_else(|| panic!("{what} is missing"));
+    assert!(items.next().is_none(), "{what} came twice");
+    first
+}
+
+impl<'a> Story<'a> {
+    pub(crate) fn all(plan: &'a Plan, trace: &'a Trace) -> Vec<Self> {
+        trace.runs.iter().map(|started| Self::new(plan, trace, started)).collect()
+    }
+
+    fn new(plan: &'a Plan, trace: &'a Trace, started: &'a Started) -> Self {
+        let (run, events) = (&plan.runs[started.index], &started.events);
+        let (reported, report) = only("a run's report", trace.reports.iter().filter(|(_, r)| r.run_id == started.id));
+        let mut story = Self { plan, trace, run, report, reported: *reported, events, sessions: Vec::new() };
+        if let Root::Agent(index) = run.root {
+            let output = &report.output;
+            let root = story.session(output.session, index.to_string(), (reported.at, output.status, &output.result));
+            story.sessions.push(root);
+        }
+        for (at, event) in events {
+            if let EventKind::DelegateStart { task, parent_turn, .. } = &event.kind {
+                let child = story.child(*at, event.caller.as_ref().unwrap(), task);
+                story.sessions.push(Session { parent_turn: *parent_turn, ..child });
+            }
+        }
+        story
+    }
+
+    /// A session under the run's own limits.
+    fn session(&self, id: SessionId, task: String, ending: (Duration, Status, &'a str)) -> Session<'a> {
+        let (ended, status, result) = ending;
+        Session {
+            id,
+            ancestors: Vec::new(),
+            agent: self.plan.agent(&task),
+            task,
+            parent_turn: 0,
+            budget: self.run.budget,
+            deadline: self.deadline(),
+            cancelled: self.cancelled(),
+            ended,
+            status,
+            result,
+            line: self.report.sessions.iter().find(|line| line.id == id),
+            requests: self.trace.requests.iter().filter(|sent| sent.request.session() == id).collect(),
+            tools: self.trace.tools.iter().filter(|invoked| invoked.session == id).collect(),
+        }
+    }
+
+    fn child(&self, started: Duration, caller: &Caller, task: &str) -> Session<'a> {
+        let endings = self.events.iter().filter_map(|(at, event)| match &event.kind {
+            EventKind::DelegateComplete { sub_session_id, status, result, .. } => {
+                (*sub_session_id == caller.session()).then_some((*at, *status, result.as_str()))
+            }
+            _ => None,
+        });
+        let mut child = self.session(caller.session(), task.to_owned(), only("a child's ending", endings));
+        child.ancestors = std::iter::successors(caller.parent(), |above| above.parent()).map(Caller::session).collect();
+        child.budget = child.agent.budget;
+        if let Some(parent) = self.parent(&child) {
+            (child.deadline, child.cancelled) = (parent.deadline, parent.cancelled);
+        }
+        child.deadline = child.deadline.min(started + child.budget.timeout.unwrap_or(HOUR));
+        if let (Passage::Abandon(after), true) = (child.agent.passage, self.plan.meddles) {
+            child.cancelled = child.cancelled.min(Moment::end_of(started + after));
+        }
+        child
+    }
+
+    pub(crate) fn deadline(&self) -> Duration {
+        self.run.start + self.run.budget.timeout.unwrap_or(HOUR)
+    }
+
+    /// When the host cancelled the run, dropped it or gave up waiting for it.
+    pub(crate) fn cancelled(&self) -> Moment {
+        let shutdown = self.plan.shutdown.map(|(at, grace)| Moment::end_of(at + grace));
+        self.trace.hung_up.get(&self.report.run_id).copied().into_iter().chain(shutdown).min().unwrap_or(Moment::NEVER)
+    }
+
+    pub(crate) fn parent(&self, child: &Session) -> Option<&Session<'a>> {
+        self.sessions.iter().find(|session| child.ancestors.first() == Some(&session.id))
+    }
+
+    pub(crate) fn above(&self, child: &Session) -> impl Iterator<Item = &Session<'a>> {
+        self.sessions.iter().filter(|session| child.ancestors.contains(&session.id))
+    }
+
+    /// `top` and its descendants.
+    pub(crate) fn subtree(&self, top: &Session) -> impl Iterator<Item = &Session<'a>> {
+        self.sessions.iter().filter(|session| session.id == top.id || session.ancestors.contains(&top.id))
+    }
+
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Session<'a>> {
+        self.sessions.iter().filter(|session| !session.ancestors.is_empty())
+    }
+}

@@ -1,0 +1,133 @@
+//! The model. Like a provider, it bills the input once it takes a request, and the output as it streams.
+
+use std::future::pending;
+
+use depute::{
+    Finish, Message, Model, ModelError, Price, Progress, Reply, Request, TokenCount, TokenUsage, Tokens, ToolCall,
+};
+use serde_json::json;
+
+use super::{Finally, Stage, panic_quietly, signature, wait};
+use crate::plan::{Call, Rebuff, Step};
+use crate::trace::{Sent, Served};
+
+impl Stage {
+    fn tokens(&self, bytes: usize) -> u64 {
+        bytes.div_ceil(self.0.plan.bytes_a_token) as u64
+    }
+
+    fn input(&self, request: &Request) -> u64 {
+        let tools = request.tools().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        let messages = request.messages().iter().map(|message| match message {
+            Message::User(task) => task.len(),
+            Message::Assistant(turn) => turn_bytes(turn),
+            Message::Tool(result) => result.content.len(),
+            _ => 0,
+        });
+        self.tokens(tools.chain(messages).sum())
+    }
+
+    fn call(&self, call: Call) -> ToolCall {
+        let plan = &self.0.plan;
+        match call {
+            Call::Tool(index) => ToolCall::new(plan.uses[index].tool, json!({"use": index})),
+            Call::Delegate(index) => {
+                let agent = &plan.agents[index];
+                let arguments = json!({
+                    "posture": agent.role.name,
+                    "task": index.to_string(),
+                    "max_tokens": agent.budget.tokens.unwrap_or_default(),
+                    "max_tool_calls": agent.budget.tool_calls.unwrap_or_default(),
+                    "timeout_seconds": agent.budget.timeout.unwrap_or_default().as_secs(),
+                });
+                ToolCall::new("delegate", arguments)
+            }
+        }
+    }
+
+    /// Notes a request, and returns its place in the trace and how often its turn was tried before.
+    fn receive(&self, request: &Request, worst: u64) -> (usize, usize) {
+        let (span, requests) = (self.0.begin(), &mut self.0.trace.lock().requests);
+        let key = |request: &Request| (request.session(), request.turn());
+        let tries = requests.iter().filter(|sent| key(&sent.request) == key(request)).count();
+        requests.push(Sent { request: request.clone(), span, worst, billed: 0, outcome: Served::Dropped });
+        (requests.len() - 1, tries)
+    }
+}
+
+fn turn_bytes(turn: &depute::Turn) -> usize {
+    turn.text.len() + turn.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+}
+
+impl Model for Stage {
+    fn name(&self) -> &str {
+        "chaos"
+    }
+
+    async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
+        let world = &self.0;
+        let turn = &world.plan.agent(request.task()).turns[request.turn() as usize];
+        let (input, limit) = (self.input(request), request.max_output_tokens().get());
+        let (index, tries) = self.receive(request, input + limit);
+        let _end = Finally(|| world.trace.lock().requests[index].span.to = world.now());
+        let record = |billed, outcome| {
+            let sent = &mut world.trace.lock().requests[index];
+            (sent.billed, sent.outcome) = (billed, outcome);
+        };
+        let fail = |how: &str, billed, outcome| {
+            world.note(format!("model {how}"));
+            record(billed, outcome);
+            how.to_owned()
+        };
+
+        if let Some(&rebuff) = turn.rebuffs.get(tries) {
+            wait(turn.latency).await;
+            return Err(match rebuff {
+                Rebuff::RateLimited(pause) => ModelError::RateLimited(fail("429", 0, Served::Rebuffed(rebuff)), pause),
+                Rebuff::Unavailable => ModelError::Unavailable(fail("503", 0, Served::Rebuffed(rebuff))),
+            });
+        }
+        let opening = signature(request.session());
+        let so_far = input + self.tokens(opening.len());
+        if !matches!(turn.step, Step::Reject | Step::Empty) {
+            progress.text(&opening);
+            record(so_far, Served::Dropped);
+        }
+        wait(turn.latency).await;
+
+        let padded = |bytes| format!("{opening}{}", "x".repeat(bytes));
+        let (mut reply, mut outcome) = match &turn.step {
+            Step::Calls(calls) => (Reply::text(&opening).and_calls(calls.iter().map(|&c| self.call(c))), Served::Calls),
+            Step::Answer(padding) => (Reply::text(padded(*padding)), Served::Answer(padded(*padding))),
+            Step::Empty => (Reply::text(""), Served::Failed),
+            Step::Ramble => (Reply::text(padded(limit as usize * world.plan.bytes_a_token)), Served::OutputLimit),
+            Step::Reject => return Err(ModelError::Rejected(fail("Reject", 0, Served::Failed))),
+            Step::Cut => return Err(ModelError::Interrupted(fail("Cut", so_far, Served::Failed))),
+            Step::Panic => {
+                fail("Panic", so_far, Served::Failed);
+                panic_quietly()
+            }
+            Step::Hang => {
+                world.note("model Hang");
+                pending().await
+            }
+        };
+        let wanted = self.tokens(turn_bytes(&reply.turn));
+        if wanted > limit {
+            reply.turn.text.truncate(limit as usize * world.plan.bytes_a_token);
+            (reply.finish, outcome) = (Finish::Length, Served::OutputLimit);
+        }
+        let usage = TokenUsage::new(input, wanted.min(limit));
+        record(usage.total().get(), outcome);
+        Ok(reply.usage(usage))
+    }
+
+    async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
+        self.0.plan.counts.then(|| TokenCount::Exact(self.input(request).into()))
+    }
+
+    /// A micro-dollar a token, so that a limit on cost is checked as one on tokens is.
+    fn price(&self, _: Tokens) -> Option<Price> {
+        Some(Price::per_million(1.0, 1.0))
+    }
+}
