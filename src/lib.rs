@@ -37,3 +37,7 @@ pub mod testing {
     pub use depute_adapters::testing::{RecordedTool, ScriptedModel};
     pub use depute_supervisor::{Checkpoint, Fault};
 }
+
+#[cfg(all(doctest, feature = "providers"))]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;

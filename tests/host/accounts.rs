@@ -1,0 +1,103 @@
+//! One allowance that many runs draw on.
+
+use depute::testing::ScriptedModel;
+use depute::*;
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use crate::cast::*;
+use crate::fixtures::*;
+
+/// Takes a second, and bills all the output that it is allowed.
+fn greedy() -> ScriptedModel {
+    ScriptedModel::from_async(async |request| {
+        sleep(secs(1)).await;
+        Ok(Reply::text("x".repeat(request.max_output_tokens().get() as usize * 4)))
+    })
+}
+
+fn runtime(model: &ScriptedModel) -> Runtime {
+    team(model, [Posture::new("worker").max_output_tokens(1000)]).cache(false).build().unwrap()
+}
+
+/// Starts 50 runs of two children each, on each of the runtimes in turn.
+async fn race(runtimes: &[Runtime], account: &Account) -> Vec<Report> {
+    let start = |runtime| ask_all(runtime, ["a", "b"]).account(account).start().unwrap();
+    join_all(runtimes.iter().cycle().take(50).map(start)).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn racing_runs_of_two_runtimes_fill_an_account_and_never_pass_it() {
+    let (model, account) = (greedy(), Account::with_tokens(20_000));
+    let reports = race(&[runtime(&model), runtime(&model)], &account).await;
+    let (balance, billed) = (account.balance(), model.billed().get());
+    assert!((16_000..=20_000).contains(&billed), "{billed}");
+    assert_eq!(reports.iter().map(|report| report.usage.tokens.get()).sum::<u64>(), billed);
+    assert_eq!((balance.tokens_spent.get(), balance.tokens_held.get()), (billed, 0));
+    assert_eq!(balance.tokens_left, Some((20_000 - billed).into()));
+    assert!(reports.iter().all(|report| matches!(report.output.status, Status::Success | Status::Partial)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn racing_runs_never_pass_an_account_of_money() {
+    let (model, account) =
+        (greedy().priced(Price::per_million(1.0, 1.0)), Account::with_cost(Cost::from_micros(20_000)));
+    race(&[runtime(&model)], &account).await;
+    let spent = account.balance().cost_spent.micros();
+    assert!((16_000..=20_000).contains(&spent), "{spent}");
+    assert_eq!(spent, model.billed().get());
+
+    account.top_up_cost(Cost::from_micros(5));
+    assert_eq!(account.balance().cost_left, Some(Cost::from_micros(20_005 - spent)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_account_sends_nothing_until_it_is_topped_up() {
+    let (model, account) = (greedy(), Account::with_tokens(0));
+    let runtime = runtime(&model);
+    let run = || runtime.run("worker", "go").account(&account);
+    assert_eq!((run().await.unwrap().output.status, model.requests().len()), (Status::Partial, 0));
+    account.top_up_tokens(5000);
+    assert_eq!(run().await.unwrap().output.status, Status::Success);
+    assert_eq!(account.balance().tokens_left, Some((5000 - model.billed().get()).into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
+    let (model, account) = (play([]), Account::with_tokens(1500));
+    let runtime = runtime(&model);
+    let [_holding, waiting] = ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().unwrap());
+    sleep(secs(5)).await;
+    assert_eq!(model.requests().len(), 1);
+    account.top_up_tokens(1500);
+    let output = waiting.await.output;
+    assert_eq!((output.status, output.elapsed.as_secs()), (Status::Success, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelled_runs_leave_no_hold_whether_they_held_or_waited() {
+    let account = Account::with_tokens(1500);
+    let runtime = runtime(&play([]));
+    let runs = [(); 3].map(|()| runtime.run("worker", "hang").account(&account).start().unwrap());
+    sleep(secs(1)).await;
+    assert!(account.balance().tokens_held > 1000);
+    runs.iter().for_each(Run::cancel);
+    let billed: u64 = join_all(runs).await.iter().map(|report| report.usage.tokens.get()).sum();
+    assert_eq!((account.balance().tokens_spent.get(), account.balance().tokens_held.get()), (billed, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rich_account_does_not_lift_the_runs_own_budget() {
+    let (model, account) = (greedy(), Account::with_tokens(1_000_000));
+    let report = ask_all(&runtime(&model), ["go"; 10]).account(&account).budget(tokens(3000)).await.unwrap();
+    assert_eq!((report.output.status, account.balance().tokens_spent), (Status::Partial, model.billed()));
+    assert!(model.billed() <= 3000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_with_no_price_cannot_draw_on_money() {
+    let model = greedy();
+    let report = runtime(&model).run("worker", "go").account(&Account::with_cost(Cost::from_dollars(5.0))).await;
+    assert_says(&report.unwrap().output.error, "price");
+    assert!(model.requests().is_empty());
+}

@@ -1,0 +1,44 @@
+//! The approver has the last word on each call that is not a read.
+
+use depute::*;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::cast::*;
+use crate::fixtures::*;
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_covers_one_call_and_a_denied_call_is_no_write() {
+    let (model, tool) = (play([("worker", vec![pay("yes"), pay("no")])]), writer("pay"));
+    let runtime = trio(&model).tool(tool.tool()).approver(Obliging(Notes::new())).build().unwrap();
+    let report = ask(&runtime, "worker", "go").await.unwrap();
+    assert_eq!(results(&model, "worker"), ["written", "error: denied: too dear"]);
+    assert_eq!((tool.calls(), report.writes.len(), report.usage.tool_calls), (vec![json!({"say": "yes"})], 1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_asked_about_no_read_delegation_or_call_without_authority() {
+    let model = play([("lead", vec![to("worker", "go")]), ("worker", vec![call("read"), call("put"), pay("yes")])]);
+    let (put, asked) = (writer("put").tool().effect(Effect::Idempotent), Notes::new());
+    let runtime = team(&model, [Posture::new("lead"), Posture::new("worker").allowed_tools(["read", "put"])])
+        .tools([reader("read").tool(), put, writer("pay").tool()])
+        .approver(Obliging(asked.clone()));
+    runtime.build().unwrap().run("lead", "go").data(Tenant("acme")).await.unwrap();
+    let [Approval { tool, caller, .. }] = &asked.all()[..] else { panic!("{:?}", asked.all()) };
+    assert_eq!((&**tool, caller.depth(), caller.data::<Tenant>().unwrap().0), ("put", 1, "acme"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_waits_for_approval_holds_nothing_and_can_be_cancelled() {
+    let (model, tool) = (play([("worker", vec![pay("nothing")])]), writer("pay"));
+    let (asked, account) = (Notes::new(), Account::with_tokens(100_000));
+    let runtime = trio(&model).tool(tool.tool()).approver(Obliging(asked.clone())).build().unwrap();
+    let run = ask(&runtime, "worker", "go").account(&account).start().unwrap();
+    sleep(secs(1)).await;
+    assert_eq!((asked.all().len(), runtime.load().requests, account.balance().tokens_held.get()), (1, 0, 0));
+
+    run.cancel();
+    let report = run.await;
+    assert_eq!((report.output.status, report.output.elapsed.as_secs()), (Status::Cancelled, 1));
+    assert!(tool.calls().is_empty() && report.writes.is_empty());
+}
