@@ -40,6 +40,8 @@ pub(super) async fn ask(
         request.output_limit = output;
         let mut hold = Hold::new(desk);
         let afforded = afford::reserve(desk, &mut hold, model, &mut request, bound, &mut cut_to).await?;
+        // The request may have been cut, and another try sends it as it now is.
+        bound = afforded.input;
         let permit = services.permits.acquire(desk.caller.run()).await;
         if desk.is_stopping() {
             drop((hold, permit));
