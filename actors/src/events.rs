@@ -3,9 +3,9 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 
 use depute_messages::event::{Event, EventKind};
 use futures_util::Stream;
@@ -23,7 +23,8 @@ pub struct Bus {
 #[derive(Default)]
 struct Audience {
     subscribers: Vec<mpsc::Sender<Event>>,
-    last: Arc<AtomicU64>,
+    /// The last sequence number. It stays locked until that event has been offered to every subscriber.
+    last: Arc<Mutex<u64>>,
 }
 
 impl Bus {
@@ -34,7 +35,8 @@ impl Bus {
         let audience = audience.get_or_insert_default();
         audience.subscribers.push(sender);
         self.listening.store(true, Relaxed);
-        Events { receiver, seen: audience.last.load(SeqCst), last: audience.last.clone(), after_gap: None }
+        let seen = *audience.last.lock();
+        Events { receiver, seen, last: audience.last.clone(), after_gap: None }
     }
 
     /// Builds and publishes an event if someone listens, and returns its place in the stream.
@@ -45,14 +47,15 @@ impl Bus {
     fn publish(&self, mut event: Event) -> Option<u64> {
         let mut audience = self.audience.lock();
         let Audience { subscribers, last } = audience.as_mut()?;
-        let sequence = last.fetch_add(1, SeqCst) + 1;
-        event.sequence = sequence;
+        let mut last = last.lock();
+        *last += 1;
+        event.sequence = *last;
         let mut copies = std::iter::repeat_n(event, subscribers.len());
         subscribers.retain(|subscriber| {
             copies.next().is_some_and(|event| !matches!(subscriber.try_send(event), Err(TrySendError::Closed(_))))
         });
         self.listening.store(!subscribers.is_empty(), Relaxed);
-        Some(sequence)
+        Some(*last)
     }
 
     /// Ends every stream.
@@ -68,7 +71,7 @@ impl Bus {
 pub struct Events {
     receiver: mpsc::Receiver<Event>,
     seen: u64,
-    last: Arc<AtomicU64>,
+    last: Arc<Mutex<u64>>,
     after_gap: Option<Event>,
 }
 
@@ -83,19 +86,28 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
-        let next = match self.after_gap.take() {
-            Some(event) => Some(event),
-            None => ready!(self.receiver.poll_recv(context)),
+        let polled = match self.after_gap.take() {
+            Some(event) => Poll::Ready(Some(event)),
+            None => self.receiver.poll_recv(context),
         };
-        let before = next.as_ref().map_or_else(|| self.last.load(SeqCst), |event| event.sequence - 1);
+        let before = match &polled {
+            Poll::Ready(Some(event)) => event.sequence - 1,
+            // With nothing left to read, all that it has not seen is lost, and it hears so now.
+            _ => {
+                let last = self.last.lock();
+                if self.receiver.is_empty() { *last } else { self.seen }
+            }
+        };
         if before <= self.seen {
-            self.seen += u64::from(next.is_some());
-            return Poll::Ready(next);
+            self.seen += u64::from(matches!(polled, Poll::Ready(Some(_))));
+            return polled;
         }
         let mut missed = Event::new(None, None, EventKind::missed(before - self.seen));
         missed.sequence = before;
         self.seen = before;
-        self.after_gap = next;
+        if let Poll::Ready(next) = polled {
+            self.after_gap = next;
+        }
         Poll::Ready(Some(missed))
     }
 }
