@@ -95,7 +95,12 @@ impl Catalog {
 
     /// Adds a posture, and returns whether it replaced one.
     pub(crate) fn add_posture(&mut self, route: Arc<Route>) -> Result<bool, BuildError> {
-        let taken = |route: &&Route| &*route.name == DELEGATE || self.tools.contains_key(&route.name);
+        // A capability is a name, so to grant a child route would be to grant the posture of that name too.
+        let shadows = |member: &Route| match member.given {
+            Some(_) => member.name == route.name || self.postures.contains_key(&member.name),
+            None => self.routes().any(|other| other.given.is_some() && other.name == member.name),
+        };
+        let taken = |route: &&Route| &*route.name == DELEGATE || self.tools.contains_key(&route.name) || shadows(route);
         match route.family().into_iter().find(taken) {
             Some(clash) => Err(BuildError::DuplicateName(clash.name.clone())),
             None => Ok(self.postures.insert(route.name.clone(), route).is_some()),
