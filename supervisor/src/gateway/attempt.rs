@@ -28,7 +28,10 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task) -> Result<Finished, R
         None => None,
     };
 
-    let limits = order.overrides.or(route.posture.default_budget).within(route.posture.max_budget);
+    // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
+    let mut asked = order.overrides.or(route.posture.default_budget);
+    asked.turns = asked.turns.or(run.max_turns).or(run.runtime.default_budget.turns);
+    let limits = asked.within(route.posture.max_budget);
     let payer = desk.run.treasury.delegate(parent.childrens_payer(), limits).await;
     let payer = payer.filter(|_| !desk.is_stopping()).ok_or(Refusal::Stopping)?.ok_or(Refusal::NoDelegationsLeft)?;
 

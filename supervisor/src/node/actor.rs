@@ -136,8 +136,7 @@ impl State {
                 (None, Some(delegations), None)
             }
         };
-        let turns = limits.turns.into_iter().chain(run.max_turns).min();
-        let max_turns = turns.or(run.runtime.default_budget.turns).unwrap_or(u32::MAX);
+        let max_turns = limits.turns.into_iter().chain(run.max_turns).min().unwrap_or(u32::MAX);
         let desk = Desk::new(caller, run.shared.clone(), payer, own_deadline.or(inherited), origin, history.clone());
         let node = Arc::new(Context {
             desk,
