@@ -1,0 +1,15 @@
+//! The core's promises, through the public API, on a paused clock.
+
+mod attenuation;
+mod cache;
+mod cancel;
+mod cast;
+mod ceiling;
+mod endings;
+mod events;
+mod gateway;
+mod isolation;
+mod limits;
+mod middleware;
+mod retries;
+mod tools;
