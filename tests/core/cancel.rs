@@ -5,7 +5,7 @@ use std::sync::Arc;
 use depute::testing::{RecordedTool, ScriptedModel};
 use depute::*;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::cast::*;
 
@@ -20,7 +20,8 @@ async fn cancel_soon(run: RunBuilder) -> (Report, u64) {
     sleep(secs(1)).await;
     run.cancel();
     let cancelled = Instant::now();
-    (run.await, cancelled.elapsed().as_secs())
+    let report = timeout(secs(3600), run).await.expect("the run never stopped");
+    (report, cancelled.elapsed().as_secs())
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,7 +133,7 @@ async fn dropping_the_handle_cancels_the_run_and_the_sink_still_gets_the_bill() 
         .on_finish(move |report| std::future::ready(sink.send(report).unwrap()))
         .build()
         .unwrap();
-    assert!(tokio::time::timeout(secs(1), runtime.run("lead", "go")).await.is_err());
+    assert!(timeout(secs(1), runtime.run("lead", "go")).await.is_err());
     let report = reports.recv().await.unwrap();
     assert_eq!(statuses(&report), [Status::Cancelled; 2]);
     assert!(report.usage.tokens > 0);
