@@ -66,8 +66,7 @@ fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
         _ => {
             let coordinator = builtin::coordinator(&postures);
             let name = coordinator.name().to_owned();
-            // Postures from files may inherit its tools. The specialists name theirs, so it only delegates.
-            postures.push(if folders.is_empty() { coordinator.allowed_tools([]) } else { coordinator });
+            postures.push(coordinator);
             name
         }
     };
