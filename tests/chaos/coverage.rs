@@ -22,7 +22,7 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("host", &["Cancel", "Drop", "Shutdown"]),
     ("KillSession", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
     ("KillHistory", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
-    ("KillLedger", &["BeforeRequest", "DuringRequest", "DuringCalls"]),
+    ("KillLedger", &["BeforeRequest", "DuringRequest", "BeforeCalls", "InTool"]),
     ("InterruptTool", &["InTool"]),
     ("write", &["Done", "Failed", "Unknown"]),
     ("event", &["session.restart", "approval.result"]),

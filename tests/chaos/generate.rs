@@ -73,7 +73,7 @@ impl Generator {
             (6, (Fault::KillSession, 40)),
             (3, (Fault::InterruptTool, 5)),
             (2, (Fault::KillHistory, 40)),
-            (1, (Fault::KillLedger, 40)),
+            (2, (Fault::KillLedger, 40)),
         ]);
         let first = self.rng.usize(0..horizon);
         Strike { fault, visits: first..first + self.pick(&[(3, 1), (1, 8)]) }
@@ -95,7 +95,7 @@ impl Generator {
         let agent = Agent {
             role: &ROLES[self.pick(&[(4, 0), (1, 1), (1, 2)])],
             budget: if self.chance(40) { self.budget() } else { Budget::new() },
-            gate: self.act(1),
+            gate: self.act(3),
             passage: self.pick(&[(10, Passage::Once), (1, Passage::Twice), (1, abandon)]),
             turns,
         };
@@ -124,7 +124,7 @@ impl Generator {
     fn tool_use(&mut self) -> usize {
         let (tool, effect) = TOOLS[self.pick(&[(5, 0), (2, 1), (4, 2), (1, 3)])];
         let body = Act { after: self.delay(), ..self.act(6) };
-        let (call_hook, approver, result_hook) = (self.act(1), self.act(2), self.act(1));
+        let (call_hook, approver, result_hook) = (self.act(1), self.act(6), self.act(1));
         self.uses.push(ToolUse { tool, effect, call_hook, approver, body, result_hook });
         self.uses.len() - 1
     }
@@ -155,7 +155,7 @@ impl Generator {
     }
 
     fn act(&mut self, percent: u32) -> Act {
-        let mishap = self.pick(&[(3, Fate::Fail), (3, Fate::Panic), (1, Fate::Hang)]);
+        let mishap = self.pick(&[(3, Fate::Fail), (3, Fate::Panic), (2, Fate::Hang)]);
         let then = if self.mishap(percent) { mishap } else { Fate::Pass };
         Act { after: self.maybe(10, Self::delay).unwrap_or_default(), then }
     }

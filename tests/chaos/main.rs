@@ -4,6 +4,8 @@
 //! [`trace`] of what was done to it, and the [`checks`] hold depute's reports and events against that.
 //!
 //! `DEPUTE_SEEDS` sets how many seeds run (500). `DEPUTE_SEED` runs one, and prints its plan and its reports.
+//! A seed fixes the plan and the timing, but not the order in which ractor lists a node's children, so a failure
+//! that depends on which sibling stops first may take a few replays.
 //!
 //! To add a kind of step: give it a variant in `plan`, a weight in `generate`, and an arm in `world`, and name it
 //! in `coverage`.
