@@ -4,6 +4,8 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cap_std::fs::{File, OpenOptions};
 use depute_messages::Caller;
@@ -23,17 +25,31 @@ pub(super) fn run(root: &Root, Arguments { path, content }: Arguments, _: &Calle
     if path.ends_with('/') {
         return Err(refusal(&path, &ErrorKind::IsADirectory.into()));
     }
-    let mut file = match create(root, root.relative(&path)) {
+    let file = match create(root, root.relative(&path)) {
         Ok(file) => file,
         Err(error) if error.kind() == ErrorKind::NotFound => create_with_folders(root, &path)?,
         Err(error) => return Err(refusal(&path, &error)),
     };
-    file.write_all(content.as_bytes()).map_err(|error| format!("{path:?} is only partly written: {error}"))?;
+    replace(root, root.relative(&path), &file, &content).map_err(|error| format!("cannot write {path:?}: {error}"))?;
     Ok(format!("wrote {} bytes to {path}", content.len()))
 }
 
+/// Renames a new file over `old`, so that a reader sees one text or the other, and a failure loses neither.
+fn replace(root: &Root, path: &Path, old: &File, content: &str) -> io::Result<()> {
+    static DRAFTS: AtomicU64 = AtomicU64::new(0);
+    let target = root.dir.canonicalize(path)?;
+    let draft = target.with_file_name(format!(".depute-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
+    let mut file = root.dir.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
+    let filled = old.metadata().and_then(|old| file.set_permissions(old.permissions()));
+    let filled = filled.and_then(|()| file.write_all(content.as_bytes()));
+    filled
+        .and_then(|()| root.dir.rename(&draft, &root.dir, &target))
+        .inspect_err(|_| drop(root.dir.remove_file(&draft)))
+}
+
+/// Opens the file to learn that it may be written, and leaves its text alone.
 fn create(root: &Root, path: &Path) -> io::Result<File> {
-    root.open_file(path, OpenOptions::new().write(true).create(true).truncate(true))
+    root.open_file(path, OpenOptions::new().write(true).create(true))
 }
 
 fn create_with_folders(root: &Root, given: &str) -> Result<File, ToolError> {
