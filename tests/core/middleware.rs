@@ -110,3 +110,19 @@ async fn an_attempt_after_a_grandchilds_write_is_refused_unless_the_middleware_i
         assert_eq!(pay.calls().len(), payments);
     }
 }
+
+struct Impatient;
+
+impl Middleware for Impatient {
+    async fn handle(&self, task: Task, next: Next<'_>) -> Result<Outcome, Refusal> {
+        tokio::time::timeout(secs(1), next.run(task)).await.unwrap_or(Err(Refusal::Denied("too slow".to_owned())))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_attempt_has_stopped_before_the_parent_goes_on_and_its_writes_are_named() {
+    let model = play([("lead", vec![to("worker", "go")]), ("worker", vec![call("save")])]);
+    let runtime = trio(&model).tool(slow("save", 3)).middleware(Impatient).build().unwrap();
+    runtime.run("lead", "go").await.unwrap();
+    assert_refused(&outputs(&model, "lead")[0], "save {} (done)");
+}

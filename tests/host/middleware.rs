@@ -92,7 +92,7 @@ async fn dropping_an_attempt_cancels_its_child_which_is_still_billed() {
 async fn an_abandoned_attempt_that_could_write_is_not_followed_by_another() {
     let runtime = trio(&play([])).tool(writer("save").tool()).middleware(Impatient).build().unwrap();
     let report = ask(&runtime, "worker", "hang").await.unwrap();
-    assert!(matches!(&report.delegated[0], Err(Refusal::AfterWrites(cause, _)) if **cause == Refusal::MayHaveWritten));
+    assert_eq!(report.delegated[0], Err(Refusal::MayHaveWritten));
     assert_eq!(statuses(&report), [Status::Cancelled]);
 }
 

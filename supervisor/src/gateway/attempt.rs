@@ -7,10 +7,10 @@ use tokio::sync::oneshot;
 
 use super::Order;
 use crate::cache::{Digest, Miss, Reuse};
-use crate::node::{self, Exit, Finished, Start, Work};
+use crate::node::{self, Exit, Finished, Start, Strays, Work};
 use crate::seat::Seat;
 
-pub(super) async fn attempt(order: &Order<'_>, task: Task) -> Result<Finished, Refusal> {
+pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
     let Order { parent, route, .. } = *order;
     let (desk, run) = (&parent.desk, &parent.run);
     if desk.is_stopping() {
@@ -37,7 +37,7 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task) -> Result<Finished, R
 
     let (reply, finished) = oneshot::channel();
     // Dropping this, as middleware may by dropping `next`, cancels the child.
-    let child = {
+    let mut child = {
         let (caller, origin) = announce(order, task);
         let start = Start {
             caller,
@@ -49,11 +49,9 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task) -> Result<Finished, R
             work: Work::Session(prompt),
             exit: Exit::Parent { parent: parent.clone(), reply, miss },
         };
-        node::spawn_child(parent, start).ok_or(Refusal::Stopping)?
+        node::spawn_child(parent, start, finished, strays).ok_or(Refusal::Stopping)?
     };
-    let finished = finished.await.map_err(|_| Refusal::Stopping);
-    child.release();
-    finished
+    child.follow().await.ok_or(Refusal::Stopping)
 }
 
 /// `None` if the cache is off for this posture.

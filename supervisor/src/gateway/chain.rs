@@ -14,10 +14,12 @@ use parking_lot::Mutex;
 
 use super::Order;
 use super::attempt::attempt;
+use crate::node::Strays;
 
 struct Attempts<'a> {
     order: &'a Order<'a>,
     state: Mutex<State>,
+    strays: Strays,
 }
 
 #[derive(Default)]
@@ -33,7 +35,7 @@ struct Running<'a>(&'a Mutex<State>);
 
 pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
     let (desk, run) = (&order.parent.desk, &order.parent.run);
-    let attempts = Attempts { order, state: Mutex::default() };
+    let attempts = Attempts { order, state: Mutex::default(), strays: Strays::default() };
     let result = {
         let mut chain = pin!(contain(Next::new(&run.runtime.middleware, &attempts).run(task)));
         match desk.unless_stopped(chain.as_mut()).await {
@@ -54,12 +56,13 @@ pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal
 
     // Whatever the middleware made of the attempts, a parent that is told of no success hears of all their writes.
     let returned = result.as_ref().ok().map(|outcome| outcome.session);
-    let untold: Vec<usize> =
+    let mut untold: Vec<usize> =
         attempts.state.lock().writes.iter().filter(|(id, _)| Some(*id) != returned).map(|(_, write)| *write).collect();
-    let mut warning = run.describe_writes(&untold);
-    if attempts.unknown_writes(&attempts.state.lock()) {
-        warning.push_str(" An attempt was abandoned while it could write.");
+    // The delegation is over only once the attempts that the middleware dropped have stopped.
+    for stray in attempts.strays.into_inner() {
+        untold.extend(stray.await.into_iter().flat_map(|finished| finished.writes));
     }
+    let warning = run.describe_writes(&untold);
     match result.map(Outcome::into_output) {
         Ok(mut output) if !output.status.is_success() => {
             output.error.push_str(&warning);
@@ -101,7 +104,7 @@ impl Gate for Attempts<'_> {
                 state.unaccounted += 1;
                 Running(&self.state)
             };
-            let finished = attempt(self.order, task).await;
+            let finished = attempt(self.order, task, Some(&self.strays)).await;
             let mut state = self.state.lock();
             state.unaccounted -= 1;
             let finished = finished?;

@@ -49,7 +49,7 @@ pub(crate) fn resolve<'a>(parent: &'a Context, name: &str) -> Result<&'a Arc<Rou
 /// Passes `task` through the middleware and the checks, and waits for the child.
 pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
     if order.parent.run.runtime.middleware.is_empty() {
-        attempt::attempt(order, task).await.map(|finished| finished.output)
+        attempt::attempt(order, task, None).await.map(|finished| finished.output)
     } else {
         Box::pin(chain::run(order, task)).await
     }

@@ -13,7 +13,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use depute_actors::budget::Payer;
 use depute_actors::spawn_now;
 use depute_messages::{Budget, Caller, Delegation, Stop};
+use parking_lot::Mutex;
 use ractor::ActorRef;
+use tokio::sync::oneshot;
 
 pub(crate) use actor::NodeMessage;
 pub(crate) use context::{Context, RunContext};
@@ -42,22 +44,36 @@ pub(crate) enum Work {
     Host(Vec<Delegation>),
 }
 
-/// Cancels a child when it is dropped.
-pub(crate) struct Leash(Option<(Caller, ActorRef<NodeMessage>)>);
+/// The endings of children that were cancelled because nobody waited for them any more.
+pub(crate) type Strays = Mutex<Vec<oneshot::Receiver<Finished>>>;
+
+/// A child that runs. Dropping it cancels the child, whose ending then goes to the strays.
+pub(crate) struct Leash<'a> {
+    caller: Caller,
+    node: ActorRef<NodeMessage>,
+    finished: Option<oneshot::Receiver<Finished>>,
+    strays: Option<&'a Strays>,
+}
 
 /// Starts the root of a run, and returns whether it could.
 pub(crate) fn spawn_root(start: Start) -> bool {
     spawn_now(actor::NodeActor, Box::new(start), None).is_ok()
 }
 
-pub(crate) fn spawn_child(parent: &Context, start: Start) -> Option<Leash> {
+/// Starts a child, which reports to `finished`.
+pub(crate) fn spawn_child<'a>(
+    parent: &Context,
+    start: Start,
+    finished: oneshot::Receiver<Finished>,
+    strays: Option<&'a Strays>,
+) -> Option<Leash<'a>> {
     let caller = start.caller.clone();
     parent.children.fetch_add(1, SeqCst);
     let spawned = spawn_now(actor::NodeActor, Box::new(start), Some(parent.actor.get_cell()));
     if spawned.is_err() {
         parent.children.fetch_sub(1, SeqCst);
     }
-    Some(Leash(Some((caller, spawned.ok()?))))
+    Some(Leash { caller, node: spawned.ok()?, finished: Some(finished), strays })
 }
 
 /// Stops a subtree. The mark keeps anything new from starting at once; the message winds it down.
@@ -68,16 +84,21 @@ pub(crate) fn stop(caller: &Caller, node: Option<&ActorRef<NodeMessage>>, cause:
     }
 }
 
-impl Leash {
-    pub(crate) fn release(mut self) {
-        self.0 = None;
+impl Leash<'_> {
+    /// Waits until the child's subtree has stopped.
+    pub(crate) async fn follow(&mut self) -> Option<Finished> {
+        let finished = self.finished.as_mut()?.await;
+        self.finished = None;
+        finished.ok()
     }
 }
 
-impl Drop for Leash {
+impl Drop for Leash<'_> {
     fn drop(&mut self) {
-        if let Some((caller, node)) = &self.0 {
-            stop(caller, Some(node), Stop::Cancelled);
+        let Some(finished) = self.finished.take() else { return };
+        stop(&self.caller, Some(&self.node), Stop::Cancelled);
+        if let Some(strays) = self.strays {
+            strays.lock().push(finished);
         }
     }
 }
