@@ -3,12 +3,17 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use depute::Events;
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 
 use crate::exit::SetupError;
 use crate::print;
+
+/// How long the last events may take, since the file may be a pipe whose reader has stalled.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct EventFile {
     file: File,
@@ -23,7 +28,7 @@ impl EventFile {
         }
     }
 
-    /// Starts writing at once, on a thread of its own. The future is ready when the last event is written.
+    /// Starts writing at once, on a thread of its own. Await the future once the run has ended.
     pub(crate) fn record(self, mut events: Events) -> impl Future<Output = Result<(), String>> {
         let Self { mut file, path } = self;
         let threads = Handle::current();
@@ -35,7 +40,9 @@ impl EventFile {
             io::Result::Ok(())
         });
         async move {
-            let written = writer.await.unwrap_or_else(|panic| Err(panic.into()));
+            let written =
+                timeout(PATIENCE, writer).await.unwrap_or_else(|_| Ok(Err(io::Error::other("nobody reads it"))));
+            let written = written.unwrap_or_else(|panic| Err(panic.into()));
             written.map_err(|error| format!("events are missing from {}: {error}", path.display()))
         }
     }

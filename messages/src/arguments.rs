@@ -25,14 +25,15 @@ pub fn parse(raw: &str, schema: &Value) -> Result<Value, String> {
     Err(format!("{problem}; send one JSON object with {}", usage(schema)))
 }
 
-/// `arguments` in a line, with each long string cut, so that one argument does not hide the others.
+/// `arguments` in a line, shortest first and with long strings cut, so that one does not hide the others.
 pub fn summary(arguments: &Value) -> String {
     let short = |(name, value): (&String, &Value)| match value {
-        Value::String(string) => (name.clone(), Value::from(text::cut(string, 160))),
-        other => (name.clone(), other.clone()),
+        Value::String(string) => format!("{}:{}", Value::from(&**name), Value::from(text::cut(string, 160))),
+        other => format!("{}:{other}", Value::from(&**name)),
     };
-    let shortened: Map<_, _> = arguments.as_object().into_iter().flatten().map(short).collect();
-    text::cut(&Value::Object(shortened).to_string(), 512).into_owned()
+    let mut fields: Vec<String> = arguments.as_object().into_iter().flatten().map(short).collect();
+    fields.sort_by_key(String::len);
+    text::cut(&format!("{{{}}}", fields.join(",")), 512).into_owned()
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {

@@ -80,6 +80,10 @@ impl ToolResult {
         Self { content, ..Self::default() }
     }
 
+    pub fn delegation(content: String, is_error: bool) -> Self {
+        Self { content, is_error, is_delegation: true, ..Self::default() }
+    }
+
     pub fn error(why: impl std::fmt::Display) -> Self {
         Self { content: format!("error: {why}"), is_error: true, ..Self::default() }
     }

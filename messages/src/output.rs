@@ -94,7 +94,7 @@ impl Serialize for Output {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Wire<'a, Id = String, Version = String> {
-    /// The child's text, which is the only part that is ever cut.
+    /// The child's text.
     pub result: Cow<'a, str>,
     /// How the child ended.
     pub status: Status,

@@ -103,16 +103,39 @@ impl Write {
         let arguments = crate::arguments::summary(arguments);
         Self { session, tool, arguments, outcome: WriteOutcome::Unknown }
     }
-}
 
-impl fmt::Display for Write {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// A sentence of about 8 KiB at most that names `writes`. The doubtful ones come first, and
+    /// arguments are shortened before any write is left out.
+    #[doc(hidden)]
+    pub fn warning(mut writes: Vec<&Self>) -> String {
+        const BYTES: usize = 8 * 1024;
+        writes.sort_by_key(|write| write.outcome == WriteOutcome::Done);
+        let each = (BYTES / writes.len().max(1)).saturating_sub(32).max(48);
+        let mut text = String::new();
+        for (named, write) in writes.iter().enumerate() {
+            if text.len() > BYTES {
+                return format!("{text}; and {} more.", writes.len() - named);
+            }
+            text += if named == 0 { " Check these writes before repeating them: " } else { "; " };
+            let _ = write.describe(each, &mut text);
+        }
+        text
+    }
+
+    fn describe(&self, argument_bytes: usize, out: &mut impl fmt::Write) -> fmt::Result {
         let outcome = match self.outcome {
             WriteOutcome::Done => "done",
             WriteOutcome::Failed => "failed, perhaps part way",
             WriteOutcome::Unknown => "outcome unknown",
         };
-        write!(f, "{} {} ({outcome})", self.tool, self.arguments)
+        let (shown, rest) = self.arguments.split_at(self.arguments.floor_char_boundary(argument_bytes));
+        write!(out, "{} {shown}{} ({outcome})", self.tool, if rest.is_empty() { "" } else { "…" })
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(usize::MAX, f)
     }
 }
 

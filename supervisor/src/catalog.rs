@@ -1,6 +1,6 @@
 //! The registered tools and postures. A run keeps the catalog that it started with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use depute_actors::Permits;
@@ -34,6 +34,8 @@ pub(crate) struct Route {
 pub(crate) struct Catalog {
     pub(crate) tools: BTreeMap<Name, Arc<RegisteredTool>>,
     pub(crate) postures: BTreeMap<Name, Arc<Route>>,
+    /// The postures that have had child routes, so that a new name is checked without a visit to all.
+    parents: BTreeSet<Name>,
 }
 
 impl Route {
@@ -77,7 +79,7 @@ impl Catalog {
     /// Adds a tool, and returns whether it replaced one.
     pub(crate) fn add_tool(&mut self, parts: Parts) -> Result<bool, BuildError> {
         let name = checked_tool_name(parts.spec.name.clone())?;
-        if self.routes().any(|route| route.name == name) {
+        if self.has_route(&name) {
             return Err(BuildError::DuplicateName(name));
         }
         if parts.max_concurrency == Some(0) {
@@ -98,13 +100,16 @@ impl Catalog {
         // A capability is a name, so to grant a child route would be to grant the posture of that name too.
         let shadows = |member: &Route| match member.given {
             Some(_) => member.name == route.name || self.postures.contains_key(&member.name),
-            None => self.routes().any(|other| other.given.is_some() && other.name == member.name),
+            None => self.child_routes().any(|other| other.name == member.name),
         };
         let taken = |route: &&Route| &*route.name == DELEGATE || self.tools.contains_key(&route.name) || shadows(route);
-        match route.family().into_iter().find(taken) {
-            Some(clash) => Err(BuildError::DuplicateName(clash.name.clone())),
-            None => Ok(self.postures.insert(route.name.clone(), route).is_some()),
+        if let Some(clash) = route.family().into_iter().find(taken) {
+            return Err(BuildError::DuplicateName(clash.name.clone()));
         }
+        if !route.children.is_empty() {
+            self.parents.insert(route.name.clone());
+        }
+        Ok(self.postures.insert(route.name.clone(), route).is_some())
     }
 
     /// Checks that what a posture names exists. One from a file may name more, since files are
@@ -127,19 +132,25 @@ impl Catalog {
                 check(postures, "posture", &|name| self.postures.contains_key(name))?;
             }
             if let Some(given) = &route.given {
-                check(given, "tool or route", &|name| is_tool(name) || self.routes().any(|route| route.name == *name))?;
+                check(given, "tool or route", &|name| is_tool(name) || self.has_route(name))?;
             }
         }
         Ok(())
     }
 
-    fn routes(&self) -> impl Iterator<Item = &Route> {
-        self.postures.values().flat_map(|route| route.family())
+    fn child_routes(&self) -> impl Iterator<Item = &Route> {
+        let parents = self.parents.iter().filter_map(|name| self.postures.get(name));
+        parents.flat_map(|parent| parent.family().into_iter().skip(1))
+    }
+
+    fn has_route(&self, name: &Name) -> bool {
+        self.postures.contains_key(name) || self.child_routes().any(|route| route.name == *name)
     }
 
     /// Every tool and route.
     pub(crate) fn everything(&self) -> CapabilitySet {
-        self.tools.keys().chain(self.routes().map(|route| &route.name)).cloned().collect()
+        let children = self.child_routes().map(|route| &route.name);
+        self.tools.keys().chain(self.postures.keys()).chain(children).cloned().collect()
     }
 }
 

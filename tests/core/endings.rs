@@ -110,3 +110,34 @@ async fn a_result_over_the_size_cap_is_cut_for_the_parent_and_whole_for_the_host
     assert!(cut.len() <= 16_384 && cut.contains("truncated"));
     assert_eq!((report.sessions[2].status, report.sessions[2].result.len()), (Status::Success, 16_385));
 }
+
+/// A lead whose `children` each write `files` long files, and then fail.
+async fn lead_of_failed_writers(children: usize, files: usize, budget: Budget) -> (ScriptedModel, Report) {
+    let model = ScriptedModel::from_async(move |request| async move {
+        let save =
+            |file| ToolCall::new("save", serde_json::json!({"content": "x".repeat(300), "path": format!("f{file}")}));
+        let reply = match (request.posture(), request.turn()) {
+            ("lead", 0) => Reply::calls((0..children).map(|child| to("worker", &child.to_string()))),
+            ("lead", _) => return Ok(Reply::text("noted")),
+            (_, 0) => Reply::calls((0..files).map(save)),
+            _ => return Err(ModelError::Rejected("broken".to_owned())),
+        };
+        Ok(reply.usage(TokenUsage::new(10, 10)))
+    });
+    let runtime = trio(&model).tool(writer("save").tool()).build().unwrap();
+    let report = runtime.run("lead", "go").budget(budget).await.unwrap();
+    (model, report)
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_arguments_do_not_crowd_a_write_out_of_the_error() {
+    let (model, _) = lead_of_failed_writers(1, 60, Budget::new()).await;
+    (0..60).for_each(|file| assert_refused(&outputs(&model, "lead")[0], &format!(r#""f{file}""#)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_errors_are_cut_to_what_the_parent_can_read() {
+    let (model, report) = lead_of_failed_writers(10, 30, tokens(12_000)).await;
+    assert_eq!(report.output.status, Status::Success);
+    outputs(&model, "lead").iter().for_each(|output| assert_refused(output, "broken. Check these writes"));
+}

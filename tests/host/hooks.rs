@@ -83,7 +83,9 @@ async fn a_vetoed_call_or_delegation_never_starts() {
     let runtime = trio(&model).tool(save.tool()).hook(OnCall(|_| Err("closed".into()))).build().unwrap();
     let report = runtime.run("lead", "go").await.unwrap();
     assert_eq!((statuses(&report), save.calls().len()), (vec![Status::Success], 0));
-    assert_eq!(results(&model, "lead"), ["error: denied: closed"; 2]);
+    let results = results(&model, "lead");
+    assert_eq!(results[0], "error: denied: closed");
+    assert_refused(&serde_json::from_str(&results[1]).unwrap(), "denied: closed");
 }
 
 #[tokio::test(start_paused = true)]

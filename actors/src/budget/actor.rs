@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use depute_messages::Budget;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
 use super::account::Account;
 use super::ledger::{Ask, Ledger, Waiter};
@@ -61,6 +61,8 @@ pub struct Treasury {
     pub(super) tickets: AtomicU64,
     /// The account, and how much of it the run could spend when it started.
     pub(super) account: Option<(Account, Amount)>,
+    /// Lets one request of the run at a time wait at the account, so that runs take turns there.
+    pub(super) turnstile: Mutex<()>,
     pub(super) share: Share,
 }
 
@@ -72,7 +74,7 @@ impl Treasury {
             let reach = account.reach(limits);
             (account, reach)
         });
-        Ok(Self { actor, tickets: AtomicU64::new(0), account, share })
+        Ok(Self { actor, tickets: AtomicU64::new(0), account, turnstile: Mutex::new(()), share })
     }
 
     /// The actor, to supervise it.

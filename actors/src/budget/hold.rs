@@ -36,6 +36,7 @@ impl<'a> Hold<'a> {
         if let (Ok(output), Some((account, reach))) = (verdict, &treasury.account) {
             let kept = |reach| treasury.share.kept(reach, payer.level);
             let spare = Amount { tokens: kept(reach.tokens), micros: kept(reach.micros) };
+            let _turn = Box::pin(treasury.turnstile.lock()).await;
             let (ticket, answer) = account.reserve(Want { output, ..want }, spare);
             self.on_account = Some(ticket);
             verdict = answer.await.unwrap_or(Err(Denial::LedgerLost));

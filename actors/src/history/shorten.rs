@@ -7,17 +7,21 @@ use depute_messages::text;
 /// No result is cut below this many bytes, where the marker would be most of it.
 pub(crate) const SHORTEST: usize = 96;
 
+/// An error keeps this much more, since it has to give the cause and to warn of writes.
+const ERROR_EXTRA: usize = 256;
+
 fn output_in(result: &ToolResult) -> Option<Wire<'static>> {
     result.is_delegation.then(|| serde_json::from_str(&result.content).ok()).flatten()
 }
 
-/// The lengths of the last turn's results that could be cut.
+/// The lengths of the last turn's results and errors that could be cut.
 pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
     let results = transcript.iter().rev().map_while(|message| match message {
         Message::Tool(result) => Some(result),
         _ => None,
     });
-    results.filter_map(output_in).map(|output| output.result.len()).filter(|&length| length > SHORTEST).collect()
+    let lengths = |output: Wire<'_>| [output.result.len(), output.error.len().saturating_sub(ERROR_EXTRA)];
+    results.filter_map(output_in).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
 }
 
 /// The greatest cap that saves `bytes`, so that short results stay whole and long ones share the rest.
@@ -31,12 +35,13 @@ pub(crate) fn cap_that_saves(lengths: &[usize], bytes: usize) -> usize {
     enough
 }
 
-/// Cuts the `Result` of each of the last turn's children to `cap` bytes.
+/// Cuts the `Result` and the `Error` of each of the last turn's children to `cap` bytes.
 pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
     for message in transcript.iter_mut().rev() {
         let Message::Tool(result) = message else { return };
-        if let Some(mut output) = output_in(result).filter(|output| output.result.len() > cap) {
+        if let Some(mut output) = output_in(result) {
             output.result = text::cut(&output.result, cap).into_owned().into();
+            output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
             result.content = output.to_json();
         }
     }

@@ -1,5 +1,6 @@
 //! One turn's request: hooks, hold, permit, send, settle, and again only if the provider never took it.
 
+use std::fmt::Display;
 use std::future::pending;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use depute_messages::event::EventKind;
 use depute_messages::hook::Subject;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
 use depute_messages::output::Status;
+use depute_messages::{Price, TokenUsage};
 use tokio::time::{Instant, sleep_until};
 
 use super::afford::{self, Afforded};
@@ -106,7 +108,7 @@ fn back_off(failures: u32) -> Duration {
 
 async fn send(
     desk: &Desk,
-    mut hold: Hold<'_>,
+    hold: Hold<'_>,
     model: &NamedModel,
     request: &Request,
     Afforded { input, price }: Afforded,
@@ -116,7 +118,8 @@ async fn send(
         EventKind::llm_request(model.name.clone(), request.turn(), input.saturating_add(output).into(), output.into())
     });
     desk.meter.lock().open(input, output, price);
-    let result = model.model.complete(request, Progress(&Stream { desk, sent })).await;
+    let mut exchange = Exchange { desk, sent, hold: Some(hold) };
+    let result = model.model.complete(request, Progress(&exchange)).await;
     let usage = match &result {
         Ok(reply) => {
             let bytes = if reply.usage.is_none() { Message::Assistant(reply.turn.clone()).token_bound() } else { 0 };
@@ -129,24 +132,39 @@ async fn send(
         }
         Err(_) => None,
     };
-    let bill = hold.settle(usage);
-    if bill.overrun_tokens > 0 {
-        tracing::warn!(model = %model.name, tokens = %bill.overrun_tokens, "the provider billed past the hold");
-    }
-    let replied = desk.emit(sent, || match &result {
-        Ok(reply) => EventKind::llm_response(reply.turn.text.clone(), reply.turn.calls.len(), bill.tokens, None),
-        Err(error) => EventKind::llm_response(String::new(), 0, bill.tokens, Some(error.to_string())),
-    });
-    desk.last_reply.store(replied.unwrap_or(0), Relaxed);
+    exchange.close(usage, result.as_ref().map_err(|error| error as &dyn Display));
     result
 }
 
-struct Stream<'a> {
+/// A request that has been sent. However it ends, it is settled and its response is published.
+struct Exchange<'a> {
     desk: &'a Desk,
     sent: Option<u64>,
+    hold: Option<Hold<'a>>,
 }
 
-impl Listener for Stream<'_> {
+impl Exchange<'_> {
+    fn close(&mut self, usage: Option<(TokenUsage, Option<Price>)>, result: Result<&Reply, &dyn Display>) {
+        let Some(bill) = self.hold.take().map(|mut hold| hold.settle(usage)) else { return };
+        if bill.overrun_tokens > 0 {
+            let session = self.desk.caller.session();
+            tracing::warn!(%session, tokens = %bill.overrun_tokens, "the provider billed past the hold");
+        }
+        let replied = self.desk.emit(self.sent, || match result {
+            Ok(reply) => EventKind::llm_response(reply.turn.text.clone(), reply.turn.calls.len(), bill.tokens, None),
+            Err(error) => EventKind::llm_response(String::new(), 0, bill.tokens, Some(error.to_string())),
+        });
+        self.desk.last_reply.store(replied.unwrap_or(0), Relaxed);
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        self.close(None, Err(&"the request was cut off"));
+    }
+}
+
+impl Listener for Exchange<'_> {
     fn heard(&self, text: &str, bytes: usize) {
         self.desk.meter.lock().heard(text, bytes);
         if !text.is_empty() {

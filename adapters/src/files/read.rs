@@ -32,11 +32,11 @@ pub(super) fn run(root: &Root, Arguments { path, offset }: Arguments, _: &Caller
     if bytes.is_empty() {
         return Ok(if size == 0 { "[empty file]" } else { "[end of file]" }.to_owned());
     }
-    if bytes.contains(&0) {
-        return Ok(format!("[binary file of {size} bytes, not shown: only UTF-8 text can be read]"));
-    }
     let shown = page_end(&bytes);
     let mut text = String::from_utf8_lossy(&bytes[..shown]).into_owned();
+    if text.contains('\0') || text.matches(char::REPLACEMENT_CHARACTER).count() > shown.max(16) / 4 {
+        return Ok(format!("[binary file of {size} bytes, not shown: only UTF-8 text can be read]"));
+    }
     if shown < bytes.len() {
         let next = offset + shown as u64;
         text += &format!("\n[truncated at byte {next} of {size}; to read on, pass offset {next}]");

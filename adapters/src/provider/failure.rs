@@ -85,7 +85,7 @@ fn by_status(status: StatusCode, body: &Value, pause: Option<Duration>, message:
     match status.as_u16() {
         429 if is_out_of_quota(body) => rejected(&format!("add credit, or set {key} to a key that has some")),
         429 => ModelError::RateLimited(message, pause),
-        408 | 500.. => ModelError::Unavailable(message),
+        500.. => ModelError::Unavailable(message),
         401 => rejected(&format!("set {key} to a key that this server accepts")),
         404 => rejected("check the model's name and the base URL, which often ends in /v1"),
         300..=399 => rejected("redirects are not followed: use the final address as the base URL"),

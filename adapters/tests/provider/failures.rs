@@ -47,7 +47,7 @@ async fn an_exhausted_quota_is_rejected() {
 
 #[tokio::test]
 async fn a_server_fault_is_unavailable() {
-    for code in [408, 500, 503, 529] {
+    for code in [500, 503, 529] {
         let got = failure(status(code, &[], "<h1>down</h1>")).await;
         assert!(matches!(&got, Unavailable(why) if why.contains("/v1/chat/completions") && why.contains("down")));
     }

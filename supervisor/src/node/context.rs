@@ -72,16 +72,11 @@ impl Tally {
 impl RunContext {
     /// A sentence that names these writes, to follow an error. Empty if there are none.
     pub(crate) fn describe_writes(&self, writes: &[usize]) -> String {
-        const BYTES: usize = 8 * 1024;
-        let mut text = String::new();
-        for (named, &write) in writes.iter().enumerate() {
-            if text.len() > BYTES {
-                return format!("{text}; and {} more.", writes.len() - named);
-            }
-            text += if named == 0 { " Check these writes before repeating them: " } else { "; " };
-            text.extend(self.records.lock().writes.get(write).into_iter().flatten().map(Write::to_string));
+        if writes.is_empty() {
+            return String::new();
         }
-        text
+        let records = self.records.lock();
+        Write::warning(writes.iter().filter_map(|&write| records.writes.get(write)?.as_ref()).collect())
     }
 }
 

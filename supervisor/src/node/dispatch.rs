@@ -23,21 +23,26 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     let mut rewritten = hooked.then(|| Box::new(call.clone()));
     if let Some(rewritten) = &mut rewritten {
         if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
-            return Some(deny(node, &call.name, format!("denied: {veto}")));
+            return Some(match is_route(node, &call.name) {
+                true => refuse(node, "", &Refusal::Denied(veto.to_string())),
+                false => deny(node, &call.name, format!("denied: {veto}")),
+            });
         }
         rewritten.id.clone_from(&call.id);
     }
     let call = rewritten.as_deref().unwrap_or(call);
 
-    let is_route =
-        call.name == DELEGATE || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(&*call.name));
-    let (mut result, invoked) = match is_route {
+    let (mut result, invoked) = match is_route(node, &call.name) {
         true => (delegate(node, key, call).await, None),
         false => Box::pin(tool_call::run(node, key, call)).await?,
     };
 
-    if hooked && let Err(veto) = Box::pin(consult(node, Subject::Result(call, &mut result))).await? {
-        result = deny(node, &call.name, format!("the call ran, but its result is withheld: {veto}"));
+    if hooked {
+        // A result that no hook has seen is not published either.
+        let verdict = Box::pin(consult(node, Subject::Result(call, &mut result))).await;
+        if let Err(veto) = verdict.unwrap_or_else(|| Err("the session stopped".into())) {
+            result = deny(node, &call.name, format!("the call ran, but its result is withheld: {veto}"));
+        }
     }
     if invoked.is_some() {
         node.desk.emit(invoked, || {
@@ -60,32 +65,33 @@ pub(super) fn deny(node: &Context, name: &str, reason: String) -> ToolResult {
     result
 }
 
+fn is_route(node: &Context, name: &str) -> bool {
+    name == DELEGATE || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
+}
+
 async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> ToolResult {
-    let refuse = |name: &str, refusal: Refusal| {
-        gateway::refused(parent, name, &refusal);
-        (Wire::refused(name, parent.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
-    };
-    let (content, is_error) = 'result: {
-        let child = parent.seat.route.as_ref().and_then(|own| own.children.get(&*call.name));
-        let (route, task, overrides) = match child {
-            Some(route) => match delegate_tool::parse_child(&call.arguments) {
-                Ok(task) => (route, task, Budget::new()),
-                Err(refusal) => break 'result refuse(&route.name, refusal),
+    let child = parent.seat.route.as_ref().and_then(|own| own.children.get(&*call.name));
+    let (route, task, overrides) = match child {
+        Some(route) => match delegate_tool::parse_child(&call.arguments) {
+            Ok(task) => (route, task, Budget::new()),
+            Err(refusal) => return refuse(parent, &route.name, &refusal),
+        },
+        None => match delegate_tool::parse(&call.arguments) {
+            Ok((posture, task, overrides)) => match gateway::resolve(parent, &posture) {
+                Ok(route) => (route, task, overrides),
+                Err(refusal) => return refuse(parent, &posture, &refusal),
             },
-            None => match delegate_tool::parse(&call.arguments) {
-                Ok((posture, task, overrides)) => match gateway::resolve(parent, &posture) {
-                    Ok(route) => (route, task, overrides),
-                    Err(refusal) => break 'result refuse(&posture, refusal),
-                },
-                Err(refusal) => break 'result refuse("", refusal),
-            },
-        };
-        match gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await {
-            Ok(output) => (Wire::of(&output, parent.run.runtime.max_result_bytes).to_json(), false),
-            Err(refusal) => refuse(&route.name, refusal),
-        }
+            Err(refusal) => return refuse(parent, "", &refusal),
+        },
     };
-    let mut result = ToolResult::ok(content);
-    (result.is_error, result.is_delegation) = (is_error, true);
-    result
+    match gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await {
+        Ok(output) => ToolResult::delegation(Wire::of(&output, parent.run.runtime.max_result_bytes).to_json(), false),
+        Err(refusal) => refuse(parent, &route.name, &refusal),
+    }
+}
+
+/// Refuses a delegation to the route `name`, in the shape of an `Output`.
+fn refuse(parent: &Context, name: &str, refusal: &Refusal) -> ToolResult {
+    gateway::refused(parent, name, refusal);
+    ToolResult::delegation(Wire::refused(name, parent.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
 }

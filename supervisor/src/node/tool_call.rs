@@ -1,4 +1,4 @@
-//! One call of a tool: authorise, approve, count, record the intent, run.
+//! One call of a tool: authorise, approve, wait its turn, count, record the intent, run.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use depute_messages::tool::{Body, Effect, Returned, ToolError};
 use depute_messages::{Approval, Write, WriteOutcome, arguments, text};
 use futures_util::future::poll_immediate;
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
 
 use super::dispatch::deny;
@@ -32,19 +33,16 @@ enum Lost {
 /// The result, and the event of the tool's start if it did start. `None` if the node stopped first.
 pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<(ToolResult, Option<u64>)> {
     let desk = &node.desk;
-    let (tool, arguments) = match desk.unless_stopped(pin!(clear(node, call))).await? {
+    let (tool, arguments, permit) = match desk.unless_stopped(pin!(clear(node, call))).await? {
         Ok(cleared) => cleared,
         Err(reason) => return Some((deny(node, &call.name, reason), None)),
     };
     let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
-    let ready = pin!(async {
-        let permit = match &tool.permits {
-            Some(permits) => Some(permits.acquire(desk.caller.run()).await),
-            None => None,
-        };
-        (effect == Effect::Read || desk.commit_and_wait(Entry::Started(key)).await).then_some(permit)
-    });
-    let permit = desk.unless_stopped(ready).await.flatten().filter(|_| !desk.is_stopping())?;
+    let recorded =
+        effect == Effect::Read || desk.unless_stopped(pin!(desk.commit_and_wait(Entry::Started(key)))).await?;
+    if !recorded || desk.is_stopping() {
+        return None;
+    }
 
     desk.meter.lock().settled.tool_calls += 1;
     let write = (effect != Effect::Read)
@@ -79,7 +77,10 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
 }
 
 /// Everything that can say no to the call, in order.
-async fn clear<'a>(node: &'a Context, call: &ToolCall) -> Result<(&'a RegisteredTool, Value), String> {
+async fn clear<'a>(
+    node: &'a Context,
+    call: &ToolCall,
+) -> Result<(&'a RegisteredTool, Value, Option<OwnedSemaphorePermit>), String> {
     let desk = &node.desk;
     let tool =
         node.run.seating.catalog.tools.get(&*call.name).filter(|_| node.seat.authority.callable.contains(&call.name));
@@ -101,8 +102,13 @@ async fn clear<'a>(node: &'a Context, call: &ToolCall) -> Result<(&'a Registered
         arguments = approval.arguments;
     }
 
+    // The permit comes first, so that a call that is stopped while it queues takes nothing from the budget.
+    let permit = match &tool.permits {
+        Some(permits) => Some(permits.acquire(desk.caller.run()).await),
+        None => None,
+    };
     match desk.run.treasury.call_tool(desk.payer).await {
-        Some(true) => Ok((tool, arguments)),
+        Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
             let why = "the budget has no tool calls left";
             desk.commit(Entry::Halted(Ending::partial(why)));
