@@ -1,0 +1,116 @@
+//! depute, with its budget, gateway and cache on. Only its limits are raised, so that the work fits.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use depute::{
+    Budget, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime, Status, TokenUsage, ToolCall,
+};
+use futures_util::future::BoxFuture;
+
+use super::{AMPLE_TOKENS, Contestant, Ending, Setup, Stop};
+use crate::script::{
+    INPUT_TOKENS, LEAD, LEAD_PROMPT, LEAD_TOKENS, Move, Script, TASK, WORKER, WORKER_DESCRIPTION, WORKER_PROMPT,
+};
+
+pub struct Depute {
+    runtime: Runtime,
+    children: usize,
+    watched: bool,
+}
+
+impl Depute {
+    pub fn new(script: &Arc<Script>, setup: Setup) -> Result<Self> {
+        let plan = script.plan;
+        let children = plan.turns * plan.children;
+        let others = (0..setup.other_postures).map(|number| format!("{WORKER}-{number}"));
+        let names: Vec<String> = others.chain([WORKER.to_owned()]).collect();
+        let worker = |name: &String| {
+            let posture = Posture::new(name.as_str()).description(WORKER_DESCRIPTION).system(WORKER_PROMPT);
+            posture.max_output_tokens(plan.answer_tokens)
+        };
+        let budget = Budget::new()
+            .tokens(setup.crowd_tokens.unwrap_or(AMPLE_TOKENS))
+            .delegations(children.try_into()?)
+            .turns((plan.turns + 1).try_into()?);
+        let runtime = Runtime::builder()
+            .model(Scripted(script.clone()))
+            .postures(names.iter().map(worker))
+            .posture(Posture::new(LEAD).system(LEAD_PROMPT).delegates(names))
+            .default_budget(budget)
+            .max_concurrency(usize::MAX)
+            .build()?;
+        Ok(Self { runtime, children, watched: setup.watched })
+    }
+
+    async fn report(&self, stop: Stop) -> Result<Report> {
+        let run = self.runtime.run(LEAD, TASK);
+        if !self.watched {
+            return Ok(finish(run.start()?, stop).await);
+        }
+        let (run, mut events) = run.watch()?;
+        let count = async {
+            let mut count = 0;
+            while events.next().await.is_some() {
+                count += 1;
+            }
+            count
+        };
+        let (report, count) = tokio::join!(finish(run, stop), count);
+        ensure!(count >= 2 * report.usage.requests, "the subscriber got only {count} events");
+        Ok(report)
+    }
+}
+
+async fn finish(mut run: Run, stop: Stop) -> Report {
+    tokio::select! {
+        report = &mut run => return report,
+        () = stop => run.cancel(),
+    }
+    run.await
+}
+
+impl Contestant for Depute {
+    fn run(&self, stop: Stop) -> BoxFuture<'_, Result<Ending>> {
+        Box::pin(async move {
+            let Report { output, usage, sessions, .. } = self.report(stop).await?;
+            ensure!(sessions.len() == self.children + 1, "only {} sessions ran: {}", sessions.len(), output.error);
+            let bills = || sessions.iter().map(|session| session.usage.tokens.get());
+            ensure!(usage.tokens == bills().sum::<u64>(), "the sessions' bills do not add up to the run's");
+            match output.status {
+                Status::Success => Ok(Ending::Answered),
+                Status::Partial => Ok(Ending::OutOfBudget),
+                Status::Cancelled if bills().all(|tokens| tokens > 0) => Ok(Ending::Cancelled),
+                Status::Cancelled => bail!("a request that was cancelled in flight has no bill"),
+                status => bail!("the root ended as {status}: {}", output.error),
+            }
+        })
+    }
+}
+
+struct Scripted(Arc<Script>);
+
+impl Model for Scripted {
+    fn name(&self) -> &str {
+        "scripted"
+    }
+
+    async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
+        let (reply, tokens) = if request.posture() == LEAD {
+            let reply = match self.0.lead(request.turn() as usize, request.results()) {
+                Move::Delegate(calls) => {
+                    Reply::calls(calls.into_iter().map(|call| ToolCall::delegate(WORKER, &call.task).id(call.id)))
+                }
+                Move::Answer(text) => Reply::text(text),
+            };
+            (reply, LEAD_TOKENS)
+        } else {
+            let (text, tokens) = self.0.work(Some(request.max_output_tokens().get())).await;
+            (Reply::text(text), tokens)
+        };
+        if !reply.turn.text.is_empty() {
+            progress.text(&reply.turn.text);
+        }
+        Ok(reply.usage(TokenUsage::new(INPUT_TOKENS, tokens)))
+    }
+}
