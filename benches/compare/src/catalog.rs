@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
 
 use crate::contestants::Name;
+use crate::jobs::round_trip::TRIPS;
 use crate::jobs::{binary, cancel, fan_out, long_session, overshoot, parked, round_trip};
 
 /// Takes one sample of a contestant at a size.
@@ -49,7 +50,7 @@ macro_rules! job {
 
 #[rustfmt::skip]
 pub const MEASUREMENTS: &[Measurement] = &[
-    Measurement::new("round_trip_cpu_us", round_trip::TRIPS, "CPU for root, child, root (µs)", job!(round_trip::plain)),
+    Measurement::new("round_trip_cpu_us", TRIPS, "CPU for root, child, root (µs)", job!(round_trip::plain)),
     Measurement::new("parked_kib", 10_000, "Memory of a waiting delegation (KiB)", job!(parked::kib)),
     Measurement::new("fan_out_1k_ms", 1_000, "1,000 children of 50 ms (ms)", job!(fan_out::ms)),
     Measurement::new("fan_out_10k_ms", 10_000, "10,000 children of 50 ms (ms)", job!(fan_out::ms))
@@ -66,7 +67,7 @@ pub const MEASUREMENTS: &[Measurement] = &[
         .depute_only(),
     Measurement::new("postures_1k_cpu_us", 1_000, "Round trip, 1,000 postures (µs)", job!(round_trip::among_postures))
         .depute_only(),
-    Measurement::new("watched_cpu_us", round_trip::TRIPS, "Round trip with a subscriber (µs)", job!(round_trip::watched))
+    Measurement::new("watched_cpu_us", TRIPS, "Round trip with a subscriber (µs)", job!(round_trip::watched))
         .depute_only(),
     Measurement::new("http_256_cpu_us", 5_120, "The binary's CPU for a child over HTTP (µs)", job!(binary::cpu_us))
         .of_binary(),
