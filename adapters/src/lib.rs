@@ -4,9 +4,9 @@
 
 #[cfg(feature = "files")]
 pub mod files;
+pub mod middleware;
 #[cfg(feature = "postures")]
 pub mod postures;
 #[cfg(feature = "providers")]
 pub mod provider;
-pub mod middleware;
 pub mod testing;

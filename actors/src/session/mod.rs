@@ -98,7 +98,8 @@ impl<N: Node> Assignment<N> {
         let model = self.model.clone();
         let preamble = bound.counted.unwrap_or(self.brief.preamble_bound);
         request.output_limit = self.brief.max_output_tokens;
-        tokio::spawn(async move {
+        // Boxed, because tokio would copy so large a future several times.
+        tokio::spawn(Box::pin(async move {
             let desk = flight.desk();
             let entry = {
                 let asking = pin!(request::ask(desk, &model, request, preamble.saturating_add(bound.since)));
@@ -110,7 +111,7 @@ impl<N: Node> Assignment<N> {
                 Ok(None) => {}
                 Err(panic) => desk.commit(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
             }
-        });
+        }));
     }
 
     fn call(&self, key: CallKey, calls: Arc<[ToolCall]>) {

@@ -32,6 +32,10 @@ pub(crate) enum NodeMessage {
     Ended(Ending),
     /// It or an ancestor has been marked as stopping.
     Stop,
+    /// Its parent is winding down, and will say when the grace period is over. So a subtree needs one timer.
+    ParentStops,
+    /// The grace period is over.
+    Overdue,
     /// The last flight has landed.
     Quiet,
     /// The flights have had their time.
@@ -53,10 +57,13 @@ pub(super) struct State {
     /// The host's delegations, until the node has started.
     batch: Option<Vec<Delegation>>,
     crashes: Crashes,
-    /// The deadline, and then the last call.
+    /// The deadline, then the grace period, and then the last call.
     timer: Option<AbortHandle>,
     /// Set once, when it starts to wind down.
     ending: Option<Ending>,
+    wound_down: Instant,
+    /// Whether its parent times the grace period.
+    follows: bool,
     quiet: bool,
     exit: Option<Exit>,
 }
@@ -158,6 +165,8 @@ impl State {
             crashes: Crashes::default(),
             timer: None,
             ending: None,
+            wound_down: started,
+            follows: false,
             quiet: false,
             exit: Some(exit),
         });
@@ -187,6 +196,16 @@ impl State {
         match message {
             NodeMessage::Ended(ending) => self.wind_down(ending, Stop::Ended),
             NodeMessage::Stop => self.stop(Stop::Cancelled),
+            NodeMessage::ParentStops => {
+                self.follows = true;
+                self.stop(Stop::Cancelled);
+            }
+            NodeMessage::Overdue => {
+                self.tell_children(|| NodeMessage::Overdue);
+                if !self.quiet {
+                    self.after_grace(LAST_CALL, |node| node.tell(NodeMessage::GiveUp));
+                }
+            }
             NodeMessage::Quiet => self.quiet = true,
             NodeMessage::GiveUp => {
                 // The session may be what is blocked. It is killed with the node.
@@ -255,13 +274,23 @@ impl State {
         self.ending = Some(ending);
         self.quiet = self.node.desk.ground(cause);
         self.session.iter().for_each(|session| session.stop(None));
+        self.tell_children(|| NodeMessage::ParentStops);
+        self.wound_down = Instant::now();
+        if !self.follows && (!self.quiet || self.node.children.load(SeqCst) > 0) {
+            self.after_grace(Duration::ZERO, |node| node.tell(NodeMessage::Overdue));
+        }
+    }
+
+    fn tell_children(&self, message: fn() -> NodeMessage) {
         if self.node.children.load(SeqCst) > 0 {
             // Those that are not nodes refuse the message by its type.
-            self.node.actor.get_children().iter().for_each(|child| drop(child.send_message(NodeMessage::Stop)));
+            self.node.actor.get_children().iter().for_each(|child| drop(child.send_message(message())));
         }
-        let last_call = Instant::now().checked_add(self.node.run.runtime.restart.grace.saturating_add(LAST_CALL));
-        if let Some(last_call) = last_call.filter(|_| !self.quiet) {
-            self.set_timer(last_call, |node| node.tell(NodeMessage::GiveUp));
+    }
+
+    fn after_grace(&mut self, and: Duration, ring: fn(&Context)) {
+        if let Some(at) = self.wound_down.checked_add(self.node.run.runtime.restart.grace.saturating_add(and)) {
+            self.set_timer(at, ring);
         }
     }
 

@@ -33,7 +33,7 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     let call = rewritten.as_deref().unwrap_or(call);
 
     let (mut result, invoked) = match is_route(node, &call.name) {
-        true => (delegate(node, key, call).await, None),
+        true => (delegate(node, key, call).await?, None),
         false => Box::pin(tool_call::run(node, key, call)).await?,
     };
 
@@ -69,25 +69,27 @@ fn is_route(node: &Context, name: &str) -> bool {
     name == DELEGATE || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
 }
 
-async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> ToolResult {
+async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
     let child = parent.seat.route.as_ref().and_then(|own| own.children.get(&*call.name));
     let (route, task, overrides) = match child {
         Some(route) => match delegate_tool::parse_child(&call.arguments) {
             Ok(task) => (route, task, Budget::new()),
-            Err(refusal) => return refuse(parent, &route.name, &refusal),
+            Err(refusal) => return Some(refuse(parent, &route.name, &refusal)),
         },
         None => match delegate_tool::parse(&call.arguments) {
             Ok((posture, task, overrides)) => match gateway::resolve(parent, &posture) {
                 Ok(route) => (route, task, overrides),
-                Err(refusal) => return refuse(parent, &posture, &refusal),
+                Err(refusal) => return Some(refuse(parent, &posture, &refusal)),
             },
-            Err(refusal) => return refuse(parent, "", &refusal),
+            Err(refusal) => return Some(refuse(parent, "", &refusal)),
         },
     };
-    match gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await {
+    let result = gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await;
+    // A parent that is stopping reads nothing more.
+    (!parent.desk.caller.is_stopping()).then(|| match result {
         Ok(output) => ToolResult::delegation(Wire::of(&output, parent.run.runtime.max_result_bytes).to_json(), false),
         Err(refusal) => refuse(parent, &route.name, &refusal),
-    }
+    })
 }
 
 /// Refuses a delegation to the route `name`, in the shape of an `Output`.
