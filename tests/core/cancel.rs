@@ -130,7 +130,10 @@ async fn a_reply_that_lands_on_the_deadline_starts_nothing() {
 async fn dropping_the_handle_cancels_the_run_and_the_sink_still_gets_the_bill() {
     let (sink, mut reports) = tokio::sync::mpsc::unbounded_channel();
     let runtime = trio(&play([("lead", vec![to("worker", "hang")])]))
-        .on_finish(move |report| std::future::ready(sink.send(report).unwrap()))
+        .on_finish(move |report| {
+            sink.send(report).unwrap();
+            async {}
+        })
         .build()
         .unwrap();
     assert!(timeout(secs(1), runtime.run("lead", "go")).await.is_err());
