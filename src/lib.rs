@@ -3,16 +3,17 @@
 pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
-pub use depute_messages::model::{Model, ModelError, Progress, Request, TokenCount};
+pub use depute_messages::model::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
 pub use depute_messages::output::{Output, Status};
-pub use depute_messages::posture::{AgentDescriptor, Posture};
+pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
-    Approval, Approver, Budget, Caller, CapabilitySet, Cost, Delegation, PostureVersion, Price, Refusal, Report, RunId,
-    SessionId, SessionReport, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
+    Approval, Approver, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError, PostureVersion, Price,
+    Refusal, Report, RunId, SessionId, SessionReport, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
-    Account, Balance, BuildError, Events, Load, RestartPolicy, Run, RunBuilder, Runtime, RuntimeBuilder, StartError,
+    Account, Balance, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, Runtime, RuntimeBuilder,
+    StartError,
 };
 
 #[cfg(feature = "files")]

@@ -17,6 +17,7 @@ use crate::budget::{Payer, Treasury};
 use crate::history::{Entry, HistoryMessage};
 use crate::meter::Meter;
 use crate::pauses::Pauses;
+use crate::quotas::Quotas;
 use crate::{Bus, Permits};
 
 /// What all the sessions of a runtime share.
@@ -25,6 +26,8 @@ pub struct Services {
     pub permits: Permits,
     /// The providers that asked for a pause.
     pub pauses: Pauses,
+    /// The providers' limits by the minute.
+    pub quotas: Quotas,
     /// The host's hooks.
     pub hooks: Vec<Box<dyn DynHook>>,
     /// Whether a tokenizer's estimate is forbidden as the bound of a hold.

@@ -14,6 +14,7 @@ pub mod history;
 mod meter;
 mod pauses;
 mod permits;
+mod quotas;
 pub mod session;
 mod spawn;
 mod untrusted;

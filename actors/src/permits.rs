@@ -38,15 +38,16 @@ impl Permits {
         self.total - self.semaphore.available_permits()
     }
 
-    /// Waits for the turn of `run`.
-    pub async fn acquire(&self, run: RunId) -> OwnedSemaphorePermit {
-        match self.semaphore.clone().try_acquire_owned() {
+    /// Waits for the turn of `run`, and takes so many, or all if there are fewer.
+    pub async fn acquire(&self, run: RunId, count: u64) -> OwnedSemaphorePermit {
+        let count = u32::try_from(count.min(self.total as u64)).unwrap_or(u32::MAX);
+        match self.semaphore.clone().try_acquire_many_owned(count) {
             Ok(permit) => permit,
-            Err(_) => Box::pin(self.wait(run)).await,
+            Err(_) => Box::pin(self.wait(run, count)).await,
         }
     }
 
-    async fn wait(&self, run: RunId) -> OwnedSemaphorePermit {
+    async fn wait(&self, run: RunId, count: u32) -> OwnedSemaphorePermit {
         let turnstile = {
             let mut lanes = self.lanes.lock();
             let lane = lanes.entry(run).or_default();
@@ -55,7 +56,7 @@ impl Permits {
         };
         let _place = Place(self, run);
         let _turn = turnstile.lock().await;
-        self.semaphore.clone().acquire_owned().await.expect("the semaphore is never closed")
+        self.semaphore.clone().acquire_many_owned(count).await.expect("the semaphore is never closed")
     }
 }
 

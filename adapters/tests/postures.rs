@@ -5,8 +5,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use depute_adapters::postures::{LoadError, load_dirs, load_file};
-use depute_messages::Budget;
-use depute_messages::posture::{Allowed, Delegates, Fields, Posture};
+use depute_messages::chat::ToolCall;
+use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema, Posture};
+use depute_messages::{Budget, Cost};
 use tempfile::TempDir;
 
 const ANALYST: &str = "\
@@ -124,8 +125,8 @@ fn an_error_gives_the_file_the_line_and_the_way_out() {
         ("default_budget: {tokens: 5}", "max_tokens"),
         ("default_budget: {max_tokens: -5}", "whole number"),
         ("default_budget: {timeout: soon}", "such as 60s"),
-        ("max_budget: {max_cost: 0.5}", "not enforced yet"),
-        ("output_schema: report", "not enforced yet"),
+        ("max_budget: {max_cost: '0,5'}", "such as 2.50"),
+        ("output_schema: [report]", "a name, a .json file"),
         ("allowed_tools: read_file", "or `inherit`"),
         ("delegates: other", "expected a list"),
         ("model: small", "keys with values"),
@@ -182,4 +183,27 @@ fn every_bad_file_is_reported_and_a_duplicate_name_gives_both_files() {
     assert_eq!(found, [("b.yaml", None), ("c.yaml", Some(2)), ("absent", None)]);
     assert!(error.message.contains("a.yaml"), "{error}");
     assert_eq!(error.to_string().lines().count(), 3);
+}
+
+#[test]
+fn an_output_schema_is_a_name_a_file_beside_the_posture_or_in_place() {
+    let inline = OutputSchema::Inline(serde_json::json!({"type": "object"}));
+    for (given, meant) in
+        [("report", OutputSchema::Named("report".into())), ("forms/r.json", inline.clone()), ("{type: object}", inline)]
+    {
+        let yaml = format!("output_schema: {given}");
+        let folder =
+            folder(&[("a.yaml", yaml.as_bytes()), ("forms/r.json", b"\xEF\xBB\xBF{\"type\":\t\"object\"}\r\n")]);
+        assert_eq!(load_file(folder.path().join("a.yaml")).unwrap().into_fields().output_schema, Some(meant));
+    }
+}
+
+#[test]
+fn costs_and_examples_mean_what_they_say() {
+    let yaml = "default_budget: {max_cost: 0.25}\nmax_budget: {max_cost: $2}\n\
+        examples: [{task: Hi, calls: [{name: wave, arguments: {at: you}, result: done}], answer: Hello}]";
+    let fields = load(yaml).unwrap().into_fields();
+    let costs = [fields.default_budget.cost, fields.max_budget.cost];
+    assert_eq!(costs, [250_000, 2_000_000].map(|micros| Some(Cost::from_micros(micros))));
+    assert_eq!(fields.examples, [Example::new("Hi", "Hello").call(ToolCall::new("wave", r#"{"at":"you"}"#), "done")]);
 }

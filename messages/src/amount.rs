@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,24 @@ impl Cost {
     /// The amount in millionths of a dollar.
     pub const fn micros(self) -> u64 {
         self.0
+    }
+}
+
+/// Why a text is no [`Cost`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected US dollars such as 2.50, with a point for decimals, and no less than 0.000001")]
+#[non_exhaustive]
+pub struct ParseCostError;
+
+/// Dollars, as in `2.50` or `$2.50`.
+impl FromStr for Cost {
+    type Err = ParseCostError;
+
+    fn from_str(text: &str) -> Result<Self, ParseCostError> {
+        let dollars: f64 = text.trim().trim_start_matches('$').parse().map_err(|_| ParseCostError)?;
+        // A limit that rounded to nothing would read as no limit.
+        let is_amount = dollars == 0.0 || (1e-6..f64::INFINITY).contains(&dollars);
+        is_amount.then(|| Self::from_dollars(dollars)).ok_or(ParseCostError)
     }
 }
 

@@ -6,13 +6,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::TokenUsage;
+use crate::{Name, TokenUsage};
+
+/// A bound of the tokens that a provider puts around a message or a call.
+const FRAMING: usize = 24;
 
 /// One message of a transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Message {
-    /// The task.
+    /// The task, or a later word from whoever set it.
     User(String),
     /// An earlier turn of the model.
     Assistant(Turn),
@@ -28,6 +31,32 @@ pub struct Turn {
     pub text: String,
     /// The calls that it asked for.
     pub calls: Arc<[ToolCall]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replay: Option<Box<Replay>>,
+}
+
+/// What a provider wants back with a turn, and nobody else can read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Replay {
+    model: Name,
+    data: String,
+    /// The turn's output. Sealed reasoning can come back as that much input, however short its seal.
+    tokens: u64,
+}
+
+impl Turn {
+    /// What the model of this name stored with [`Reply::replay`]. Another model's is of no use to it.
+    pub fn replay_for(&self, model: &str) -> Option<&str> {
+        self.replay.as_deref().filter(|replay| &*replay.model == model).map(|replay| &*replay.data)
+    }
+
+    /// An upper bound of its tokens, without its framing.
+    #[doc(hidden)]
+    pub fn token_bound(&self) -> u64 {
+        let call = |call: &ToolCall| FRAMING + call.id.len() + call.name.len() + call.arguments.len();
+        let replay = self.replay.as_ref().map_or(0, |replay| replay.tokens.max(replay.data.len() as u64));
+        ((self.text.len() + self.calls.iter().map(call).sum::<usize>()) as u64).saturating_add(replay)
+    }
 }
 
 /// A call that a model asked for.
@@ -96,8 +125,10 @@ pub enum Finish {
     /// It had said all that it wanted to.
     #[default]
     Complete,
-    /// It reached the output limit, or filled its context window.
+    /// It reached the output limit.
     Length,
+    /// It filled its context window.
+    ContextFull,
     /// The provider stopped it for this reason, such as a content filter.
     Refused(String),
 }
@@ -139,7 +170,20 @@ impl Reply {
 
     /// Says what the provider billed.
     pub fn usage(self, usage: TokenUsage) -> Self {
-        Self { usage: Some(usage), ..self }
+        Self { usage: Some(usage), ..self }.sized()
+    }
+
+    /// Stores `data`, such as signed reasoning, to come back unchanged from [`Turn::replay_for`].
+    pub fn replay(mut self, model: &str, data: impl Into<String>) -> Self {
+        self.turn.replay = Some(Box::new(Replay { model: model.into(), data: data.into(), tokens: 0 }));
+        self.sized()
+    }
+
+    fn sized(mut self) -> Self {
+        if let (Some(replay), Some(usage)) = (&mut self.turn.replay, self.usage) {
+            replay.tokens = usage.output.get();
+        }
+        self
     }
 }
 
@@ -147,14 +191,12 @@ impl Message {
     /// An upper bound of its tokens: one a byte, and the framing that a provider puts around it.
     #[doc(hidden)]
     pub fn token_bound(&self) -> u64 {
-        const FRAMING: usize = 24;
-        let call = |call: &ToolCall| FRAMING + call.id.len() + call.name.len() + call.arguments.len();
-        let bytes = match self {
-            Self::User(text) => text.len(),
-            Self::Assistant(turn) => turn.text.len() + turn.calls.iter().map(call).sum::<usize>(),
-            Self::Tool(result) => result.call_id.len() + result.content.len(),
+        let content = match self {
+            Self::User(text) => text.len() as u64,
+            Self::Assistant(turn) => turn.token_bound(),
+            Self::Tool(result) => (result.call_id.len() + result.content.len()) as u64,
         };
-        (FRAMING + bytes) as u64
+        content.saturating_add(FRAMING as u64)
     }
 }
 

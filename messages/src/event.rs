@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::output::{Output, Status};
-use crate::{Caller, Name, PostureVersion, SessionId, Tokens};
+use crate::{Caller, Cost, Name, PostureVersion, SessionId, Tokens};
 
 /// One thing that happened. It serialises to one flat object with a `type` and a `causation`.
 #[derive(Clone, Debug)]
@@ -120,6 +120,8 @@ event_kinds! {
         calls: usize,
         /// The tokens charged.
         tokens: Tokens,
+        /// What they cost.
+        cost_micros: Cost,
         /// Why there is no reply.
         error: Option<String>,
     }

@@ -19,11 +19,12 @@ pub mod posture;
 mod price;
 mod refusal;
 mod report;
+pub mod schema;
 mod task;
 pub mod text;
 pub mod tool;
 
-pub use amount::{Cost, Tokens};
+pub use amount::{Cost, ParseCostError, Tokens};
 pub use approver::{Approval, Approver, DynApprover};
 pub use budget::{Budget, Usage};
 pub use caller::{Caller, HostData, Stop};

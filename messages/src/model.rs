@@ -1,9 +1,11 @@
 //! The trait that connects depute to a language model.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use crate::chat::{Message, Reply};
 use crate::tool::ToolSpec;
@@ -37,6 +39,34 @@ pub trait Model: Send + Sync + 'static {
     fn rate_limit_group(&self) -> &str {
         self.name()
     }
+
+    /// How much may be sent in any minute, by all the models of its group that give these limits.
+    fn rate_limits(&self) -> RateLimits {
+        RateLimits::default()
+    }
+}
+
+/// Limits on what is sent to a provider in any 60 seconds. Requests past them wait, and runs take turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[must_use]
+pub struct RateLimits {
+    /// Requests, the refused ones included.
+    pub requests: Option<NonZeroU32>,
+    /// Tokens. A request counts as its worst case until it is settled.
+    pub tokens: Option<NonZeroU32>,
+}
+
+impl RateLimits {
+    /// Limits requests a minute. 0 lifts the limit.
+    pub fn requests(self, requests: u32) -> Self {
+        Self { requests: NonZeroU32::new(requests), ..self }
+    }
+
+    /// Limits tokens a minute. 0 lifts the limit.
+    pub fn tokens(self, tokens: u32) -> Self {
+        Self { tokens: NonZeroU32::new(tokens), ..self }
+    }
 }
 
 /// A count of a request's input.
@@ -63,6 +93,9 @@ pub enum ModelError {
     /// The provider refused the request for good. Free, and not tried again.
     #[error("{0}")]
     Rejected(String),
+    /// The request does not fit the model's context window. Free, and the session ends as `partial`.
+    #[error("{0}")]
+    ContextFull(String),
     /// The request was taken, and its reply is lost or cut. Charged an estimate, and not tried again.
     #[error("{0}")]
     Interrupted(String),
@@ -101,6 +134,10 @@ pub struct Preamble {
     pub tools: Vec<Arc<ToolSpec>>,
     /// The sampling temperature.
     pub temperature: Option<f64>,
+    /// The posture's examples, as earlier turns.
+    pub examples: Vec<Message>,
+    /// The schema of the answer.
+    pub output_schema: Option<Arc<Value>>,
 }
 
 impl Preamble {
@@ -112,7 +149,9 @@ impl Preamble {
             FRAMING + tool.name.len() + tool.description.len() + tool.parameters.to_string().len()
         };
         let tools = self.tools.iter().map(tool).reduce(|a, b| a + b).map_or(0, |bytes| bytes + TOOL_INSTRUCTIONS);
-        (FRAMING + self.system.len() + tools) as u64
+        let schema = self.output_schema.as_ref().map_or(0, |schema| TOOL_INSTRUCTIONS + schema.to_string().len());
+        (FRAMING + self.system.len() + tools + schema) as u64
+            + self.examples.iter().map(Message::token_bound).sum::<u64>()
     }
 }
 
@@ -154,6 +193,17 @@ impl Request {
     /// The system prompt, which may be empty.
     pub fn system(&self) -> &str {
         &self.preamble.system
+    }
+
+    /// The posture's examples: made-up exchanges, to be sent as they are before [`messages`](Self::messages).
+    pub fn examples(&self) -> &[Message] {
+        &self.preamble.examples
+    }
+
+    /// The JSON Schema that a final answer must match. The system prompt states it, and the answer is
+    /// checked against it, so a model need only use it where its provider can enforce it.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.preamble.output_schema.as_deref()
     }
 
     /// The transcript.
@@ -244,13 +294,31 @@ pub struct NamedModel {
     pub name: Name,
     /// [`Model::rate_limit_group`].
     pub group: Name,
+    /// [`Model::rate_limits`].
+    pub rate_limits: RateLimits,
+    /// Whether it has a price.
+    pub priced: bool,
     /// The model.
     pub model: Box<dyn DynModel>,
+    /// Who is asked when this one refuses, or cannot be reached.
+    pub fallback: Option<Arc<NamedModel>>,
 }
 
 impl NamedModel {
     /// Takes `model` to be shared.
-    pub fn new(model: impl Model) -> Arc<Self> {
-        Arc::new(Self { name: model.name().into(), group: model.rate_limit_group().into(), model: Box::new(model) })
+    pub fn new(model: impl Model, fallback: Option<Arc<Self>>) -> Arc<Self> {
+        Arc::new(Self {
+            name: model.name().into(),
+            group: model.rate_limit_group().into(),
+            rate_limits: model.rate_limits(),
+            priced: model.price(Tokens::default()).is_some(),
+            model: Box::new(model),
+            fallback,
+        })
+    }
+
+    /// This model, and then its fallback.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |model| model.fallback.as_deref())
     }
 }

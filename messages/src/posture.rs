@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::{Budget, CapabilitySet, Name, PostureVersion};
+use crate::chat::{Message, Reply, ToolCall, ToolResult};
+use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
 ///
@@ -35,6 +38,8 @@ pub struct Fields {
     pub max_budget: Budget,
     pub max_depth: Option<u32>,
     pub uncached: bool,
+    pub examples: Vec<Example>,
+    pub output_schema: Option<OutputSchema>,
     /// The file that it came from, which is no part of its version.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -66,6 +71,37 @@ pub enum Delegates {
     Named(CapabilitySet),
 }
 
+/// The form of a posture's answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OutputSchema {
+    /// The schema that the runtime has under this name.
+    Named(Name),
+    /// This JSON Schema.
+    Inline(Value),
+}
+
+/// A made-up exchange that shows a model what to do. Small models need one or two to call tools at all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct Example {
+    task: String,
+    calls: Vec<(ToolCall, String)>,
+    answer: String,
+}
+
+impl Example {
+    /// A task, and its answer.
+    pub fn new(task: impl Into<String>, answer: impl Into<String>) -> Self {
+        Self { task: task.into(), calls: Vec::new(), answer: answer.into() }
+    }
+
+    /// Adds a turn before the answer, in which `call` returns `result`.
+    pub fn call(mut self, call: ToolCall, result: impl Into<String>) -> Self {
+        self.calls.push((call, result.into()));
+        self
+    }
+}
+
 /// A child that a model reaches as a tool of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChildRoute {
@@ -95,10 +131,27 @@ impl AgentDescriptor {
 }
 
 impl Fields {
+    /// Its examples as a transcript.
+    pub fn example_messages(&self) -> Vec<Message> {
+        let mut messages = Vec::new();
+        for example in &self.examples {
+            messages.push(Message::User(example.task.clone()));
+            for (call, result) in &example.calls {
+                let call_id = format!("example_{}", messages.len());
+                messages.push(Message::Assistant(Reply::calls([call.clone().id(&call_id)]).turn));
+                messages.push(Message::Tool(ToolResult { call_id, ..ToolResult::ok(result.clone()) }));
+            }
+            messages.push(Message::Assistant(Reply::text(&example.answer).turn));
+        }
+        messages
+    }
+
     /// A hash of every field.
     pub fn version(&self) -> PostureVersion {
-        let json = serde_json::to_vec(self).expect("a posture has no map with keys that are not strings");
-        let digest = Sha256::digest(json);
+        let mut json = serde_json::to_value(self).expect("a posture has no map with keys that are not strings");
+        // Whether maps keep their order depends on the features that other crates turn on.
+        json.sort_all_objects();
+        let digest = Sha256::digest(json.to_string());
         PostureVersion(digest[..8].iter().fold(0, |version, &byte| version << 8 | u64::from(byte)))
     }
 }
@@ -122,6 +175,24 @@ impl Posture {
     /// Sets the system prompt.
     pub fn system(self, prompt: impl Into<Name>) -> Self {
         self.with(|fields| fields.system = prompt.into())
+    }
+
+    /// Adds an example, which its model sees as earlier turns of the chat.
+    pub fn example(self, example: Example) -> Self {
+        self.with(|fields| fields.examples.push(example))
+    }
+
+    /// Makes it answer in JSON that matches the schema of `T`. See [`output_schema`](Self::output_schema).
+    pub fn output<T: JsonSchema>(self) -> Self {
+        self.output_schema(schema::of::<T>().to_value())
+    }
+
+    /// Makes it answer in JSON that matches this JSON Schema.
+    ///
+    /// A model whose answer does not is told why, and has two more turns, at the budget's expense.
+    /// After that the session ends as an error.
+    pub fn output_schema(self, schema: Value) -> Self {
+        self.with(|fields| fields.output_schema = Some(OutputSchema::Inline(schema)))
     }
 
     /// Names the tools that it may call. A parent that lacks one cannot delegate to it.
@@ -208,6 +279,16 @@ impl Posture {
     /// The `provider:model` that its file asks for. A model registered with that as its role serves it.
     pub fn named_model(&self) -> Option<&str> {
         self.0.model.as_deref()
+    }
+
+    /// The role that it asks for.
+    pub fn named_role(&self) -> Option<&str> {
+        self.0.model_role.as_deref()
+    }
+
+    /// The registered schema that its file asks for.
+    pub fn named_schema(&self) -> Option<&str> {
+        if let Some(OutputSchema::Named(name)) = &self.0.output_schema { Some(name) } else { None }
     }
 
     /// The tools that it names, to call or to pass on.

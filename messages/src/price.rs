@@ -16,6 +16,8 @@ pub struct TokenUsage {
     pub cache_read: Tokens,
     /// The part of `input` that was written to the provider's cache.
     pub cache_write: Tokens,
+    /// The part of `output` that was reasoning.
+    pub reasoning: Tokens,
 }
 
 impl TokenUsage {
@@ -32,44 +34,62 @@ impl TokenUsage {
 
 /// What a model charges for a million tokens of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[must_use]
 pub struct Price {
-    /// Input that has nothing to do with the provider's cache.
-    pub input: Cost,
-    /// Output, reasoning included.
-    pub output: Cost,
-    /// Input read from the provider's cache.
-    pub cache_read: Cost,
-    /// Input written to the provider's cache.
-    pub cache_write: Cost,
+    input: Cost,
+    output: Cost,
+    cache_read: Cost,
+    cache_write: Cost,
+    reasoning: Cost,
 }
 
 impl Price {
-    /// Dollars for a million tokens, with cached input at the rate of other input.
+    /// Dollars for a million tokens. Cached input costs as other input does, and reasoning as other output.
     pub fn per_million(input: f64, output: f64) -> Self {
-        let input = Cost::from_dollars(input);
-        Self { input, output: Cost::from_dollars(output), cache_read: input, cache_write: input }
+        let (input, output) = (Cost::from_dollars(input), Cost::from_dollars(output));
+        Self { input, output, cache_read: input, cache_write: input, reasoning: output }
+    }
+
+    /// Sets the dollars for a million tokens read from the provider's cache.
+    pub fn cache_read(self, dollars: f64) -> Self {
+        Self { cache_read: Cost::from_dollars(dollars), ..self }
+    }
+
+    /// Sets the dollars for a million tokens written to the provider's cache.
+    pub fn cache_write(self, dollars: f64) -> Self {
+        Self { cache_write: Cost::from_dollars(dollars), ..self }
+    }
+
+    /// Sets the dollars for a million tokens of reasoning.
+    pub fn reasoning(self, dollars: f64) -> Self {
+        Self { reasoning: Cost::from_dollars(dollars), ..self }
     }
 
     /// The cost of `usage`, rounded up to a micro-dollar.
     pub fn of(&self, usage: &TokenUsage) -> Cost {
         let cached = usage.cache_read + usage.cache_write;
-        let plain = usage.input.get().saturating_sub(cached.get());
         let parts = [
-            (plain, self.input),
+            (usage.input.get().saturating_sub(cached.get()), self.input),
             (usage.cache_read.get(), self.cache_read),
             (usage.cache_write.get(), self.cache_write),
-            (usage.output.get(), self.output),
+            (usage.output.get().saturating_sub(usage.reasoning.get()), self.output),
+            (usage.reasoning.get(), self.reasoning),
         ];
         let sum = parts.map(|(tokens, rate)| u128::from(tokens) * u128::from(rate.micros()));
         let micros = sum.into_iter().fold(0, u128::saturating_add).div_ceil(1_000_000);
         Cost::from_micros(u64::try_from(micros).unwrap_or(u64::MAX))
     }
 
-    /// This price with all input at the dearest rate that could apply to it.
+    /// The dearest rates that could apply to input and to output.
+    #[doc(hidden)]
+    pub fn dearest(&self) -> (Cost, Cost) {
+        (self.input.max(self.cache_read).max(self.cache_write), self.output.max(self.reasoning))
+    }
+
+    /// This price with every token at the dearest rate that could apply to it.
     #[doc(hidden)]
     pub fn worst(self) -> Self {
-        let input = self.input.max(self.cache_read).max(self.cache_write);
-        Self { input, cache_read: input, cache_write: input, ..self }
+        let (input, output) = self.dearest();
+        Self { input, output, cache_read: input, cache_write: input, reasoning: output }
     }
 }

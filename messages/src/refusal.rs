@@ -36,6 +36,15 @@ pub enum Refusal {
         /// The tools.
         tools: Vec<Name>,
     },
+    /// The posture's `output_schema` names a schema that the runtime does not have.
+    #[error("`{posture}` needs the output schema `{schema}`, which is not registered")]
+    #[non_exhaustive]
+    UnknownSchema {
+        /// The posture.
+        posture: Name,
+        /// The schema.
+        schema: Name,
+    },
     /// The child would hold more than its parent does.
     #[error("`{posture}` needs {}, which you do not hold; choose another posture", text::list(missing))]
     #[non_exhaustive]
@@ -83,6 +92,10 @@ impl Refusal {
 
     pub fn unknown_tools(posture: Name, tools: Vec<Name>) -> Self {
         Self::UnknownTools { posture, tools }
+    }
+
+    pub fn unknown_schema(posture: Name, schema: Name) -> Self {
+        Self::UnknownSchema { posture, schema }
     }
 
     pub fn exceeds_parent(posture: Name, missing: Vec<Name>) -> Self {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures_util::future::{self, BoxFuture};
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -213,14 +212,9 @@ impl fmt::Debug for Tool {
     }
 }
 
-/// The schema of `A`, without the keys that cost tokens and tell a model nothing.
+/// Providers want the type and the properties of a tool's arguments, even if it takes any.
 fn parameters_of<A: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<A>();
-    schema.remove("title");
+    let mut schema = crate::schema::of::<A>();
     let keys = schema.ensure_object();
     if keys.entry("type").or_insert("object".into()) == "object" {
         keys.entry("properties").or_insert(Value::Object(Default::default()));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::Share;
+use depute_actors::session::Shape;
 use depute_actors::{Bus, Permits, Services};
 use depute_messages::hook::{DynHook, Hook};
 use depute_messages::middleware::Middleware;
@@ -13,6 +14,7 @@ use depute_messages::posture::Posture;
 use depute_messages::tool::Tool;
 use depute_messages::{Approver, Budget, Name, Report};
 use parking_lot::RwLock;
+use serde_json::Value;
 
 use crate::cache::Cache;
 use crate::catalog::{Catalog, Route};
@@ -29,6 +31,7 @@ pub struct RuntimeBuilder {
     models: Choices,
     tools: Vec<Tool>,
     postures: Vec<Posture>,
+    schemas: Vec<(Name, Value)>,
     hooks: Vec<Box<dyn DynHook>>,
     sink: Option<Sink>,
     cache: bool,
@@ -61,6 +64,7 @@ impl Default for RuntimeBuilder {
             models: Choices::default(),
             tools: Vec::new(),
             postures: Vec::new(),
+            schemas: Vec::new(),
             hooks: Vec::new(),
             sink: None,
             cache: true,
@@ -77,13 +81,26 @@ impl Default for RuntimeBuilder {
 impl RuntimeBuilder {
     /// Sets the model that serves every posture that asks for no role that has one.
     pub fn model(mut self, model: impl Model) -> Self {
-        self.models.default = Some(NamedModel::new(model));
+        self.models.default = Some(NamedModel::new(model, None));
         self
     }
 
     /// Sets the model for postures with this `model_role`, or whose file names this `provider:model`.
     pub fn role(mut self, role: impl Into<Name>, model: impl Model) -> Self {
-        self.models.roles.insert(role.into(), NamedModel::new(model));
+        self.models.roles.insert(role.into(), NamedModel::new(model, None));
+        self
+    }
+
+    /// As [`role`](Self::role), with a model to ask when the first is rate-limited, refuses a request
+    /// or stays unreachable. Each request starts with the first again.
+    pub fn role_with_fallback(mut self, role: impl Into<Name>, model: impl Model, fallback: impl Model) -> Self {
+        self.models.roles.insert(role.into(), NamedModel::new(model, Some(NamedModel::new(fallback, None))));
+        self
+    }
+
+    /// Registers a JSON Schema, for posture files to name as their `output_schema`.
+    pub fn schema(mut self, name: impl Into<Name>, schema: Value) -> Self {
+        self.schemas.push((name.into(), schema));
         self
     }
 
@@ -225,6 +242,10 @@ impl RuntimeBuilder {
             let name = tool.spec().name.clone();
             once(catalog.add_tool(tool.into_parts())?, name)?;
         }
+        for (name, schema) in self.schemas {
+            let shape = Shape::new(schema, None).map_err(|why| BuildError::BadSchema { name: name.clone(), why })?;
+            once(catalog.schemas.insert(name.clone(), shape).is_some(), name)?;
+        }
         for posture in self.postures {
             let route = Route::new(posture.into_fields())?;
             once(catalog.add_posture(route.clone())?, route.name.clone())?;
@@ -235,6 +256,7 @@ impl RuntimeBuilder {
         let services = Services {
             permits,
             pauses: Default::default(),
+            quotas: Default::default(),
             hooks: self.hooks,
             strict: self.strict,
             retries: self.retries,
@@ -246,6 +268,7 @@ impl RuntimeBuilder {
             choices: self.models,
             live: Live::new(self.max_runs, self.sink, self.settings.restart.grace),
             events: Bus::default(),
+            shapes: Default::default(),
             settings: Arc::new(Settings {
                 cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
                 ..self.settings

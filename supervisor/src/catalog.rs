@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use depute_actors::Permits;
-use depute_messages::posture::{Allowed, Delegates, Fields};
+use depute_actors::session::Shape;
+use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::tool::Parts;
-use depute_messages::{CapabilitySet, Name, PostureVersion};
+use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 
 use crate::BuildError;
 use crate::gateway::DELEGATE;
@@ -28,12 +29,17 @@ pub(crate) struct Route {
     pub(crate) children: BTreeMap<Name, Arc<Route>>,
     /// All that the child holds, if this is a child route.
     pub(crate) given: Option<CapabilitySet>,
+    /// Its output schema, if it has one in place.
+    shape: Option<Arc<Shape>>,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     pub(crate) tools: BTreeMap<Name, Arc<RegisteredTool>>,
     pub(crate) postures: BTreeMap<Name, Arc<Route>>,
+    pub(crate) schemas: BTreeMap<Name, Arc<Shape>>,
+    /// Whether any posture has had a limit on cost.
+    pub(crate) limits_cost: bool,
     /// The postures that have had child routes, so that a new name is checked without a visit to all.
     parents: BTreeSet<Name>,
 }
@@ -55,6 +61,11 @@ impl Route {
             return Err(BuildError::BadName(posture.name));
         }
         let version = posture.version();
+        let shape = match &posture.output_schema {
+            Some(OutputSchema::Inline(schema)) => Some(Shape::new(schema.clone(), None)),
+            _ => None,
+        };
+        let shape = shape.transpose().map_err(|why| BuildError::BadSchema { name: posture.name.clone(), why })?;
         let mut children = BTreeMap::new();
         for child in std::mem::take(&mut posture.children) {
             let name = checked_tool_name(child.descriptor.name)?;
@@ -64,7 +75,11 @@ impl Route {
                 return Err(BuildError::DuplicateName(name));
             }
         }
-        Ok(Arc::new(Self { name, description, posture, version, children, given }))
+        Ok(Arc::new(Self { name, description, posture, version, children, given, shape }))
+    }
+
+    pub(crate) fn limits_cost(&self) -> bool {
+        self.posture.default_budget.or(self.posture.max_budget).cost.is_some()
     }
 
     /// This route, and the child routes under it at any depth.
@@ -106,6 +121,7 @@ impl Catalog {
         if let Some(clash) = route.family().into_iter().find(taken) {
             return Err(BuildError::DuplicateName(clash.name.clone()));
         }
+        self.limits_cost |= route.family().into_iter().any(Route::limits_cost);
         if !route.children.is_empty() {
             self.parents.insert(route.name.clone());
         }
@@ -136,6 +152,13 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    /// The form that the answers of `route` must have.
+    pub(crate) fn shape_of(&self, route: &Route) -> Result<Option<Arc<Shape>>, Refusal> {
+        let Some(OutputSchema::Named(name)) = &route.posture.output_schema else { return Ok(route.shape.clone()) };
+        let unknown = || Refusal::unknown_schema(route.posture.name.clone(), name.clone());
+        self.schemas.get(name).cloned().ok_or_else(unknown).map(Some)
     }
 
     fn child_routes(&self) -> impl Iterator<Item = &Route> {

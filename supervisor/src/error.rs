@@ -23,6 +23,15 @@ pub enum BuildError {
         /// What that should have been.
         kind: &'static str,
     },
+    /// An output schema is no JSON Schema.
+    #[error("the output schema of `{name}` is not a valid JSON Schema: {why}")]
+    #[non_exhaustive]
+    BadSchema {
+        /// The posture, or the name that the schema was registered under.
+        name: Name,
+        /// What is wrong with it.
+        why: String,
+    },
     /// A setting is out of its range.
     #[error("{0}")]
     BadSetting(String),
@@ -51,4 +60,7 @@ pub enum StartError {
     /// There is no default model.
     #[error("there is no model; give one to the runtime's builder or to the run")]
     NoModel,
+    /// This model would serve under a limit on cost, and has no price.
+    #[error("there is a limit on cost, and `{0}` has no known price; give it one, or limit tokens instead")]
+    Unpriced(Name),
 }

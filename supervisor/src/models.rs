@@ -1,11 +1,14 @@
 //! Which model serves which posture.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use depute_messages::Name;
 use depute_messages::model::NamedModel;
-use depute_messages::posture::Fields;
+use depute_messages::posture::{Delegates, Fields};
+
+use crate::catalog::{Catalog, Route};
+use crate::gateway::Authority;
 
 /// A default model, and models by role.
 #[derive(Clone, Default)]
@@ -41,6 +44,41 @@ impl Models {
 
     /// Every role and name, since any of them may serve a descendant whose result is cached.
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.roles.iter().flat_map(|(role, model)| [role, &model.name]).chain([&self.default.name])
+        let roles = self.roles.iter().flat_map(|(role, model)| model.chain().map(|model| &model.name).chain([role]));
+        roles.chain([&self.default.name])
+    }
+
+    /// A model with no price that would serve `tops`, or a posture that they lead to, under a limit
+    /// on cost. Each top comes with whether it starts under one.
+    pub(crate) fn unpriced<'a>(
+        &self,
+        catalog: &'a Catalog,
+        run: &Authority,
+        mut tops: Vec<(&'a Arc<Route>, bool)>,
+    ) -> Option<Name> {
+        let mut seen = HashSet::new();
+        while let Some((route, limited)) = tops.pop() {
+            let limited = limited || route.limits_cost();
+            if !seen.insert((Arc::as_ptr(route), limited)) {
+                continue;
+            }
+            if let Some(model) = self.serving(&route.posture).chain().find(|model| limited && !model.priced) {
+                return Some(model.name.clone());
+            }
+            let delegates = match &route.posture.delegates {
+                Delegates::Named(postures) => Some(postures),
+                Delegates::All => Some(&run.held),
+                Delegates::Unset => None,
+            };
+            let delegates =
+                delegates.into_iter().flat_map(|names| names.iter()).filter_map(|name| catalog.postures.get(name));
+            let onward = delegates.chain(route.children.values()).filter(|next| run.held.contains(&next.name));
+            tops.extend(onward.map(|next| (next, limited)));
+        }
+        None
+    }
+
+    pub(crate) fn are_priced(&self) -> bool {
+        self.roles.values().chain([&self.default]).all(|model| model.chain().all(|model| model.priced))
     }
 }

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use depute_actors::budget::{Account, Payer, Treasury};
 use depute_actors::fault::{Checkpoint, Fault, Injector};
+use depute_actors::session::Shape;
 use depute_actors::{Bus, Events, RunShared};
 use depute_messages::model::{Model, NamedModel};
 use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, Refusal, Report, RunId};
 use futures_util::future::BoxFuture;
 
-use crate::models::Choices;
+use crate::catalog::Catalog;
+use crate::models::{Choices, Models};
 use crate::node::{self, Exit, RunContext, Start, Work};
+use crate::seat::Seat;
 use crate::{Run, Runtime, StartError};
 
 /// A run that has not started. Await it for its [`Report`], or [`start`](Self::start) it for a handle.
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct RunBuilder {
-    runtime: Runtime,
+    pub(crate) runtime: Runtime,
     posture: Option<String>,
     work: Work,
     budget: Budget,
@@ -27,6 +30,7 @@ pub struct RunBuilder {
     account: Option<Account>,
     cache_scope: Option<Name>,
     faults: Option<Injector>,
+    pub(crate) shape: Option<Arc<Shape>>,
 }
 
 impl RunBuilder {
@@ -42,6 +46,7 @@ impl RunBuilder {
             account: None,
             cache_scope: None,
             faults: None,
+            shape: None,
         }
     }
 
@@ -65,13 +70,13 @@ impl RunBuilder {
 
     /// Replaces the runtime's default model, and so its key, for this run. Roles keep their models.
     pub fn model(mut self, model: impl Model) -> Self {
-        self.models.default = Some(NamedModel::new(model));
+        self.models.default = Some(NamedModel::new(model, None));
         self
     }
 
     /// Replaces the model of one role for this run.
     pub fn role(mut self, role: impl Into<Name>, model: impl Model) -> Self {
-        self.models.roles.insert(role.into(), NamedModel::new(model));
+        self.models.roles.insert(role.into(), NamedModel::new(model, None));
         self
     }
 
@@ -117,7 +122,10 @@ impl RunBuilder {
         let runtime = &self.runtime.0;
         let settings = &runtime.settings;
         let seating = runtime.seating.read().clone();
-        let seat = seating.root(self.posture.as_deref(), self.capabilities)?;
+        let mut seat = seating.root(self.posture.as_deref(), self.capabilities)?;
+        if let Some(shape) = &self.shape {
+            seat = seating.shaped(&seat, shape);
+        }
         if matches!(&self.work, Work::Session(prompt) if prompt.trim().is_empty()) {
             return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
         }
@@ -126,6 +134,8 @@ impl RunBuilder {
         let posture = seat.route.as_ref().map(|route| &route.posture);
         let (default, most) = posture.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
         let limits = self.budget.or(default).or(settings.default_budget).within(most);
+        let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
+        check_prices(&models, &seating.catalog, &seat, &self.work, limited)?;
 
         let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
         let caller = Caller::root(RunId::random(), seat.brief.preamble.posture.clone(), self.data);
@@ -138,6 +148,7 @@ impl RunBuilder {
             models,
             cache,
             max_turns: self.budget.turns,
+            shape: self.shape,
             faults: self.faults,
             records: Default::default(),
         });
@@ -145,6 +156,23 @@ impl RunBuilder {
         let start = Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work: self.work, exit };
         node::spawn_root(start).then(|| Run { root, report }).ok_or(StartError::ShuttingDown)
     }
+}
+
+/// Refuses a run before any request, if part of it could never be paid for.
+fn check_prices(models: &Models, catalog: &Catalog, root: &Seat, work: &Work, limited: bool) -> Result<(), StartError> {
+    if !(limited || catalog.limits_cost) || models.are_priced() {
+        return Ok(());
+    }
+    let tops = match work {
+        Work::Session(_) => {
+            let reachable = root.authority.reachable.iter().filter_map(|name| catalog.postures.get(name));
+            reachable.chain(&root.route).map(|route| (route, limited)).collect()
+        }
+        Work::Host(delegations) => (delegations.iter())
+            .filter_map(|it| Some((catalog.postures.get(&*it.posture)?, limited || it.budget.cost.is_some())))
+            .collect(),
+    };
+    models.unpriced(catalog, &root.authority, tops).map_or(Ok(()), |model| Err(StartError::Unpriced(model)))
 }
 
 impl IntoFuture for RunBuilder {

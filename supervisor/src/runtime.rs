@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 
 use crate::cache::Cache;
 use crate::catalog::{Catalog, Route};
+use crate::extract::Shapes;
 use crate::live::Live;
 use crate::models::{Choices, Models};
 use crate::node::Work;
@@ -34,6 +35,7 @@ pub(crate) struct Inner {
     pub(crate) models: Option<Arc<Models>>,
     pub(crate) live: Arc<Live>,
     pub(crate) events: Bus,
+    pub(crate) shapes: Shapes,
 }
 
 /// The settings that nodes read.

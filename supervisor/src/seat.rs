@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use depute_actors::session::Brief;
+use depute_actors::session::{Brief, Shape};
 use depute_messages::model::Preamble;
 use depute_messages::{CapabilitySet, Name, Refusal};
 use lru::LruCache;
@@ -35,6 +35,8 @@ enum Key {
     Root(Option<Name>, Option<CapabilitySet>),
     /// The parent's seat, and the address of the route, which the catalog keeps alive.
     Child(u64, usize),
+    /// Another seat, and the address of a shape, which this seat keeps alive.
+    Shaped(u64, usize),
 }
 
 /// A catalog, and the seats that follow from it.
@@ -77,7 +79,26 @@ impl Seating {
         self.remembered(key, Some(route), || parent.authority.admit(&self.catalog, route))
     }
 
-    fn remembered<E>(
+    /// `seat`, with `shape` in place of its posture's output schema.
+    pub(crate) fn shaped(&self, seat: &Arc<Seat>, shape: &Arc<Shape>) -> Arc<Seat> {
+        let Some(route) = &seat.route else { return seat.clone() };
+        let make = || {
+            let mut digest = Digest::default();
+            digest.add(seat.fingerprint);
+            digest.add(shape.schema().to_string());
+            let preamble = self.preamble(route, &seat.authority);
+            Arc::new(Seat {
+                id: seat.id,
+                route: seat.route.clone(),
+                authority: seat.authority.clone(),
+                brief: Brief::new(preamble, seat.brief.max_output_tokens, Some(shape.clone())),
+                fingerprint: digest.finish(),
+            })
+        };
+        self.seats.lock().get_or_insert(Key::Shaped(seat.id, Arc::as_ptr(shape).addr()), make).clone()
+    }
+
+    fn remembered<E: From<Refusal>>(
         &self,
         key: Key,
         route: Option<&Arc<Route>>,
@@ -88,18 +109,14 @@ impl Seating {
         }
         let authority = authority()?;
         let preamble = route.map(|route| self.preamble(route, &authority)).unwrap_or_default();
+        let shape = route.map(|route| self.catalog.shape_of(route)).transpose()?.flatten();
+        let max_output_tokens = route.and_then(|route| route.posture.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_LIMIT);
         let seat = Arc::new(Seat {
             id: self.ids.fetch_add(1, Relaxed),
             route: route.cloned(),
             fingerprint: route.map(|route| self.fingerprint(route, &authority, &preamble)).unwrap_or_default(),
             authority,
-            brief: Arc::new(Brief {
-                preamble_bound: preamble.token_bound(),
-                preamble: Arc::new(preamble),
-                max_output_tokens: route
-                    .and_then(|route| route.posture.max_output_tokens)
-                    .unwrap_or(DEFAULT_OUTPUT_LIMIT),
-            }),
+            brief: Brief::new(preamble, max_output_tokens, shape),
         });
         self.seats.lock().put(key, seat.clone());
         Ok(seat)
@@ -123,6 +140,8 @@ impl Seating {
             system: posture.system.clone(),
             tools,
             temperature: posture.temperature,
+            examples: posture.example_messages(),
+            output_schema: None,
         }
     }
 

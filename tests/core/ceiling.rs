@@ -50,8 +50,18 @@ async fn racing_siblings_stay_under_a_limit_on_cost() {
 async fn a_model_with_no_price_does_not_run_under_a_limit_on_cost() {
     let model = play([]);
     let budget = Budget::new().cost(Cost::from_dollars(100.0));
-    let report = trio(&model).build().unwrap().run("lead", "go").budget(budget).await.unwrap();
-    assert_says(&report.output.error, "price");
+    let refused = trio(&model).build().unwrap().run("lead", "go").budget(budget).await;
+    assert_eq!(refused.unwrap_err(), StartError::Unpriced("scripted".into()));
+
+    // So too if the limit is a posture's, and the model serves only a session below it.
+    let postures = [
+        Posture::new("lead").delegates(["mid"]),
+        Posture::new("mid").delegates(["worker"]).max_budget(budget),
+        Posture::new("worker").model_role("cheap"),
+    ];
+    let priced = model.clone().priced(Price::per_million(1.0, 1.0));
+    let runtime = team(&priced, postures).role("cheap", model.clone().named("cheap")).build().unwrap();
+    assert_eq!(runtime.run("lead", "go").await.unwrap_err(), StartError::Unpriced("cheap".into()));
     assert!(model.requests().is_empty());
 }
 

@@ -98,6 +98,6 @@ async fn a_rich_account_does_not_lift_the_runs_own_budget() {
 async fn a_model_with_no_price_cannot_draw_on_money() {
     let model = greedy();
     let report = runtime(&model).run("worker", "go").account(&Account::with_cost(Cost::from_dollars(5.0))).await;
-    assert_says(&report.unwrap().output.error, "price");
+    assert!(matches!(report, Err(StartError::Unpriced(_))));
     assert!(model.requests().is_empty());
 }

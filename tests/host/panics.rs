@@ -51,8 +51,9 @@ async fn in_a_models_price_it_ends_that_child() {
             self.0.complete(request, progress).await
         }
 
-        fn price(&self, _: Tokens) -> Option<Price> {
-            panic!("no tariff")
+        fn price(&self, input: Tokens) -> Option<Price> {
+            assert_eq!(input, 0, "no tariff");
+            None
         }
     }
     let model = play([("lead", vec![to("worker", "go")])]);

@@ -98,7 +98,7 @@ impl Want {
 
     /// The greatest output limit that `room` pays for.
     pub(super) fn clamp(&self, room: Amount) -> Verdict {
-        let (input_rate, output_rate) = self.price.map(|price| (price.input, price.output)).unwrap_or_default();
+        let (input_rate, output_rate) = self.price.as_ref().map(Price::dearest).unwrap_or_default();
         // How many tokens at `rate` the money buys, once `bought` tokens at `paid` are paid for.
         let affordable = |bought: u64, paid: Cost, rate: Cost| {
             let left =

@@ -25,6 +25,8 @@ pub enum Entry {
         counted: Option<u64>,
         /// The bytes to which the children's results were cut, for the request to be affordable.
         cut_to: Option<usize>,
+        /// Why the answer does not match the output schema.
+        objection: Option<String>,
     },
     /// A tool that is not read-only is about to start.
     Started(CallKey),

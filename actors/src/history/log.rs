@@ -9,6 +9,9 @@ use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 use super::entry::{CallKey, Ending, Entry};
 use super::shorten;
 
+/// How often a model may mend an answer that does not match its schema.
+const REPAIRS: u8 = 2;
+
 /// What a session does next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -38,6 +41,7 @@ pub struct Log {
     bound: InputBound,
     open: Option<OpenTurn>,
     ending: Option<Ending>,
+    repairs: u8,
     /// Hashes of the call ids so far. A collision only replaces an id that could have stayed.
     ids: BTreeSet<u64>,
 }
@@ -65,6 +69,7 @@ impl Log {
             bound: InputBound::default(),
             open: None,
             ending: None,
+            repairs: 0,
             ids: BTreeSet::new(),
         };
         log.push(Message::User(prompt));
@@ -86,7 +91,7 @@ impl Log {
     /// Adds `entry`, and returns whether there is a new step. One that is stale or repeated changes nothing.
     pub fn apply(&mut self, entry: Entry) -> bool {
         match entry {
-            Entry::Replied { turn, reply, counted, cut_to } => {
+            Entry::Replied { turn, reply, counted, cut_to, objection } => {
                 let expected = turn == self.turn && self.open.is_none() && self.ending.is_none();
                 if expected {
                     if let Some(cap) = cut_to {
@@ -95,7 +100,7 @@ impl Log {
                     if counted.is_some() {
                         self.bound = InputBound { counted, since: 0 };
                     }
-                    self.replied(reply);
+                    self.replied(reply, objection);
                 }
                 expected
             }
@@ -118,11 +123,16 @@ impl Log {
         }
     }
 
-    fn replied(&mut self, Reply { mut turn, finish, .. }: Reply) {
+    fn replied(&mut self, Reply { mut turn, finish, .. }: Reply, objection: Option<String>) {
         self.ending = match finish {
             Finish::Complete if !turn.calls.is_empty() => None,
             Finish::Complete if turn.text.trim().is_empty() => Some(Ending::error("the model gave an empty answer")),
-            Finish::Complete => Some(Ending::Answer(std::mem::take(&mut turn.text))),
+            Finish::Complete => match objection {
+                None => Some(Ending::Answer(std::mem::take(&mut turn.text))),
+                Some(why) if self.repairs < REPAIRS => return self.send_back(turn, &why),
+                Some(why) => Some(Ending::error(format!("the answer does not match the output schema: {why}"))),
+            },
+            Finish::ContextFull => Some(Ending::partial("the model's context window is full")),
             Finish::Refused(why) => Some(Ending::error(format!("the provider stopped the answer: {why}"))),
             // Calls that were cut off may be incomplete, so none of them runs.
             _ => Some(Ending::partial("the reply reached its output limit")),
@@ -134,6 +144,13 @@ impl Log {
                 Some(OpenTurn { calls: turn.calls.clone(), slots: vec![Slot::Intended; count], missing: count });
             self.push(Message::Assistant(turn));
         }
+    }
+
+    fn send_back(&mut self, answer: Turn, why: &str) {
+        self.push(Message::Assistant(answer));
+        self.push(Message::User(format!("That does not match the schema: {why}. Answer again, with only the JSON.")));
+        self.repairs += 1;
+        self.turn += 1;
     }
 
     fn give_fresh_ids(&mut self, turn: &mut Turn) {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::{CallKey, Ending, Entry, Log, Step};
 
 fn replied(turn: u32, reply: Reply) -> Entry {
-    Entry::Replied { turn, reply, counted: None, cut_to: None }
+    Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None }
 }
 
 fn returned(turn: u32, index: usize, content: &str) -> Entry {
@@ -88,7 +88,7 @@ fn calls_that_the_output_limit_cut_off_do_not_run() {
 fn the_providers_count_replaces_the_bound_of_what_it_counted() {
     let mut log = Log::new("a long task ".repeat(100));
     let reply = Reply::calls([ToolCall::new("tool", "{}")]);
-    log.apply(Entry::Replied { turn: 0, reply, counted: Some(300), cut_to: None });
+    log.apply(Entry::Replied { turn: 0, reply, counted: Some(300), cut_to: None, objection: None });
     log.apply(returned(0, 0, "ok"));
     let Step::Ask(_, transcript, bound) = log.next_step() else { panic!("no request follows the result") };
     assert_eq!((bound.counted, bound.since), (Some(300), transcript[1..].iter().map(Message::token_bound).sum()));

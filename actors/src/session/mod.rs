@@ -5,16 +5,19 @@
 //! step, finds it in flight, and waits. So a crash repeats no request and no call.
 
 mod afford;
+mod exchange;
 mod request;
+mod shape;
 
 use std::marker::PhantomData;
 use std::pin::pin;
 use std::sync::Arc;
 
-use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
+pub use self::shape::{Decoder, Shape};
 use crate::fault::Checkpoint;
 use crate::history::{CallKey, Ending, Entry, InputBound, Step};
 use crate::{Flight, Node, contain};
@@ -27,6 +30,35 @@ pub struct Brief {
     pub preamble_bound: u64,
     /// The output limit of each request.
     pub max_output_tokens: u64,
+    /// The form of its answer.
+    pub shape: Option<Arc<Shape>>,
+}
+
+impl Brief {
+    /// A brief whose prompt states `shape`, since not every provider can be told in another way.
+    pub fn new(mut preamble: Preamble, max_output_tokens: u64, shape: Option<Arc<Shape>>) -> Arc<Self> {
+        if let Some(schema) = shape.as_deref().map(Shape::schema) {
+            let demand = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:";
+            preamble.system = format!("{}\n\n{demand}\n{schema}", preamble.system).trim_start().into();
+            preamble.output_schema = Some(schema.clone());
+        }
+        Arc::new(Self {
+            preamble_bound: preamble.token_bound(),
+            preamble: Arc::new(preamble),
+            max_output_tokens,
+            shape,
+        })
+    }
+
+    /// Holds an answer against the shape, and leaves only its JSON if it passes.
+    fn objection(&self, reply: &mut Reply) -> Option<String> {
+        let is_answer = reply.finish == Finish::Complete && reply.turn.calls.is_empty();
+        match self.shape.as_ref().filter(|_| is_answer)?.check(&reply.turn.text) {
+            Ok(json) => reply.turn.text = json.to_owned(),
+            Err(objection) => return Some(objection),
+        }
+        None
+    }
 }
 
 /// What a session is started with, the first time and every time after.
@@ -95,14 +127,14 @@ impl<N: Node> Assignment<N> {
 
     fn ask(&self, mut request: Request, bound: InputBound) {
         let Some(flight) = Flight::new(&self.node) else { return };
-        let model = self.model.clone();
+        let (model, brief) = (self.model.clone(), self.brief.clone());
         let preamble = bound.counted.unwrap_or(self.brief.preamble_bound);
         request.output_limit = self.brief.max_output_tokens;
         // Boxed, because tokio would copy so large a future several times.
         tokio::spawn(Box::pin(async move {
             let desk = flight.desk();
             let entry = {
-                let asking = pin!(request::ask(desk, &model, request, preamble.saturating_add(bound.since)));
+                let asking = pin!(request::ask(desk, &brief, &model, request, preamble.saturating_add(bound.since)));
                 contain(desk.unless_stopped(asking)).await
             };
             match entry {

@@ -11,6 +11,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use depute_messages::posture::Posture;
+use serde_json::Value;
 
 pub use self::error::LoadError;
 
@@ -38,8 +39,21 @@ pub fn load_dirs(folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<
 /// If the file cannot be read, is over 1 MiB, or is not a posture.
 pub fn load_file(path: impl AsRef<Path>) -> Result<Posture, LoadError> {
     let path = path.as_ref();
-    let bytes = read(path).map_err(|error| LoadError::new(path, None, format!("cannot read it: {error}")))?;
-    yaml::parse::<schema::PostureFile>(path, &bytes)?.into_fields(path).map(Posture::from_fields)
+    yaml::parse::<schema::PostureFile>(path, &contents(path)?)?.into_fields(path).map(Posture::from_fields)
+}
+
+/// Loads a JSON Schema from a JSON or YAML file.
+///
+/// # Errors
+///
+/// If the file cannot be read, is over 1 MiB, or does not hold one object.
+pub fn load_schema(path: impl AsRef<Path>) -> Result<Value, LoadError> {
+    let path = path.as_ref();
+    yaml::parse(path, &contents(path)?).map(Value::Object)
+}
+
+fn contents(path: &Path) -> Result<Vec<u8>, LoadError> {
+    read(path).map_err(|error| LoadError::new(path, None, format!("cannot read it: {error}")))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -4,14 +4,15 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use depute_messages::posture::{Allowed, Delegates, Fields};
-use depute_messages::{Budget, CapabilitySet};
+use depute_messages::chat::ToolCall;
+use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema};
+use depute_messages::{Budget, CapabilitySet, Cost};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
-use super::LoadError;
+use super::{LoadError, load_schema};
 
 /// The tool that the runtime itself offers. Naming it asks for routes, not for a registered tool.
 const DELEGATE: &str = "delegate";
@@ -31,6 +32,23 @@ pub(super) struct PostureFile {
     max_recursion_depth: Option<u32>,
     cache: Option<bool>,
     output_schema: Option<Spanned<Value>>,
+    examples: Option<Vec<ExampleKeys>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExampleKeys {
+    task: String,
+    calls: Option<Vec<CallKeys>>,
+    answer: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CallKeys {
+    name: String,
+    arguments: Map<String, Value>,
+    result: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,7 +69,7 @@ struct BudgetKeys {
     max_tool_calls: Option<u64>,
     max_delegations: Option<u64>,
     max_turns: Option<u32>,
-    max_cost: Option<Spanned<Value>>,
+    max_cost: Option<Spanned<String>>,
 }
 
 enum Tools {
@@ -61,10 +79,6 @@ enum Tools {
 
 impl PostureFile {
     pub(super) fn into_fields(self, file: &Path) -> Result<Fields, LoadError> {
-        if let Some(schema) = self.output_schema.filter(|schema| schema.value != "") {
-            let message = "`output_schema` is not enforced yet; remove it, and describe the form in `system_prompt`";
-            return Err(fault(file, &schema, message));
-        }
         let (allowed_tools, names_delegate) = match self.allowed_tools {
             None => (Allowed::ParentReads, false),
             Some(Tools::Inherit) => (Allowed::Inherit, false),
@@ -95,10 +109,33 @@ impl PostureFile {
             max_budget: self.max_budget.unwrap_or_default().into_budget(file)?,
             max_depth: nonzero(self.max_recursion_depth),
             uncached: self.cache == Some(false),
+            examples: self.examples.into_iter().flatten().map(ExampleKeys::into_example).collect(),
+            output_schema: self.output_schema.map(|schema| output_schema(file, schema)).transpose()?.flatten(),
             file: Some(file.to_owned()),
             ..Fields::default()
         })
     }
+}
+
+impl ExampleKeys {
+    fn into_example(self) -> Example {
+        self.calls.into_iter().flatten().fold(Example::new(self.task.trim(), self.answer.trim()), |example, call| {
+            example.call(ToolCall::new(call.name, Value::Object(call.arguments)), call.result.trim())
+        })
+    }
+}
+
+/// A schema in place, the `.json` file that is named, or a registered name.
+fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSchema>, LoadError> {
+    let name = match &given.value {
+        Value::Object(_) => return Ok(Some(OutputSchema::Inline(given.value))),
+        Value::String(name) => name.trim(),
+        _ => return Err(fault(file, &given, "`output_schema` must be a name, a .json file, or a JSON Schema")),
+    };
+    if !Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return Ok((!name.is_empty()).then(|| OutputSchema::Named(name.into())));
+    }
+    load_schema(file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
 }
 
 impl ModelKeys {
@@ -124,10 +161,9 @@ impl ModelKeys {
 
 impl BudgetKeys {
     fn into_budget(self, file: &Path) -> Result<Budget, LoadError> {
-        // A limit that is declared and not enforced would be worse than none.
-        if let Some(cost) = self.max_cost.filter(|cost| cost.value.as_f64() != Some(0.0)) {
-            return Err(fault(file, &cost, "`max_cost` is not enforced yet; remove it, and set `max_tokens`"));
-        }
+        let cost = self.max_cost.map(|cost| {
+            cost.value.parse::<Cost>().map_err(|error| fault(file, &cost, &format!("`max_cost`: {error}")))
+        });
         let timeout = self.timeout.map(|timeout| {
             let message = "`timeout` must be a time such as 60s or 1m30s, or a number of seconds";
             duration(timeout.value.trim()).ok_or_else(|| fault(file, &timeout, message))
@@ -135,6 +171,7 @@ impl BudgetKeys {
         let mut budget = Budget::new();
         budget.timeout = nonzero(timeout.transpose()?);
         budget.tokens = nonzero(self.max_tokens).map(Into::into);
+        budget.cost = nonzero(cost.transpose()?);
         budget.tool_calls = nonzero(self.max_tool_calls);
         budget.delegations = nonzero(self.max_delegations);
         budget.turns = nonzero(self.max_turns);

@@ -14,7 +14,7 @@ const MAX_NODES: usize = 10_000;
 pub(super) fn parse<T: DeserializeOwned>(file: &Path, bytes: &[u8]) -> Result<T, LoadError> {
     match serde_saphyr::from_reader_with_options(bytes, options()) {
         Ok(Some(parsed)) => Ok(parsed),
-        Ok(None) => Err(LoadError::new(file, None, "it is empty; give it a `system_prompt`, or remove it")),
+        Ok(None) => Err(LoadError::new(file, None, "it is empty; fill it in, or remove it")),
         Err(error) => {
             let line = error.location().map(|location| location.line());
             Err(LoadError::new(file, line, text::cut(&explain(error.original_error()), 1024)))

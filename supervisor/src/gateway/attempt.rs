@@ -19,7 +19,10 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
     if task.text.trim().is_empty() {
         return Err(Refusal::BadArguments("the `task` is empty; say what the child is to do".to_owned()));
     }
-    let seat = run.seating.child(&parent.seat, route)?;
+    let mut seat = run.seating.child(&parent.seat, route)?;
+    if let Some(shape) = run.shape.as_ref().filter(|_| parent.seat.route.is_none()) {
+        seat = run.seating.shaped(&seat, shape);
+    }
 
     let prompt = task.prompt();
     let miss = match look_up(order, &seat, &prompt) {

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use depute_actors::budget::Payer;
 use depute_actors::fault::{Checkpoint, Fault, Injector};
 use depute_actors::history::{CallKey, Ending};
+use depute_actors::session::Shape;
 use depute_actors::{Desk, Node, RunShared};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::Output;
@@ -28,6 +29,8 @@ pub(crate) struct RunContext {
     pub(crate) cache: Option<Arc<Scope>>,
     /// The host's own limit on turns, which caps every session.
     pub(crate) max_turns: Option<u32>,
+    /// The form that the host asked for, of the root's answer or of its own children's.
+    pub(crate) shape: Option<Arc<Shape>>,
     pub(crate) faults: Option<Injector>,
     pub(crate) records: Mutex<Records>,
 }

@@ -104,7 +104,7 @@ async fn clear<'a>(
 
     // The permit comes first, so that a call that is stopped while it queues takes nothing from the budget.
     let permit = match &tool.permits {
-        Some(permits) => Some(permits.acquire(desk.caller.run()).await),
+        Some(permits) => Some(permits.acquire(desk.caller.run(), 1).await),
         None => None,
     };
     match desk.run.treasury.call_tool(desk.payer).await {

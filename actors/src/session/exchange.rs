@@ -1,0 +1,86 @@
+//! One request on the wire. However it ends, it is settled and its response is published.
+
+use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
+
+use depute_messages::chat::Reply;
+use depute_messages::event::EventKind;
+use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
+use depute_messages::{Price, TokenUsage};
+
+use super::afford::Afforded;
+use crate::Desk;
+use crate::budget::Hold;
+use crate::quotas::Quota;
+
+struct Exchange<'a> {
+    desk: &'a Desk,
+    sent: Option<u64>,
+    hold: Option<Hold<'a>>,
+    quota: Option<Box<Quota>>,
+}
+
+pub(super) async fn send(
+    desk: &Desk,
+    hold: Hold<'_>,
+    quota: Option<Box<Quota>>,
+    model: &NamedModel,
+    request: &Request,
+    Afforded { input, price }: Afforded,
+) -> Result<Reply, ModelError> {
+    let output = request.output_limit;
+    let sent = desk.emit(desk.last_reply().or(desk.origin), || {
+        EventKind::llm_request(model.name.clone(), request.turn(), input.saturating_add(output).into(), output.into())
+    });
+    desk.meter.lock().open(input, output, price);
+    let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start) };
+    let result = model.model.complete(request, Progress(&exchange)).await;
+    let usage = match &result {
+        Ok(reply) => {
+            let bytes = if reply.usage.is_none() { reply.turn.token_bound() } else { 0 };
+            desk.meter.lock().replied(&reply.turn.text, bytes);
+            reply.usage.map(|usage| (usage, model.model.price(usage.input).or(price)))
+        }
+        Err(ModelError::Interrupted(_)) => None,
+        Err(_) => {
+            desk.meter.lock().void();
+            None
+        }
+    };
+    exchange.close(usage, result.as_ref().map_err(|error| error as &dyn Display));
+    result
+}
+
+impl Exchange<'_> {
+    fn close(&mut self, usage: Option<(TokenUsage, Option<Price>)>, result: Result<&Reply, &dyn Display>) {
+        let Some(bill) = self.hold.take().map(|mut hold| hold.settle(usage)) else { return };
+        if let Some(quota) = self.quota.take() {
+            quota.spend(bill.tokens.get());
+        }
+        if bill.overrun_tokens > 0 {
+            let session = self.desk.caller.session();
+            tracing::warn!(%session, tokens = %bill.overrun_tokens, "the provider billed past the hold");
+        }
+        let replied = self.desk.emit(self.sent, || {
+            let (text, calls) =
+                result.map(|reply| (reply.turn.text.clone(), reply.turn.calls.len())).unwrap_or_default();
+            EventKind::llm_response(text, calls, bill.tokens, bill.cost, result.err().map(ToString::to_string))
+        });
+        self.desk.last_reply.store(replied.unwrap_or(0), Relaxed);
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        self.close(None, Err(&"the request was cut off"));
+    }
+}
+
+impl Listener for Exchange<'_> {
+    fn heard(&self, text: &str, bytes: usize) {
+        self.desk.meter.lock().heard(text, bytes);
+        if !text.is_empty() {
+            self.desk.emit(self.sent, || EventKind::llm_delta(text.to_owned()));
+        }
+    }
+}
