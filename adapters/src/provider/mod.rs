@@ -7,6 +7,7 @@ mod builder;
 mod client;
 mod completions;
 mod count;
+mod detect;
 mod endpoint;
 mod error;
 mod failure;
