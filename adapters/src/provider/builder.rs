@@ -2,7 +2,11 @@
 
 use std::{env, fmt};
 
+use depute_messages::Price;
+use depute_messages::model::RateLimits;
+
 use super::endpoint::Endpoint;
+use super::prices::Prices;
 use super::{Provider, ProviderError, vendor};
 
 /// The settings of a [`Provider`], from [`Provider::builder`].
@@ -12,11 +16,13 @@ pub struct ProviderBuilder {
     spec: String,
     base_url: Option<String>,
     api_key: Option<String>,
+    price: Option<Price>,
+    rate_limits: RateLimits,
 }
 
 impl ProviderBuilder {
     pub(super) fn new(spec: &str) -> Self {
-        Self { spec: spec.to_owned(), base_url: None, api_key: None }
+        Self { spec: spec.to_owned(), base_url: None, api_key: None, price: None, rate_limits: RateLimits::default() }
     }
 
     /// Sends requests to a compatible server, such as `http://localhost:8080/v1`.
@@ -33,9 +39,22 @@ impl ProviderBuilder {
         Self { api_key: Some(key.into()), ..self }
     }
 
+    /// Charges this for a request of any size, in place of the listed price.
+    ///
+    /// A model that is not listed has no price without it, and cannot run under a limit on cost.
+    pub fn price(self, price: Price) -> Self {
+        Self { price: Some(price), ..self }
+    }
+
+    /// Limits what is sent in any minute, together with the models that have the same server, key and limits.
+    pub fn rate_limits(self, rate_limits: RateLimits) -> Self {
+        Self { rate_limits, ..self }
+    }
+
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Provider, ProviderError> {
         let (vendor, model) = vendor::parse(&self.spec)?;
+        let prices = Prices::new(self.price, vendor, model, self.base_url.as_deref());
         let variable = vendor.key_variable;
         let key = self.api_key.or_else(|| Some(env::var_os(variable)?.to_string_lossy().into_owned()));
         // A key that was read from a file tends to end in a line break.
@@ -43,7 +62,9 @@ impl ProviderBuilder {
         match key {
             None if self.base_url.is_none() => Err(ProviderError::MissingKey(variable)),
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(ProviderError::BadKey(variable)),
-            _ => Ok(Provider::at(Endpoint::new(vendor, self.base_url.as_deref(), key)?, model)),
+            _ => {
+                Ok(Provider::at(Endpoint::new(vendor, self.base_url.as_deref(), key)?, model, prices, self.rate_limits))
+            }
         }
     }
 }

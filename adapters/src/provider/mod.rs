@@ -11,6 +11,7 @@ mod detect;
 mod endpoint;
 mod error;
 mod failure;
+mod prices;
 mod request;
 mod retry_after;
 mod secrets;
@@ -19,13 +20,16 @@ mod vendor;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use depute_messages::chat::Reply;
-use depute_messages::model::{Model, ModelError, Progress, Request, TokenCount};
+use depute_messages::model::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
+use depute_messages::{Price, Tokens};
 
 pub use builder::ProviderBuilder;
 use endpoint::Endpoint;
 pub use error::ProviderError;
+use prices::Prices;
 
 /// A model at a provider, or at any server that speaks its protocol.
 ///
@@ -39,6 +43,8 @@ struct Inner {
     model: String,
     name: String,
     group: String,
+    prices: Prices,
+    rate_limits: RateLimits,
 }
 
 impl Provider {
@@ -54,9 +60,9 @@ impl Provider {
         ProviderBuilder::new(spec)
     }
 
-    fn at(endpoint: Endpoint, model: &str) -> Self {
+    fn at(endpoint: Endpoint, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
         let (name, group) = (endpoint.name_of(model), endpoint.group());
-        Self(Arc::new(Inner { endpoint, model: model.to_owned(), name, group }))
+        Self(Arc::new(Inner { endpoint, model: model.to_owned(), name, group, prices, rate_limits }))
     }
 }
 
@@ -78,6 +84,14 @@ impl Model for Provider {
 
     fn rate_limit_group(&self) -> &str {
         &self.0.group
+    }
+
+    fn rate_limits(&self) -> RateLimits {
+        self.0.rate_limits
+    }
+
+    fn price(&self, input: Tokens) -> Option<Price> {
+        self.0.prices.at(input, SystemTime::now())
     }
 }
 
