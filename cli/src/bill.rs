@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use depute::{Report, SessionReport};
+use depute::{Report, SessionReport, Usage};
 
 const MAX_SESSIONS: usize = 20;
 const MAX_WRITES: usize = 10;
@@ -21,6 +21,10 @@ impl fmt::Display for Bill<'_> {
         for session in shown {
             let (status, tokens) = (session.status.to_string(), session.usage.tokens);
             write!(f, "\n{:width$}  {status:9} {tokens:>7} tokens", label(session))?;
+            if is_priced(usage) {
+                let unknown = session.usage.unpriced_tokens > 0 && !is_priced(&session.usage);
+                write!(f, "  {:>9}", if unknown { "no price".to_owned() } else { session.usage.cost.to_string() })?;
+            }
             // The root's error is printed whole, after the bill.
             if let Some(error) = session.error.lines().next().filter(|_| session.depth > 0) {
                 let more = if error.chars().count() > MAX_ERROR_CHARACTERS { "…" } else { "" };
@@ -44,10 +48,21 @@ impl fmt::Display for Bill<'_> {
         if usage.overrun_tokens > 0 {
             write!(f, " ({} billed past what was held)", usage.overrun_tokens)?;
         }
+        if is_priced(usage) {
+            write!(f, ", {}", usage.cost)?;
+            if usage.unpriced_tokens > 0 {
+                write!(f, " (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"))?;
+            }
+        }
         let counts = [(usage.requests, "request"), (usage.tool_calls, "tool call"), (usage.delegations, "delegation")];
         counts.iter().try_for_each(|&(number, noun)| write!(f, ", {}", count(number, noun)))?;
         write!(f, ", {:.1} s", output.elapsed.as_secs_f64())
     }
+}
+
+/// Whether its cost says anything. Tokens with no price must not look free.
+fn is_priced(usage: &Usage) -> bool {
+    usage.tokens > usage.unpriced_tokens
 }
 
 fn count(number: u64, noun: &str) -> String {

@@ -1,16 +1,19 @@
 //! `depute.yaml`, and how flags override it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use depute::Budget;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::exit::SetupError;
 use crate::flags::{self, RunFlags, Writes};
+use crate::models::provider_of;
+use crate::sections::{Dollars, Rates, Role, Schema, Server};
 
 const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -20,12 +23,22 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) model: Option<String>,
-    pub(crate) base_url: Option<String>,
+    /// Moved into `providers` once the flags are known.
+    base_url: Option<String>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) roles: BTreeMap<String, Role>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) prices: BTreeMap<String, Rates>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) providers: BTreeMap<String, Server>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) schemas: BTreeMap<String, Schema>,
     pub(crate) posture: Option<String>,
     pub(crate) scan_dirs: Option<Vec<PathBuf>>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) writes: Option<Writes>,
     max_tokens: Option<u64>,
+    max_cost: Option<Dollars>,
     max_delegations: Option<u64>,
     timeout: Option<Time>,
     pub(crate) max_depth: Option<u32>,
@@ -53,7 +66,7 @@ impl Config {
     /// The file that `flags` name, or the default one, with `flags` laid over it.
     pub(crate) fn resolve(flags: &RunFlags) -> Result<Self, SetupError> {
         let path = flags.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-        let file = match read(path) {
+        let mut file = match read(path) {
             Ok(bytes) => Self::parse(path, &bytes)?,
             Err(error) if error.kind() == ErrorKind::NotFound && flags.config.is_none() => Self::default(),
             Err(error) => {
@@ -61,17 +74,25 @@ impl Config {
                 return Err(SetupError::InFile { place: path.display().to_string(), message });
             }
         };
-        // A file that came with somebody's checkout is not to send the key elsewhere, or to allow writes.
-        let redirects = file.base_url.is_some() && flags.base_url.is_none();
-        let allows_writes = file.writes == Some(Writes::Allow) && flags.writes.is_none();
-        if flags.config.is_none() && (redirects || allows_writes) {
-            let message =
-                format!("it sets `base_url` or `writes: allow`; if you trust it, pass --config {DEFAULT_FILE}");
+        if flags.config.is_none()
+            && let Some(setting) = file.needs_trust(flags)
+        {
+            let message = format!("it sets `{setting}`; if you trust it, pass --config {DEFAULT_FILE}");
             return Err(SetupError::InFile { place: DEFAULT_FILE.to_owned(), message });
         }
+        // Each URL stays with the provider that it was given for, whichever model the other source names.
+        let model = flags.model.clone().or(file.model.clone());
+        let filed_url = file.base_url.take().filter(|_| flags.base_url.is_none());
+        for (url, model) in
+            [(filed_url, file.model.as_ref().or(model.as_ref())), (flags.base_url.clone(), model.as_ref())]
+        {
+            if url.is_some() {
+                let provider = provider_of(model.ok_or(SetupError::UrlWithoutModel)?);
+                file.providers.entry(provider.to_owned()).or_default().base_url = url;
+            }
+        }
         Ok(Self {
-            model: flags.model.clone().or(file.model),
-            base_url: flags.base_url.clone().or(file.base_url),
+            model,
             posture: flags.posture.clone().or(file.posture),
             scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
             workspace: flags.workspace.clone().or(file.workspace),
@@ -79,6 +100,7 @@ impl Config {
             max_depth: flags.max_depth.or(file.max_depth),
             // In a file, a limit of 0 is unset.
             max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),
+            max_cost: flags.max_cost.map(Dollars).or(file.max_cost.filter(|limit| limit.0.micros() > 0)),
             max_delegations: flags.max_delegations.or(file.max_delegations.filter(|&limit| limit > 0)),
             timeout: flags.timeout.map(Time).or(file.timeout.filter(|limit| !limit.0.is_zero())),
             max_concurrency: flags.max_concurrency.or(file.max_concurrency.filter(|&limit| limit > 0)),
@@ -86,9 +108,22 @@ impl Config {
         })
     }
 
+    /// A setting that would let a file from somebody's checkout send a key elsewhere, or allow writes.
+    fn needs_trust(&self, flags: &RunFlags) -> Option<&'static str> {
+        let servers = || self.providers.values();
+        let settings = [
+            ("base_url", self.base_url.is_some() && flags.base_url.is_none()),
+            ("base_url", servers().any(|server| server.base_url.is_some())),
+            ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
+            ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
+        ];
+        settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
+    }
+
     pub(crate) fn budget(&self) -> Budget {
         let mut budget = Budget::new();
         budget.tokens = self.max_tokens.map(Into::into);
+        budget.cost = self.max_cost.map(|limit| limit.0);
         budget.delegations = self.max_delegations;
         budget.timeout = self.timeout.map(|time| time.0);
         budget
@@ -101,7 +136,11 @@ impl Config {
         })?;
         let mut config = parsed.unwrap_or_default();
         let folder = path.parent().unwrap_or(Path::new(""));
-        for given in config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace) {
+        let schema_files = config.schemas.values_mut().filter_map(|schema| match schema {
+            Schema::File(path) => Some(path),
+            Schema::InPlace(_) => None,
+        });
+        for given in config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace).chain(schema_files) {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&given),
@@ -109,6 +148,10 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -42,10 +42,17 @@ pub(crate) enum SetupError {
     #[error("{place}: {message}")]
     InFile { place: String, message: String },
     #[error(
-        "no model is set: pass --model openai:NAME, or set `model` in depute.yaml. \
-         It reads OPENAI_API_KEY; for a server of your own, add --base-url URL"
+        "no model is named, and no key is set. Do one of these:{0}\n  \
+         pass --model openai:NAME --base-url URL, for a server of your own"
     )]
-    NoModel,
+    NoModel(String),
+    #[error("a base URL needs a model, to tell whose API it is: pass --model PROVIDER:NAME, such as openai:NAME")]
+    UrlWithoutModel,
+    #[error(
+        "there is a limit on cost, and `{0}` has no known price. Limit tokens instead, or give its dollars for \
+         a million tokens in depute.yaml (0 if it is free):\n\nprices:\n  {0:?}: {{input: 0.25, output: 2.00}}"
+    )]
+    Unpriced(String),
     #[error("cannot open the workspace {}: {}; give --workspace a folder that exists", .0.display(), .1)]
     Workspace(PathBuf, io::Error),
     #[error("cannot create {}: {}; give --events a file in a folder that you can write to", .0.display(), .1)]
@@ -59,5 +66,14 @@ pub(crate) enum SetupError {
     #[error(transparent)]
     Build(#[from] BuildError),
     #[error(transparent)]
-    Start(#[from] StartError),
+    Start(StartError),
+}
+
+impl From<StartError> for SetupError {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Unpriced(model) => Self::Unpriced(model.to_string()),
+            other => Self::Start(other),
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use depute::Cost;
 use serde::Deserialize;
 
 /// Lets an LLM agent hand work to child agents, under a hard budget.
@@ -35,7 +36,7 @@ pub(crate) struct RunFlags {
     /// A folder of posture files; may be repeated [default: built-in specialists]
     #[arg(long, value_name = "DIR")]
     pub(crate) postures: Vec<PathBuf>,
-    /// The model of each posture that names none, such as openai:gpt-4o-mini
+    /// The model of each posture that names none, such as openai:gpt-5-mini [default: by the key that is set]
     #[arg(long, value_name = "PROVIDER:NAME")]
     pub(crate) model: Option<String>,
     /// Where that provider's API is, such as http://127.0.0.1:8080/v1
@@ -44,6 +45,9 @@ pub(crate) struct RunFlags {
     /// The most tokens that the whole tree may spend [default: 2000000]
     #[arg(long, value_name = "N", value_parser = positive::<u64>)]
     pub(crate) max_tokens: Option<u64>,
+    /// The most US dollars that the whole tree may spend, such as 0.50 [default: no limit]
+    #[arg(long, value_name = "USD", value_parser = cost, allow_negative_numbers = true)]
+    pub(crate) max_cost: Option<Cost>,
     /// The most children that the whole tree may start [default: 100]
     #[arg(long, value_name = "N")]
     pub(crate) max_delegations: Option<u64>,
@@ -87,6 +91,15 @@ fn task(text: &str) -> Result<String, &'static str> {
 
 fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
     text.parse().ok().filter(|number| *number != T::default()).ok_or("expected a whole number from 1 up")
+}
+
+fn cost(text: &str) -> Result<Cost, String> {
+    match text.parse::<Cost>() {
+        Ok(cost) if cost.micros() == 0 => {
+            Err("no request can be paid for with nothing; give more, such as 0.50".into())
+        }
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {

@@ -6,8 +6,10 @@ mod config;
 mod events;
 mod exit;
 mod flags;
+mod models;
 mod print;
 mod run;
+mod sections;
 mod setup;
 mod signals;
 

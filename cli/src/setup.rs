@@ -1,14 +1,15 @@
 //! Builds a runtime from the settings, and warns of what will not work as its author meant.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use depute::{Approval, Approver, BuildError, Posture, Provider, ProviderError, Runtime, Tool, Veto, Workspace};
+use depute::{Approval, Approver, BuildError, Posture, Runtime, Tool, Veto, Workspace};
 
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::flags::Writes;
-use crate::{builtin, print};
+use crate::sections::Schema;
+use crate::{builtin, models, print};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -18,16 +19,18 @@ pub(crate) fn runtime(config: &Config) -> Result<(Runtime, String), SetupError> 
     let (postures, root) = postures(config)?;
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
     let tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
-    warn_of_unknown_names(&postures, &tools);
+    warn_of_unknown_names(&postures, &tools, config);
 
-    let (model, base_url) = (config.model.as_deref().ok_or(SetupError::NoModel)?, config.base_url.as_deref());
-    let mut builder = Runtime::builder()
-        .model(provider(model, base_url)?)
+    let mut builder = models::register(Runtime::builder(), config, &postures)?
         .tools(tools)
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
         .strict(config.strict.unwrap_or_default());
-    for (name, provider) in named_models(&postures, model, base_url) {
-        builder = builder.role(name, provider);
+    for (name, schema) in &config.schemas {
+        let schema = match schema {
+            Schema::File(path) => depute::postures::load_schema(path)?,
+            Schema::InPlace(schema) => schema.clone(),
+        };
+        builder = builder.schema(name.as_str(), schema);
     }
     if let Some(depth) = config.max_depth {
         builder = builder.max_depth(depth);
@@ -73,31 +76,7 @@ fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
     Ok((postures, root))
 }
 
-fn provider(model: &str, base_url: Option<&str>) -> Result<Provider, ProviderError> {
-    let builder = Provider::builder(model);
-    match base_url {
-        Some(url) => builder.base_url(url).build(),
-        None => builder.build(),
-    }
-}
-
-/// A provider for each other model that a posture asks for, so far as one can be built.
-fn named_models(postures: &[Posture], default: &str, base_url: Option<&str>) -> Vec<(String, Provider)> {
-    let askers: BTreeMap<_, _> = postures.iter().rev().filter_map(|it| Some((it.named_model()?, it))).collect();
-    let mut providers = Vec::new();
-    for (model, asker) in askers.into_iter().filter(|&(model, _)| model != default) {
-        let same_provider = model.split(':').next() == default.split(':').next();
-        match provider(model, base_url.filter(|_| same_provider)) {
-            Ok(provider) => providers.push((model.to_owned(), provider)),
-            Err(error) => {
-                print::warning(format_args!("{}: {default} serves in place of {model}: {error}", place(asker)))
-            }
-        }
-    }
-    providers
-}
-
-fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool]) {
+fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool], config: &Config) {
     let tools: Vec<&str> = tools.iter().map(|tool| &*tool.spec().name).collect();
     let names: BTreeSet<&str> = postures.iter().map(Posture::name).collect();
     for posture in postures {
@@ -108,6 +87,11 @@ fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool]) {
                 tools.join(", ")
             ));
         }
+        if let Some(name) = posture.named_schema().filter(|name| !config.schemas.contains_key(*name)) {
+            print::warning(format_args!(
+                "{place}: there is no schema `{name}`, so delegations to this posture are refused; add it to `schemas`"
+            ));
+        }
         for name in posture.named_delegates().filter(|name| !names.contains(name)) {
             print::warning(format_args!(
                 "{place}: there is no posture `{name}`; add it, or remove it from `delegates`"
@@ -116,7 +100,7 @@ fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool]) {
     }
 }
 
-fn place(posture: &Posture) -> String {
+pub(crate) fn place(posture: &Posture) -> String {
     posture.file().map_or_else(|| posture.name().to_owned(), |file| file.display().to_string())
 }
 

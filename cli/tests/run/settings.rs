@@ -2,14 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::{Reply, Request, World, delegate, ended};
-
-fn root_asks_the_worker(request: &Request) -> Reply {
-    match request.task() {
-        "go" if request.results().is_empty() => Reply::Calls(vec![delegate("worker", "work")]),
-        _ => Reply::Text("done"),
-    }
-}
+use crate::world::{Reply, World, delegate, ended, root_asks_the_worker};
 
 #[test]
 fn bad_usage_exits_2_with_the_way_out_before_any_request() {

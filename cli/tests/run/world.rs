@@ -20,13 +20,25 @@ pub(crate) fn delegate(posture: &str, task: &str) -> (&'static str, Value) {
     ("delegate", json!({"posture": posture, "task": task}))
 }
 
+pub(crate) fn root_asks_the_worker(request: &Request) -> Reply {
+    match request.task() {
+        "go" if request.results().is_empty() => Reply::Calls(vec![delegate("worker", "work")]),
+        _ => Reply::Text("done"),
+    }
+}
+
 #[derive(Clone)]
-pub(crate) struct Request(pub(crate) Value);
+pub(crate) struct Request(pub(crate) Value, Option<String>);
 
 impl Request {
     fn said_by(&self, role: &str) -> Vec<&str> {
         let messages = self.0["messages"].as_array().unwrap().iter();
         messages.filter(|message| message["role"] == role).filter_map(|message| message["content"].as_str()).collect()
+    }
+
+    /// The bearer token that came with it.
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.1.as_deref()
     }
 
     pub(crate) fn task(&self) -> &str {
@@ -72,12 +84,19 @@ impl World {
         self.requests.lock().unwrap().clone()
     }
 
-    /// `depute run`, with no task and no model yet.
-    pub(crate) fn bare(&self) -> Command {
+    /// `depute run`, with no server yet.
+    pub(crate) fn unpointed(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_depute"));
         command.current_dir(self.path("")).env_clear().env("HOME", self.path("home")).env("OPENAI_API_KEY", "unreal");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.args(["run", "--base-url", &self.url]);
+        command.arg("run");
+        command
+    }
+
+    /// `depute run`, with no task and no model yet.
+    pub(crate) fn bare(&self) -> Command {
+        let mut command = self.unpointed();
+        command.args(["--base-url", &self.url]);
         command
     }
 
@@ -122,7 +141,8 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
     let mut reader = BufReader::new(stream);
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?);
+    let key = head.iter().find_map(|line| Some(line.split_once(": Bearer ")?.1.to_owned()));
+    let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?, key);
     if !head[0].contains("/v1/chat/completions ") {
         return write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
     }

@@ -1,0 +1,183 @@
+//! Turns specs such as `openai:gpt-5-mini` into the models of a runtime, each with its own server, key and price.
+
+use std::collections::BTreeMap;
+use std::env;
+
+use depute::{Model, ModelError, Posture, Price, Progress, Provider, ProviderError, RateLimits, Reply, Request};
+use depute::{RuntimeBuilder, TokenCount, Tokens};
+
+use crate::config::Config;
+use crate::exit::SetupError;
+use crate::print;
+use crate::sections::Server;
+use crate::setup::place;
+
+/// Gives `builder` the default model, and each model and role that one of `postures` asks for.
+pub(crate) fn register(
+    builder: RuntimeBuilder,
+    config: &Config,
+    postures: &[Posture],
+) -> Result<RuntimeBuilder, SetupError> {
+    check_names(config)?;
+    let default = config.model.clone().map_or_else(|| unasked_default(config), Ok)?;
+    let mut builder = builder.model(build(&default, config)?);
+
+    let askers = |wish: fn(&Posture) -> Option<&str>| -> BTreeMap<&str, &Posture> {
+        postures.iter().rev().filter_map(|posture| Some((wish(posture)?, posture))).collect()
+    };
+    for (spec, asker) in askers(Posture::named_model) {
+        match build(spec, config) {
+            Ok(model) => builder = builder.role(spec, model),
+            Err(error) => {
+                print::warning(format_args!("{}: {default} serves in place of {spec}: {error}", place(asker)))
+            }
+        }
+    }
+    // A role that no posture has is not built, so its key need not be set.
+    for (name, asker) in askers(Posture::named_role) {
+        let Some(role) = config.roles.get(name) else {
+            if asker.named_model().is_none() {
+                let place = place(asker);
+                print::warning(format_args!(
+                    "{place}: there is no role `{name}`, so {default} serves; add it to `roles`"
+                ));
+            }
+            continue;
+        };
+        let build = |spec| build(spec, config).map_err(|error| at(format!("roles.{name}"), error));
+        builder = match &role.fallback {
+            Some(fallback) => builder.role_with_fallback(name, build(&role.model)?, build(fallback)?),
+            None => builder.role(name, build(&role.model)?),
+        };
+    }
+    Ok(builder)
+}
+
+/// The model of a run that names none: that of the first provider whose key is set.
+fn unasked_default(config: &Config) -> Result<String, SetupError> {
+    for (spec, variable) in Provider::default_specs() {
+        let configured = config.providers.get(provider_of(spec)).and_then(|server| server.api_key_env.as_deref());
+        let variable = configured.unwrap_or(variable);
+        if key_in(variable).is_some() {
+            print::note(format_args!("using {spec}, since {variable} is set; pass --model for another"));
+            return Ok(spec.to_owned());
+        }
+    }
+    let choices = Provider::default_specs().map(|(spec, variable)| format!("\n  set {variable}, to use {spec}"));
+    Err(SetupError::NoModel(choices.collect()))
+}
+
+fn key_in(variable: &str) -> Option<String> {
+    env::var(variable).ok().filter(|key| !key.trim().is_empty())
+}
+
+fn build(spec: &str, config: &Config) -> Result<Configured, SetupError> {
+    let backend = Backend::Provider(provider(spec, config)?);
+    let rates = config.prices.iter().find(|(priced, _)| priced.eq_ignore_ascii_case(spec));
+    Ok(Configured { spec: spec.to_owned(), price: rates.map(|(_, rates)| rates.price()), backend })
+}
+
+fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
+    let (name, unset) = (provider_of(spec), Server::default());
+    let server = config.providers.get(name).unwrap_or(&unset);
+    let limits = RateLimits::default()
+        .requests(server.requests_per_minute.unwrap_or_default())
+        .tokens(server.tokens_per_minute.unwrap_or_default());
+    let mut builder = Provider::builder(&built_in_spec(spec, config)).rate_limits(limits);
+    if let Some(url) = &server.base_url {
+        builder = builder.base_url(url);
+    }
+    builder = match server.api_key_env.as_deref() {
+        Some("") => builder.api_key(""),
+        // The key of the provider whose protocol it borrows is not for this server.
+        None if server.protocol.is_some() => builder.api_key(""),
+        None => builder,
+        Some(variable) => {
+            // The name is not repeated, since people paste the key itself there.
+            let missing = "no variable of that name holds a key; give the name of an environment variable, and set it";
+            builder.api_key(key_in(variable).ok_or_else(|| at(format!("providers.{name}.api_key_env"), missing))?)
+        }
+    };
+    Ok(builder.build()?)
+}
+
+/// The part of `spec` before the colon.
+pub(crate) fn provider_of(spec: &str) -> &str {
+    spec.split_once(':').map_or(spec, |(provider, _)| provider)
+}
+
+/// `spec`, with the protocol in place of a provider that the user named.
+fn built_in_spec(spec: &str, config: &Config) -> String {
+    let name = provider_of(spec);
+    let protocol = config.providers.get(name).and_then(|server| server.protocol.as_deref());
+    spec.replacen(name, protocol.unwrap_or(name), 1)
+}
+
+/// Refuses a misspelt provider, whose server, limits or price would else be passed over in silence.
+fn check_names(config: &Config) -> Result<(), SetupError> {
+    let fault = |spec: &str| {
+        let error = Provider::builder(&built_in_spec(spec, config)).api_key("").build().err();
+        error.filter(|error| matches!(error, ProviderError::BadSpec(_) | ProviderError::UnknownProvider(_)))
+    };
+    for (name, server) in &config.providers {
+        let key = format!("providers.{name}");
+        if server.protocol.is_some() && server.base_url.is_none() {
+            return Err(at(key, "`protocol` needs a `base_url` beside it"));
+        }
+        if let Some(error) = fault(&format!("{name}:any")) {
+            return Err(at(key, format!("{error}, or set `protocol: openai` here")));
+        }
+    }
+    let mut prices = config.prices.keys().filter(|spec| provider_of(spec) != "local");
+    prices.try_for_each(|spec| fault(spec).map_or(Ok(()), |error| Err(at("prices".to_owned(), error))))
+}
+
+fn at(key: String, message: impl ToString) -> SetupError {
+    SetupError::InFile { place: format!("`{key}` in the configuration"), message: message.to_string() }
+}
+
+/// A model under the spec that the user wrote, so that a message names what `prices` is keyed by.
+struct Configured {
+    spec: String,
+    price: Option<Price>,
+    backend: Backend,
+}
+
+/// Each kind of model that a spec can name. A new kind is a variant, an arm of `on_backend!`, and a line in [`build`].
+enum Backend {
+    Provider(Provider),
+}
+
+macro_rules! on_backend {
+    ($configured:expr, $model:ident => $call:expr) => {
+        match &$configured.backend {
+            Backend::Provider($model) => $call,
+        }
+    };
+}
+
+impl Model for Configured {
+    fn name(&self) -> &str {
+        &self.spec
+    }
+
+    async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
+        on_backend!(self, model => model.complete(request, progress).await)
+    }
+
+    async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
+        on_backend!(self, model => model.count_tokens(request).await)
+    }
+
+    fn price(&self, input: Tokens) -> Option<Price> {
+        self.price.or_else(|| on_backend!(self, model => model.price(input)))
+    }
+
+    fn rate_limit_group(&self) -> &str {
+        on_backend!(self, model => model.rate_limit_group())
+    }
+
+    fn rate_limits(&self) -> RateLimits {
+        on_backend!(self, model => model.rate_limits())
+    }
+}

@@ -1,0 +1,109 @@
+//! The entries of the configuration file's `roles`, `prices`, `providers` and `schemas`, as plain data.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use depute::{Cost, ParseCostError, Price};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+
+/// The models of a role. A file may give the first one's spec alone.
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct Role {
+    pub(crate) model: String,
+    pub(crate) fallback: Option<String>,
+}
+
+// Not an untagged enum, whose errors name neither the key nor the line.
+impl<'de> Deserialize<'de> for Role {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct SpecOrKeys;
+
+        impl<'de> Visitor<'de> for SpecOrKeys {
+            type Value = Role;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("PROVIDER:NAME, or {model: PROVIDER:NAME, fallback: PROVIDER:NAME}")
+            }
+
+            fn visit_str<E>(self, spec: &str) -> Result<Role, E> {
+                Ok(Role { model: spec.to_owned(), fallback: None })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Role, A::Error> {
+                Role::deserialize(MapAccessDeserializer::new(keys))
+            }
+        }
+
+        deserializer.deserialize_any(SpecOrKeys)
+    }
+}
+
+/// An amount as people write it. A bare [`Cost`] would be read as micro-dollars.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Dollars(pub(crate) Cost);
+
+impl TryFrom<String> for Dollars {
+    type Error = ParseCostError;
+
+    fn try_from(text: String) -> Result<Self, ParseCostError> {
+        text.parse().map(Self)
+    }
+}
+
+/// What a million tokens of each kind cost.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rates {
+    input: Dollars,
+    output: Dollars,
+    cache_read: Option<Dollars>,
+    cache_write: Option<Dollars>,
+    reasoning: Option<Dollars>,
+}
+
+impl Rates {
+    pub(crate) fn price(&self) -> Price {
+        let dollars = |rate: Dollars| rate.0.micros() as f64 / 1e6;
+        Price::per_million(dollars(self.input), dollars(self.output))
+            .cache_read(dollars(self.cache_read.unwrap_or(self.input)))
+            .cache_write(dollars(self.cache_write.unwrap_or(self.input)))
+            .reasoning(dollars(self.reasoning.unwrap_or(self.output)))
+    }
+}
+
+/// How to reach one provider.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Server {
+    /// The built-in provider whose API it speaks, if its own name is the user's invention.
+    pub(crate) protocol: Option<String>,
+    pub(crate) base_url: Option<String>,
+    pub(crate) api_key_env: Option<String>,
+    pub(crate) requests_per_minute: Option<u32>,
+    pub(crate) tokens_per_minute: Option<u32>,
+}
+
+/// A JSON Schema, or where to find it.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) enum Schema {
+    File(PathBuf),
+    InPlace(Value),
+}
+
+impl TryFrom<Value> for Schema {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(path) => Ok(Self::File(path.into())),
+            Value::Object(_) => Ok(Self::InPlace(value)),
+            _ => Err("expected the name of a file, or a JSON Schema such as {type: object}"),
+        }
+    }
+}
