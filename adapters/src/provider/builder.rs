@@ -1,5 +1,6 @@
 //! Gathers a provider's settings and checks them, so that a mistake shows before the first request.
 
+use std::time::Duration;
 use std::{env, fmt};
 
 use depute_messages::Price;
@@ -7,7 +8,11 @@ use depute_messages::model::RateLimits;
 
 use super::endpoint::Endpoint;
 use super::prices::Prices;
-use super::{Provider, ProviderError, vendor};
+use super::vendor::{self, Quirk};
+use super::{Provider, ProviderError};
+
+/// A model that reasons in secret can be silent for minutes, and so can a local one on a long prompt.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The settings of a [`Provider`], from [`Provider::builder`].
 #[derive(Clone)]
@@ -18,11 +23,19 @@ pub struct ProviderBuilder {
     api_key: Option<String>,
     price: Option<Price>,
     rate_limits: RateLimits,
+    idle_timeout: Duration,
 }
 
 impl ProviderBuilder {
     pub(super) fn new(spec: &str) -> Self {
-        Self { spec: spec.to_owned(), base_url: None, api_key: None, price: None, rate_limits: RateLimits::default() }
+        Self {
+            spec: spec.to_owned(),
+            base_url: None,
+            api_key: None,
+            price: None,
+            rate_limits: RateLimits::default(),
+            idle_timeout: IDLE_TIMEOUT,
+        }
     }
 
     /// Sends requests to a compatible server, such as `http://localhost:8080/v1`.
@@ -51,6 +64,11 @@ impl ProviderBuilder {
         Self { rate_limits, ..self }
     }
 
+    /// Gives up on a reply of which nothing has come for this long. The default is five minutes.
+    pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Provider, ProviderError> {
         let (vendor, model) = vendor::parse(&self.spec)?;
@@ -60,10 +78,11 @@ impl ProviderBuilder {
         // A key that was read from a file tends to end in a line break.
         let key = key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         match key {
-            None if self.base_url.is_none() => Err(ProviderError::MissingKey(variable)),
+            None if self.base_url.is_none() && !vendor.has(Quirk::NoKey) => Err(ProviderError::MissingKey(variable)),
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(ProviderError::BadKey(variable)),
             _ => {
-                Ok(Provider::at(Endpoint::new(vendor, self.base_url.as_deref(), key)?, model, prices, self.rate_limits))
+                let endpoint = Endpoint::new(vendor, self.base_url.as_deref(), key, self.idle_timeout)?;
+                Ok(Provider::at(endpoint, model, prices, self.rate_limits))
             }
         }
     }

@@ -9,12 +9,14 @@ use std::future;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use genai::Client;
 use parking_lot::Mutex;
+use reqwest::Client;
 use reqwest::redirect::Policy;
 use tokio::runtime::{self, Handle};
 
 use super::endpoint::Endpoint;
+
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -31,7 +33,7 @@ struct Key {
 static CLIENTS: LazyLock<Mutex<HashMap<Key, Client>>> = LazyLock::new(Mutex::default);
 
 /// The current runtime's client for `endpoint`.
-pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, genai::BoxError> {
+pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, BoxError> {
     let runtime = Handle::try_current()?;
     let key = Key { runtime: runtime.id(), local: endpoint.is_local() };
     let mut clients = CLIENTS.lock();
@@ -51,8 +53,8 @@ pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, genai::BoxError> {
     Ok(client)
 }
 
-fn build(local: bool) -> Result<Client, genai::BoxError> {
-    let mut http = reqwest::Client::builder()
+fn build(local: bool) -> Result<Client, BoxError> {
+    let mut http = Client::builder()
         .user_agent(concat!("depute/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_CONNECTION)
@@ -62,7 +64,7 @@ fn build(local: bool) -> Result<Client, genai::BoxError> {
         // A proxy cannot reach this machine's loopback, and a bare container has no certificates to read.
         http = http.no_proxy().tls_certs_only([]);
     }
-    Ok(Client::builder().with_reqwest(http.build()?).build()?)
+    Ok(http.build()?)
 }
 
 /// Removes a client when its runtime drops the task that holds this.

@@ -4,7 +4,7 @@
 //! errs on the high side.
 
 use depute_messages::Tokens;
-use depute_messages::chat::{Message, ToolCall};
+use depute_messages::chat::{Message, Reply, ToolCall, Turn};
 use depute_messages::model::Request;
 use depute_messages::tool::ToolSpec;
 
@@ -23,8 +23,10 @@ const PIECE_BYTES: usize = 512;
 pub(super) fn estimate(request: &Request) -> Tokens {
     let tools: usize = request.tools().map(tool).sum();
     let tools = if tools == 0 { 0 } else { TOOL_INSTRUCTIONS + tools };
-    let messages: usize = request.messages().iter().map(message).sum();
-    ((REQUEST_FRAMING + MESSAGE_FRAMING + text(request.system()) + tools + messages) as u64).into()
+    let messages: usize = request.examples().iter().chain(request.messages()).map(message).sum();
+    // A provider that enforces the schema states it to the model once more.
+    let schema = request.output_schema().map_or(0, |schema| TOOL_INSTRUCTIONS + text(&schema.to_string()));
+    ((REQUEST_FRAMING + MESSAGE_FRAMING + text(request.system()) + tools + schema + messages) as u64).into()
 }
 
 fn tool(tool: &ToolSpec) -> usize {
@@ -35,11 +37,17 @@ fn message(message: &Message) -> usize {
     let call = |call: &ToolCall| MESSAGE_FRAMING + text(&call.id) + text(&call.name) + text(&call.arguments);
     let content = match message {
         Message::User(task) => text(task),
-        Message::Assistant(turn) => text(&turn.text) + turn.calls.iter().map(call).sum::<usize>(),
+        Message::Assistant(turn) => text(&turn.text) + turn.calls.iter().map(call).sum::<usize>() + reasoning(turn),
         Message::Tool(result) => text(&result.call_id) + text(&result.content),
         other => other.token_bound() as usize,
     };
     MESSAGE_FRAMING + content
+}
+
+/// What goes back with a turn may be encrypted, so it counts at its bound.
+fn reasoning(turn: &Turn) -> usize {
+    let visible = Reply::text(&turn.text).and_calls(turn.calls.iter().cloned()).turn;
+    turn.token_bound().saturating_sub(visible.token_bound()) as usize
 }
 
 /// The count plus a fifth, and at least a token for four bytes: o200k packs long words and repeats

@@ -5,7 +5,16 @@ use std::env;
 use super::{Provider, vendor};
 
 /// For each provider, a model of middling price that calls tools well.
-const DEFAULTS: &[&str] = &["openai:gpt-5-mini"];
+const DEFAULTS: &[&str] = &[
+    "anthropic:claude-sonnet-5-5",
+    "openai:gpt-5-mini",
+    "gemini:gemini-3.8-flash",
+    "deepseek:deepseek-v4-flash",
+    "mistral:mistral-medium-latest",
+    "groq:openai/gpt-oss-120b",
+    "xai:grok-4.3",
+    "openrouter:openai/gpt-5-mini",
+];
 
 impl Provider {
     /// The spec of a default model at the first provider whose key is set, and the variable that holds the key.

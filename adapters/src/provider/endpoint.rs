@@ -1,24 +1,27 @@
 //! Where requests go and with what credentials, and names for that place that are safe to show.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
-use genai::resolver::AuthData;
-use genai::{Headers, ModelIden, ServiceTarget};
-use reqwest::Url;
+use parking_lot::Mutex;
+use reqwest::header::HeaderValue;
+use reqwest::{RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
 use super::ProviderError;
+use super::extras::Extras;
 use super::secrets::Secrets;
-use super::vendor::Vendor;
-
-const ROUTE: &str = "chat/completions";
+use super::vendor::{self, Quirk, Vendor};
 
 /// A server, and the credentials for it.
 pub(super) struct Endpoint {
     pub(super) vendor: &'static Vendor,
-    /// Its path ends in a slash, without which genai drops the last segment.
+    /// Its path ends in a slash.
     base: Url,
     key: Option<String>,
+    pub(super) idle_timeout: Duration,
+    /// What the server has refused for good.
+    pub(super) declined: Mutex<Extras>,
 }
 
 impl Endpoint {
@@ -26,6 +29,7 @@ impl Endpoint {
         vendor: &'static Vendor,
         base_url: Option<&str>,
         key: Option<&str>,
+        idle_timeout: Duration,
     ) -> Result<Self, ProviderError> {
         let base = Url::parse(base_url.unwrap_or(vendor.base_url));
         let mut base = base.map_err(|error| ProviderError::BadUrl(error.to_string()))?;
@@ -33,28 +37,58 @@ impl Endpoint {
             return Err(ProviderError::BadUrl("it does not start with http:// or https://".to_owned()));
         }
         // Servers' docs give the full URL as often as the base.
-        let path = base.path().trim_end_matches('/');
-        let path = path.strip_suffix(ROUTE).filter(|rest| rest.ends_with('/')).unwrap_or(path);
-        base.set_path(&format!("{}/", path.trim_end_matches('/')));
+        let route = format!("/{}", vendor.wire.route("").join("/"));
+        let given = base.path().trim_end_matches('/');
+        let path = match given.strip_suffix(&route) {
+            Some(path) => format!("{path}/"),
+            None if vendor.has(Quirk::BaseWithoutVersion) && !given.rsplit('/').any(is_version) => {
+                format!("{given}/{}/", vendor.base_url.rsplit('/').find(|part| is_version(part)).unwrap_or("v1"))
+            }
+            None => format!("{given}/"),
+        };
+        base.set_path(&path);
         base.set_fragment(None);
-        Ok(Self { vendor, base, key: key.map(str::to_owned) })
+        Ok(Self { vendor, base, key: key.map(str::to_owned), idle_timeout, declined: Mutex::default() })
     }
 
-    /// What genai needs to send a request for `model` here.
-    pub(super) fn target(&self, model: &str) -> ServiceTarget {
+    /// The URL of `route`, whose segments stay segments whatever they hold.
+    pub(super) fn url(&self, route: &[String]) -> Url {
+        let mut url = self.base.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(route);
+        }
+        url
+    }
+
+    /// Where `model` streams its replies.
+    pub(super) fn stream_url(&self, model: &str) -> Url {
+        let mut url = self.url(&self.vendor.wire.route(model));
+        if let Some((name, value)) = self.vendor.wire.query() {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        url
+    }
+
+    /// Adds the key, and the version of the API.
+    pub(super) fn sign(&self, mut request: RequestBuilder) -> RequestBuilder {
+        if let Some((name, version)) = self.vendor.wire.version_header() {
+            request = request.header(name, version);
+        }
         // reqwest makes an `Authorization` header of a URL's credentials, and there can be only one.
         let url_has_credentials = !self.base.username().is_empty() || self.base.password().is_some();
-        let auth = match &self.key {
-            Some(key) if !url_has_credentials => AuthData::from_single(key),
-            // The only way to have genai send no key.
-            _ => {
-                let mut url = self.base.clone();
-                url.set_path(&format!("{}{ROUTE}", self.base.path()));
-                AuthData::RequestOverride { url: url.into(), headers: Headers::default() }
+        let Some(key) = self.key.as_deref().filter(|_| !url_has_credentials) else { return request };
+        match (self.vendor.wire.key_header(), HeaderValue::from_str(key)) {
+            (Some(name), Ok(mut key)) => {
+                key.set_sensitive(true);
+                request.header(name, key)
             }
-        };
-        let endpoint = genai::resolver::Endpoint::from_owned(self.base.as_str());
-        ServiceTarget { endpoint, auth, model: ModelIden::new(self.vendor.adapter, model) }
+            _ => request.bearer_auth(key),
+        }
+    }
+
+    /// Whether this is OpenAI's own API.
+    pub(super) fn is_openai(&self) -> bool {
+        self.base.as_str() == vendor::OPENAI
     }
 
     /// Whether this is the vendor's own API.
@@ -69,8 +103,8 @@ impl Endpoint {
     }
 
     /// The URL of a request, without credentials or query.
-    pub(super) fn shown_url(&self) -> String {
-        format!("{}/{ROUTE}", self.shown_base())
+    pub(super) fn shown_url(&self, model: &str) -> String {
+        format!("{}{}", self.base.origin().ascii_serialization(), self.stream_url(model).path())
     }
 
     /// A name for `model` that differs from its name at any other server.
@@ -104,6 +138,12 @@ impl Endpoint {
     }
 }
 
-fn fingerprint(text: &str) -> String {
+/// Whether a segment of a path is like `v1` or `v1beta`.
+fn is_version(segment: &str) -> bool {
+    segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Sixteen hex digits.
+pub(super) fn fingerprint(text: &str) -> String {
     Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,22 +1,24 @@
-//! Models behind a provider's HTTP API, reached through genai.
+//! Models behind a provider's HTTP API.
 //!
 //! A provider sends a request once and says what became of it. Retries, back-off and the budget
 //! belong to the core.
 
 mod builder;
 mod client;
-mod completions;
+mod complaint;
 mod count;
 mod detect;
 mod endpoint;
 mod error;
+mod exchange;
+mod extras;
 mod failure;
+mod frames;
 mod prices;
-mod request;
 mod retry_after;
 mod secrets;
-mod stream;
 mod vendor;
+mod wire;
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,6 +32,7 @@ pub use builder::ProviderBuilder;
 use endpoint::Endpoint;
 pub use error::ProviderError;
 use prices::Prices;
+use wire::Prompt;
 
 /// A model at a provider, or at any server that speaks its protocol.
 ///
@@ -48,7 +51,8 @@ struct Inner {
 }
 
 impl Provider {
-    /// The model that `spec` names, such as `openai:gpt-5-mini`, with the key in `OPENAI_API_KEY`.
+    /// The model that `spec` names, with the key in its provider's variable: `OPENAI_API_KEY` for
+    /// `openai:gpt-5-mini`, `ANTHROPIC_API_KEY` for `anthropic:…`, `GEMINI_API_KEY` for `gemini:…`.
     ///
     /// All that follows the first colon is the model's name, and is sent as it is.
     pub fn new(spec: &str) -> Result<Self, ProviderError> {
@@ -64,6 +68,11 @@ impl Provider {
         let (name, group) = (endpoint.name_of(model), endpoint.group());
         Self(Arc::new(Inner { endpoint, model: model.to_owned(), name, group, prices, rate_limits }))
     }
+
+    fn prompt<'a>(&'a self, request: &'a Request) -> Prompt<'a> {
+        let Inner { endpoint, model, name, .. } = &*self.0;
+        Prompt { endpoint, model, name, request, declined: *endpoint.declined.lock() }
+    }
 }
 
 impl Model for Provider {
@@ -73,10 +82,13 @@ impl Model for Provider {
 
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let Inner { endpoint, model, .. } = &*self.0;
-        stream::exchange(endpoint, model, request, progress).await.map_err(|failure| failure.explain(endpoint))
+        exchange::complete(self.prompt(request), progress).await.map_err(|failure| failure.explain(endpoint, model))
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
+        if let Some(tokens) = exchange::count(self.prompt(request)).await {
+            return Some(TokenCount::Exact(tokens.into()));
+        }
         let request = request.clone();
         let tokens = tokio::task::spawn_blocking(move || count::estimate(&request)).await.ok()?;
         Some(TokenCount::Estimate(tokens))

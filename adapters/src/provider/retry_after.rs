@@ -3,6 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::complaint;
 
 /// Keeps an absurd value from overflowing a clock.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
@@ -20,4 +23,10 @@ pub(super) fn read(headers: &HeaderMap) -> Option<Duration> {
         let now = date("date").unwrap_or_else(SystemTime::now);
         Some(date("retry-after")?.duration_since(now).unwrap_or_default().min(LONGEST))
     })
+}
+
+/// The pause in Google's `RetryInfo`, such as `"36s"`.
+pub(super) fn in_body(body: &Value) -> Option<Duration> {
+    let delay = complaint::detail(body)["details"].as_array()?.iter().find_map(|info| info["retryDelay"].as_str())?;
+    Some(Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()?.min(LONGEST))
 }

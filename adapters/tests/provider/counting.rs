@@ -1,4 +1,4 @@
-//! The estimate of a request's input.
+//! The count, or the estimate, of a request's input.
 
 use std::sync::Arc;
 
@@ -7,7 +7,9 @@ use depute_messages::model::{Model, Preamble, Request, TokenCount};
 use depute_messages::tool::ToolSpec;
 use serde_json::json;
 
+use crate::server::{Server, status};
 use crate::session::{request, task};
+use crate::strict::{self, COUNTED};
 
 async fn estimate(request: &Request) -> u64 {
     let provider = Provider::builder("openai:m").base_url("http://127.0.0.1:1/v1").api_key("").build().unwrap();
@@ -35,5 +37,18 @@ async fn the_system_prompt_and_the_tools_are_counted() {
 async fn a_long_run_of_one_character_counts_at_least_a_token_for_four_bytes() {
     for text in [" ".repeat(1 << 20), "語".repeat(10_000), "<|endoftext|>".repeat(100)] {
         assert!(estimate(&task(&text)).await >= text.len() as u64 / 4);
+    }
+}
+
+#[tokio::test]
+async fn the_count_is_the_servers_where_it_has_a_way_to_count() {
+    let tools = vec![Arc::new(ToolSpec::new("t", "Does.", json!({})))];
+    let preamble = Preamble { system: "Be brief.".into(), tools, temperature: Some(0.5), ..Preamble::default() };
+    let request = request(preamble, task("go").messages().to_vec());
+    for spec in ["anthropic:m", "gemini:m", "openai-responses:m"] {
+        let provider = strict::server(spec).await.model(spec);
+        assert_eq!(provider.count_tokens(&request).await, Some(TokenCount::Exact(COUNTED.into())), "{spec}");
+        let provider = Server::answering(status(404, &[], "")).await.model(spec);
+        assert!(matches!(provider.count_tokens(&request).await, Some(TokenCount::Estimate(_))), "{spec}");
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use depute_adapters::provider::Provider;
 use depute_messages::model::ModelError::{self, Interrupted, RateLimited, Rejected, Unavailable};
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpSocket};
 
-use crate::server::{DONE, KEY, bill, finish, frames, say, status, stream};
+use crate::server::{DONE, KEY, Server, bill, finish, frames, read, say, status, stream};
 use crate::session::{outcome, send, task};
 
 async fn failure(response: String) -> ModelError {
@@ -113,4 +114,82 @@ async fn a_message_is_one_bounded_line_without_the_key() {
         assert!(why.contains("bad key") && !why.contains(&KEY[..5]), "{why}");
         assert!(why.len() < 800 && !why.contains(char::is_control), "{why}");
     }
+}
+
+#[tokio::test]
+async fn each_providers_way_to_say_that_the_key_or_the_credit_is_no_good_names_the_variable() {
+    let daily =
+        json!([{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}, {"retryDelay": "36s"}]);
+    for (spec, code, body, way_out) in [
+        ("anthropic:m", 401, error("invalid x-api-key"), "set ANTHROPIC_API_KEY"),
+        (
+            "anthropic:m",
+            400,
+            error("Your credit balance is too low to access the API."),
+            "credit, or set ANTHROPIC_API_KEY",
+        ),
+        ("gemini:m", 400, json!({"error": {"details": [{"reason": "API_KEY_INVALID"}]}}), "set GEMINI_API_KEY"),
+        ("gemini:m", 429, json!({"error": {"details": daily}}), "credit, or set GEMINI_API_KEY"),
+        ("deepseek:m", 402, error("no"), "credit, or set DEEPSEEK_API_KEY"),
+        ("groq:m", 403, error("no"), "set GROQ_API_KEY"),
+    ] {
+        let server = Server::answering(status(code, &[], body)).await;
+        let got = send(&server.model(spec), &task("go")).await;
+        assert!(matches!(&got, Err(Rejected(why)) if why.contains(way_out)), "{spec}: {got:?}");
+    }
+}
+
+#[tokio::test]
+async fn geminis_limit_for_a_minute_has_its_pause_in_the_body() {
+    let details = json!([{"violations": [{"quotaId": "GenerateRequestsPerMinute"}]}, {"retryDelay": "1.5s"}]);
+    let body = json!({"error": {"message": "You exceeded your current quota", "details": details}});
+    let got = failure(status(429, &[], body)).await;
+    assert!(matches!(got, RateLimited(_, Some(pause)) if pause.as_millis() == 1500), "{got:?}");
+}
+
+#[tokio::test]
+async fn a_full_context_window_is_told_from_other_bad_requests() {
+    for response in [
+        status(400, &[], json!({"error": {"code": "context_length_exceeded"}})),
+        status(400, &[], error("prompt is too long: 200251 tokens > 200000 maximum")),
+        status(400, &[], error("The input token count (9) exceeds the maximum number of tokens allowed (8).")),
+        status(400, &[], error("request (5000 tokens) exceeds the available context size (4096 tokens)")),
+        stream(&[json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}})]),
+    ] {
+        assert!(matches!(failure(response.clone()).await, ModelError::ContextFull(_)), "{response}");
+    }
+}
+
+#[tokio::test]
+async fn an_overload_in_the_stream_is_free_only_before_any_output() {
+    let overloaded = json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}});
+    let thinking = json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking"}});
+    for (before, is_free) in [(json!({"type": "message_start"}), true), (thinking, false)] {
+        let server = Server::answering(stream(&[before, overloaded.clone()])).await;
+        let got = send(&server.model("anthropic:m"), &task("go")).await.unwrap_err();
+        assert!(if is_free { matches!(got, Unavailable(_)) } else { matches!(got, Interrupted(_)) }, "{got:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_goes_silent_meets_the_idle_timeout() {
+    for sent in [String::new(), stream(&[say("half")])] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let provider = Provider::builder("openai:m").base_url(format!("http://{}", listener.local_addr().unwrap()));
+        let provider = provider.api_key(KEY).idle_timeout(Duration::from_millis(100)).build().unwrap();
+        tokio::spawn(async move {
+            let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+            read(&mut socket).await;
+            socket.write_all(sent.as_bytes()).await.unwrap();
+            std::future::pending::<()>().await;
+        });
+        let got = send(&provider, &task("go")).await;
+        assert!(matches!(&got, Err(Interrupted(why)) if why.contains("idle timeout")), "{got:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_event_without_end_is_given_up() {
+    let got = failure(stream(&[]) + "data: " + &"x".repeat(17 << 20)).await;
+    assert!(matches!(&got, Interrupted(why) if why.contains("over 16 MiB")), "{got:?}");
 }

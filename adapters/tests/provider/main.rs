@@ -1,10 +1,14 @@
-//! The provider against a scripted server on loopback.
+//! The provider against scripted and strict servers on loopback.
 #![cfg(feature = "providers")]
 
 mod counting;
+mod endings;
 mod failures;
+mod formats;
 mod replies;
 mod requests;
+mod schemas;
 mod server;
 mod session;
 mod settings;
+mod strict;

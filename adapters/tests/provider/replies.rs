@@ -32,7 +32,8 @@ async fn text_arguments_and_reasoning_are_each_reported_once() {
     let server = Server::answering(stream(&chunks) + DONE).await;
     let heard = Heard::default();
     let reply = server.provider().complete(&task("go"), Progress(&heard)).await.unwrap();
-    assert_eq!(reply, Reply::text("héllo").and_calls([call("a", "{}")]).usage(TokenUsage::new(7, 3)));
+    assert_eq!((&*reply.turn.text, &*reply.turn.calls), ("héllo", &[call("a", "{}")][..]));
+    assert_eq!(reply.usage, Some(TokenUsage::new(7, 3)));
     assert_eq!(heard.0.into_inner().unwrap(), (vec!["hé".into(), "llo".into()], "hmmhélloread{}".len()));
 }
 

@@ -11,7 +11,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::runtime;
 
-use crate::server::{self, DONE, KEY, Server, finish, frames, say};
+use crate::server::{self, DONE, KEY, Server, finish, frames, say, status, stream};
 use crate::session::{request, send, task};
 
 #[tokio::test]
@@ -90,8 +90,43 @@ async fn a_transcript_goes_back_with_an_object_for_every_calls_arguments() {
     let sent = [0, 1, 2, 3].map(|i| messages[2]["tool_calls"][i]["function"]["arguments"].as_str().unwrap());
     assert_eq!(sent, [written[0], "{}", "{}", "{}"]);
     assert_eq!(messages[6], json!({"role": "tool", "tool_call_id": "3", "content": "text"}));
-    assert_eq!(body["tools"][0]["function"]["parameters"], json!({"type": "object"}));
+    assert_eq!(body["tools"][0]["function"]["parameters"], json!({"type": "object", "properties": {}}));
     assert_eq!(body["temperature"], 0.5);
+}
+
+#[tokio::test]
+async fn a_base_url_gets_the_version_that_the_vendors_own_clients_add() {
+    let mut server = Server::answering(status(500, &[], "")).await;
+    for (spec, path, expected) in [
+        ("anthropic:m", "", "/v1/messages"),
+        ("anthropic:m", "/anthropic", "/anthropic/v1/messages"),
+        ("anthropic:m", "/v1/messages", "/v1/messages"),
+        ("ollama:m", "/", "/v1/chat/completions"),
+        ("gemini:models/m", "", "/v1beta/models/m:streamGenerateContent?alt=sse"),
+        ("gemini:../m?x", "/v1?a=b", "/v1/models/..%2Fm%3Fx:streamGenerateContent?a=b&alt=sse"),
+    ] {
+        let provider = Provider::builder(spec).base_url(server.url.replace("/v1", path)).api_key(KEY).build();
+        send(&provider.unwrap(), &task("go")).await.unwrap_err();
+        assert_eq!(server.seen().head.split(' ').nth(1), Some(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_temperature_that_the_model_does_not_take_is_left_out_from_then_on() {
+    let mut server = Server::with(|seen| match seen.body["temperature"].as_f64() {
+        Some(9.0) => status(400, &[], "Invalid 'temperature': decimal above maximum value."),
+        Some(_) => status(400, &[], "Unsupported value: 'temperature' does not support 0.5 with this model."),
+        None => stream(&[say("ok"), finish("stop")]),
+    })
+    .await;
+    let provider = server.provider();
+    let at = |temperature| request(Preamble { temperature, ..Preamble::default() }, vec![Message::User("go".into())]);
+    assert!(send(&provider, &at(Some(9.0))).await.is_err());
+    for _ in 0..2 {
+        assert_eq!(send(&provider, &at(Some(0.5))).await.unwrap().turn.text, "ok");
+    }
+    let sent: Vec<_> = server.bodies().iter().map(|body| body["temperature"].as_f64()).collect();
+    assert_eq!(sent, [Some(9.0), Some(0.5), None, None]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A server that answers every request with the same bytes and hangs up, so a test can break off anywhere.
+//! A server that answers a request with raw bytes and hangs up, so a test can break off anywhere.
 
 use depute_adapters::provider::Provider;
 use serde_json::{Value, json};
@@ -22,13 +22,19 @@ pub(crate) struct Seen {
 
 impl Server {
     pub(crate) async fn answering(response: String) -> Self {
+        Self::with(move |_| response.clone()).await
+    }
+
+    pub(crate) async fn with(respond: impl Fn(&Seen) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let (sender, seen) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             loop {
                 let mut socket = BufReader::new(listener.accept().await.unwrap().0);
-                let _ = sender.send(read(&mut socket).await);
+                let seen = read(&mut socket).await;
+                let response = respond(&seen);
+                let _ = sender.send(seen);
                 let _ = socket.write_all(response.as_bytes()).await;
             }
         });
@@ -40,7 +46,16 @@ impl Server {
     }
 
     pub(crate) fn provider(&self) -> Provider {
-        Provider::builder("openai:mock").base_url(&self.url).api_key(KEY).build().unwrap()
+        self.model("openai:mock")
+    }
+
+    pub(crate) fn model(&self, spec: &str) -> Provider {
+        Provider::builder(spec).base_url(&self.url).api_key(KEY).build().unwrap()
+    }
+
+    /// The bodies of the requests since the last look.
+    pub(crate) fn bodies(&mut self) -> Vec<Value> {
+        std::iter::from_fn(|| Some(self.seen.try_recv().ok()?.body)).collect()
     }
 
     /// The one request since the last look.

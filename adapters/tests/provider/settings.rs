@@ -17,7 +17,7 @@ fn a_bad_setting_names_the_way_out() {
     for spec in ["", "gpt-5", "openai:", ":gpt-5", "openai: gpt-5"] {
         assert!(why(spec, URL, KEY).contains("PROVIDER:NAME"), "{spec}");
     }
-    assert!(why("acme:m", URL, KEY).contains("`acme` (known: openai)"));
+    assert!(why("acme:m", URL, KEY).contains("`acme` (known: openai, openai-responses, anthropic"));
     for url in ["", "localhost:8080/v1", "127.0.0.1:8080", "ftp://127.0.0.1", "http://me:hunter2@"] {
         let why = why("openai:m", url, KEY);
         assert!(why.contains("bad base URL") && !why.contains("hunter2"), "{why}");
@@ -30,6 +30,9 @@ fn a_key_is_required_only_without_a_base_url() {
     let error = Provider::builder("openai:m").api_key(" ").build().unwrap_err();
     assert!(error.to_string().contains("set OPENAI_API_KEY"));
     assert!(build("openai:m", URL, "").is_ok());
+    let error = Provider::builder("anthropic:m").api_key("").build().unwrap_err();
+    assert_eq!(error, ProviderError::MissingKey("ANTHROPIC_API_KEY"));
+    assert_eq!(Provider::builder("ollama:llama3:8b").api_key("").build().unwrap().name(), "ollama:llama3:8b");
 }
 
 #[test]
@@ -55,4 +58,12 @@ fn no_name_or_debug_output_shows_a_credential() {
     let provider = builder.clone().build().unwrap();
     let shown = format!("{builder:?} {provider:?} {} {}", provider.name(), provider.rate_limit_group());
     assert!(![KEY, "hunter2", "sesame"].iter().any(|secret| shown.contains(secret)), "{shown}");
+}
+
+#[test]
+fn every_default_model_has_a_price() {
+    assert_eq!(Provider::default_specs().count(), 8);
+    for (spec, _) in Provider::default_specs() {
+        assert!(Provider::builder(spec).api_key(KEY).build().unwrap().price(1000.into()).is_some(), "{spec}");
+    }
 }

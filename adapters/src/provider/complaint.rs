@@ -1,0 +1,87 @@
+//! Reads the body of an error, in any provider's shape.
+
+use reqwest::StatusCode;
+use serde_json::Value;
+
+/// What the status alone does not tell.
+#[derive(Clone, Copy)]
+pub(super) enum Cause {
+    Key,
+    /// Credit or a quota is used up, for longer than is worth waiting.
+    Quota,
+    /// The request alone is over the limit for a minute.
+    Oversized,
+    Context,
+}
+
+/// Codes and phrases, in lower case. The word "quota" is not one: Gemini says it of a limit that lifts in a minute.
+const SIGNS: [(Cause, &[&str]); 4] = [
+    (Cause::Key, &["api_key_invalid", "api key not valid", "incorrect api key"]),
+    (
+        Cause::Quota,
+        &[
+            "insufficient_quota",
+            "exceeded_current_quota",
+            "billing_error",
+            "credit balance is too low",
+            "insufficient balance",
+            "api usage limits",
+            "spend_limit",
+            "spending limit",
+            "spending cap",
+            "credits are depleted",
+            "perday",
+        ],
+    ),
+    (
+        Cause::Context,
+        &[
+            "context_length_exceeded",
+            "maximum context length",
+            "maximum prompt length",
+            "exceeds the context window",
+            "prompt is too long",
+            "exceed context limit",
+            "exceeds the maximum number of tokens allowed",
+            "exceeds the available context size",
+            "longer than the model's context length",
+            "exceeded model token limit",
+        ],
+    ),
+    (Cause::Oversized, &["request too large"]),
+];
+
+pub(super) fn cause(body: &Value) -> Option<Cause> {
+    let said = body.to_string().to_lowercase();
+    SIGNS.into_iter().find(|(_, signs)| signs.iter().any(|sign| said.contains(sign))).map(|(cause, _)| cause)
+}
+
+/// The error object, which servers send bare, under `error`, or as the first of a list.
+pub(super) fn detail(body: &Value) -> &Value {
+    let body = body.get(0).unwrap_or(body);
+    body.get("error").filter(|error| error.is_object()).unwrap_or(body)
+}
+
+/// The server's message, or else all that it sent.
+pub(super) fn words(body: &Value) -> String {
+    let detail = detail(body);
+    let message = [&detail["message"], &detail["error"], &detail["detail"], detail].into_iter().find_map(Value::as_str);
+    message.map_or_else(|| body.to_string(), str::to_owned)
+}
+
+/// The status that an error inside a stream stands for.
+pub(super) fn status(body: &Value) -> Option<StatusCode> {
+    let detail = detail(body);
+    let named = |name: &Value| match name.as_str()? {
+        "invalid_request_error" | "invalid_prompt" | "context_length_exceeded" => Some(400),
+        "authentication_error" => Some(401),
+        "billing_error" | "insufficient_quota" => Some(402),
+        "rate_limit_error" | "rate_limit_exceeded" => Some(429),
+        "api_error" | "server_error" => Some(500),
+        "overloaded_error" | "server_is_overloaded" => Some(529),
+        _ => None,
+    };
+    let code = detail["code"].as_u64().filter(|code| (400..600).contains(code));
+    let code = code.or_else(|| named(&detail["code"])).or_else(|| named(&detail["type"]))?;
+    StatusCode::from_u16(code.try_into().ok()?).ok()
+}

@@ -1,0 +1,114 @@
+//! Anthropic's Messages.
+//!
+//! A thinking block is signed together with all that came before it, and is refused after anything
+//! else. A hook, or the budget cutting a child's result, can change that. So each turn keeps a digest
+//! of what it followed, and goes back without its thinking if that is no longer there.
+
+mod reply;
+
+use depute_messages::chat::Message;
+use serde_json::{Value, json};
+
+use super::prompt::{Part, not_blank, parts, push};
+use super::schema::Optional;
+use super::{Counting, Decoder, Prompt, Wire, names, set, without};
+use crate::provider::endpoint::fingerprint;
+
+const LONGEST_ID: usize = 64;
+
+pub(in crate::provider) struct Anthropic;
+
+impl Wire for Anthropic {
+    fn route(&self, _: &str) -> Vec<String> {
+        vec!["messages".into()]
+    }
+
+    fn key_header(&self) -> Option<&'static str> {
+        Some("x-api-key")
+    }
+
+    fn version_header(&self) -> Option<(&'static str, &'static str)> {
+        Some(("anthropic-version", "2023-06-01"))
+    }
+
+    fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
+        let mut tools = prompt.tools("input_schema");
+        let mut system = Vec::from_iter(prompt.system().map(text));
+        let mut digest = fingerprint(&json!([tools, system]).to_string());
+        // Siblings share the tools, the system prompt and the examples, which are cached in that order.
+        cache_up_to(system.last_mut().or(tools.last_mut()));
+
+        let mut messages = Vec::new();
+        for (position, message) in prompt.messages().enumerate() {
+            let (role, blocks) = blocks(prompt, message, &digest);
+            digest = fingerprint(&json!([digest, role, blocks]).to_string());
+            push(&mut messages, role, "content", blocks);
+            if position + 1 == prompt.request.examples().len() {
+                cache_up_to(last_block(&mut messages));
+            }
+        }
+        // A write to the cache costs more than plain input, and with no tools there is seldom a next turn to read it.
+        if prompt.has_tools() {
+            cache_up_to(last_block(&mut messages));
+        }
+
+        let mut body = json!({ "model": prompt.model, "stream": true, "max_tokens": prompt.output_limit() });
+        set(&mut body, "tools", tools);
+        set(&mut body, "system", system);
+        body["messages"] = messages.into();
+        // The scale ends at 1 here, and at 2 elsewhere.
+        set(&mut body, "temperature", prompt.temperature().map(|temperature| temperature.min(1.0)));
+        if let Some(schema) = prompt.answer_schema(Optional::Allowed) {
+            body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
+        }
+        (body, Box::new(reply::Reader::after(digest)))
+    }
+
+    fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
+        let body = without(self.encode(prompt).0, &["stream", "max_tokens", "temperature"]);
+        Some(Counting { route: vec!["messages".into(), "count_tokens".into()], body, field: "input_tokens" })
+    }
+}
+
+fn blocks(prompt: &Prompt<'_>, message: &Message, digest: &str) -> (&'static str, Vec<Value>) {
+    match message {
+        Message::User(words) => ("user", vec![text(not_blank(words))]),
+        Message::Assistant(turn) => {
+            let layout = prompt.layout(turn);
+            let is_in_place = layout.after.as_deref() == Some(digest);
+            let block = |part| match part {
+                Part::Reasoning(block) => is_in_place.then_some(block),
+                Part::Text(words, _) => (!words.trim().is_empty()).then(|| text(words)),
+                Part::Call(call, _) => Some(
+                    json!({ "type": "tool_use", "id": call_id(call.id), "name": call.name, "input": call.arguments }),
+                ),
+            };
+            ("assistant", parts(turn, layout).into_iter().filter_map(block).collect())
+        }
+        Message::Tool(result) => {
+            let (id, content) = (call_id(&result.call_id), not_blank(&result.content));
+            let block =
+                json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error });
+            ("user", vec![block])
+        }
+        _ => ("user", Vec::new()),
+    }
+}
+
+fn text(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn call_id(id: &str) -> Value {
+    names::call_id(id, |id| names::is_word(id, LONGEST_ID)).into()
+}
+
+fn last_block(messages: &mut [Value]) -> Option<&mut Value> {
+    messages.last_mut()?["content"].as_array_mut()?.last_mut()
+}
+
+fn cache_up_to(block: Option<&mut Value>) {
+    if let Some(block) = block {
+        block["cache_control"] = json!({ "type": "ephemeral" });
+    }
+}

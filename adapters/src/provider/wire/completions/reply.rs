@@ -1,0 +1,145 @@
+//! Reads a stream of Chat Completions chunks.
+
+use std::collections::HashMap;
+
+use depute_messages::TokenUsage;
+use depute_messages::chat::{Finish, ToolCall};
+use serde_json::{Value, json};
+
+use crate::provider::wire::bill::{Reported, count};
+use crate::provider::wire::layout::Slot;
+use crate::provider::wire::{Decoder, Draft, append, items, text};
+
+/// Where the reasoning that came inside `content` is kept.
+pub(super) const THINKING: &str = "thinking";
+
+#[derive(Default)]
+pub(super) struct Reader {
+    /// The position among the calls, and among all parts, of the latest call with each of the server's indexes.
+    positions: HashMap<Option<u64>, (usize, usize)>,
+    /// The position of the part that gathers the reasoning, by the fields that it came in.
+    reasoning: Option<usize>,
+}
+
+impl Decoder for Reader {
+    fn frame(&mut self, chunk: &Value, draft: &mut Draft<'_>) {
+        let choice = &chunk["choices"][0];
+        let delta = &choice["delta"];
+        for field in ["reasoning_content", "reasoning"] {
+            self.think(field, &delta[field], draft);
+        }
+        items(&delta["reasoning_details"]).for_each(|detail| self.detail(detail, draft));
+        draft.say(delta["content"].as_str().unwrap_or_default());
+        for part in items(&delta["content"]) {
+            items(&part["thinking"]).for_each(|thought| self.think(THINKING, &thought["text"], draft));
+            draft.say(part["text"].as_str().unwrap_or_default());
+        }
+        items(&delta["tool_calls"]).for_each(|fragment| self.fragment(fragment, draft));
+        if let Some(refusal) = text(&delta["refusal"]) {
+            draft.hear(refusal.len());
+            draft.refusal.push_str(refusal);
+        }
+        match text(&choice["finish_reason"]) {
+            None => {}
+            Some(reason @ ("error" | "abort" | "cancelled" | "insufficient_system_resource" | "network_error")) => {
+                draft.abandoned = Some(reason.to_owned());
+            }
+            Some("length" | "max_tokens" | "MAX_TOKENS") => draft.finish = Some(Finish::Length),
+            Some("model_length" | "model_context_window_exceeded") => draft.finish = Some(Finish::ContextFull),
+            Some(reason @ ("content_filter" | "sensitive" | "refusal" | "SAFETY")) => {
+                draft.finish = Some(Finish::Refused(reason.to_owned()));
+            }
+            Some(_) => draft.finish = Some(Finish::Complete),
+        }
+        // Some servers send a running total with every chunk.
+        let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
+        draft.usage = places.into_iter().find_map(usage).or(draft.usage);
+    }
+}
+
+impl Reader {
+    fn reasoning<'a>(&mut self, draft: &'a mut Draft<'_>) -> Option<&'a mut Value> {
+        let position = *self.reasoning.get_or_insert_with(|| {
+            draft.keep(json!({}));
+            draft.layout.slots.len() - 1
+        });
+        let Slot::Reasoning(fields) = draft.layout.slots.get_mut(position)? else { return None };
+        Some(fields)
+    }
+
+    fn think(&mut self, field: &str, more: &Value, draft: &mut Draft<'_>) {
+        let Some(more) = text(more) else { return };
+        draft.hear(more.len());
+        if let Some(fields) = self.reasoning(draft) {
+            append(&mut fields[field], more);
+        }
+    }
+
+    /// OpenRouter streams a block of reasoning in fragments, and its signature covers their sum.
+    fn detail(&mut self, detail: &Value, draft: &mut Draft<'_>) {
+        draft.hear(0);
+        let Some(fields) = self.reasoning(draft).and_then(Value::as_object_mut) else { return };
+        let Value::Array(blocks) = fields.entry("reasoning_details").or_insert(json!([])) else { return };
+        let continues = |block: &&mut Value| {
+            let is_prose = detail["type"] == "reasoning.text" || detail["type"] == "reasoning.summary";
+            let is_signed = text(&block["signature"]).is_some();
+            is_prose && !is_signed && block["type"] == detail["type"] && block["index"] == detail["index"]
+        };
+        let Some(block) = blocks.last_mut().filter(continues) else { return blocks.push(detail.clone()) };
+        for field in ["text", "summary", "signature"] {
+            if let Some(more) = text(&detail[field]) {
+                append(&mut block[field], more);
+            }
+        }
+    }
+
+    fn fragment(&mut self, fragment: &Value, draft: &mut Draft<'_>) {
+        let index = fragment["index"].as_u64();
+        let (id, name) = (text(&fragment["id"]), text(&fragment["function"]["name"]));
+        // Some servers give every call the same index, or none. A name then starts the next call,
+        // unless the id shows that it is only being repeated.
+        let continues = |call: &ToolCall| match (name, id) {
+            (Some(_), _) if call.name.is_empty() => true,
+            (Some(_), Some(id)) => call.id.is_empty() || call.id == id,
+            (Some(_), None) => index.is_some(),
+            (None, _) => true,
+        };
+        let known = self.positions.get(&index).copied().filter(|&(at, _)| continues(&draft.calls[at]));
+        let (position, slot) =
+            known.unwrap_or_else(|| (draft.call(ToolCall::new("", ""), Value::Null), draft.layout.slots.len() - 1));
+        self.positions.insert(index, (position, slot));
+        // Gemini's signature, when it is reached in this format.
+        if fragment["extra_content"].is_object() {
+            draft.layout.slots[slot] = Slot::Call(fragment["extra_content"].clone());
+        }
+
+        let call = &mut draft.calls[position];
+        let before = call.name.len() + call.arguments.len();
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                field.push_str(value.unwrap_or_default());
+            }
+        }
+        match &fragment["function"]["arguments"] {
+            Value::Null => {}
+            Value::String(more) => call.arguments.push_str(more),
+            whole => call.arguments.push_str(&whole.to_string()),
+        }
+        let added = call.name.len() + call.arguments.len() - before;
+        draft.hear(added);
+    }
+}
+
+fn usage(usage: &Value) -> Option<TokenUsage> {
+    let details = &usage["prompt_tokens_details"];
+    let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
+    let reported = Reported {
+        input: count(&usage["prompt_tokens"]),
+        output: count(&usage["completion_tokens"]),
+        total: count(&usage["total_tokens"]),
+        cache_read: cached.into_iter().find_map(count),
+        cache_write: count(&details["cache_write_tokens"]),
+        reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+    };
+    reported.believed()
+}

@@ -1,0 +1,107 @@
+//! Gemini's `generateContent`.
+
+mod reply;
+
+use std::collections::HashMap;
+
+use depute_messages::chat::Message;
+use serde_json::{Value, json};
+
+use super::prompt::{Part, not_blank, parts, push};
+use super::schema::Optional;
+use super::{Counting, Decoder, Prompt, Wire, set};
+
+/// The signature that Google documents for a call that its model did not write.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+pub(in crate::provider) struct Gemini;
+
+impl Wire for Gemini {
+    fn route(&self, model: &str) -> Vec<String> {
+        method(model, "streamGenerateContent")
+    }
+
+    fn query(&self) -> Option<(&'static str, &'static str)> {
+        Some(("alt", "sse"))
+    }
+
+    fn key_header(&self) -> Option<&'static str> {
+        Some("x-goog-api-key")
+    }
+
+    fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
+        let mut config = json!({ "maxOutputTokens": prompt.output_limit() });
+        set(&mut config, "temperature", prompt.temperature());
+        if let Some(schema) = prompt.answer_schema(Optional::Allowed) {
+            config["responseMimeType"] = "application/json".into();
+            config["responseJsonSchema"] = schema;
+        }
+        let mut body = json!({ "generationConfig": config });
+        set(&mut body, "systemInstruction", prompt.system().map(|system| json!({ "parts": [{ "text": system }] })));
+        if prompt.has_tools() {
+            // `parameters` takes only a subset of OpenAPI, and refuses every keyword beyond it.
+            body["tools"] = json!([{ "functionDeclarations": prompt.tools("parametersJsonSchema") }]);
+        }
+        body["contents"] = contents(prompt).into();
+        (body, Box::new(reply::Reader))
+    }
+
+    fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
+        let (model, mut body) = (prompt.model, self.encode(prompt).0);
+        body["model"] = format!("models/{}", bare(model)).into();
+        let body = json!({ "generateContentRequest": body });
+        Some(Counting { route: method(model, "countTokens"), body, field: "totalTokens" })
+    }
+}
+
+fn method(model: &str, method: &str) -> Vec<String> {
+    vec!["models".into(), format!("{}:{method}", bare(model))]
+}
+
+/// Google lists its models with this prefix.
+fn bare(model: &str) -> &str {
+    model.strip_prefix("models/").unwrap_or(model)
+}
+
+fn contents(prompt: &Prompt<'_>) -> Vec<Value> {
+    let mut contents = Vec::new();
+    // A result names its function, and has an id only if the model gave the call one.
+    let mut headings = HashMap::new();
+    for message in prompt.messages() {
+        match message {
+            Message::User(text) => push(&mut contents, "user", "parts", vec![json!({ "text": not_blank(text) })]),
+            Message::Assistant(turn) => {
+                let is_foreign = turn.replay_for(prompt.name).is_none();
+                let mut stand_in = (is_foreign && !bare(prompt.model).starts_with("gemini-2")).then_some(UNSIGNED);
+                let written = parts(turn, prompt.layout(turn)).into_iter().filter_map(|part| {
+                    let (mut part, marks) = match part {
+                        Part::Reasoning(part) => return Some(part),
+                        Part::Text("", Value::Null) => return None,
+                        Part::Text(text, marks) => (json!({ "text": text }), marks),
+                        Part::Call(call, marks) => {
+                            let mut function = json!({ "name": call.name });
+                            set(&mut function, "id", marks.get("id").map(|_| call.id));
+                            headings.insert(call.id, function.clone());
+                            function["args"] = call.arguments;
+                            let mut part = json!({ "functionCall": function });
+                            // Only the first call of a turn is checked.
+                            set(&mut part, "thoughtSignature", stand_in.take());
+                            (part, marks)
+                        }
+                    };
+                    set(&mut part, "thoughtSignature", marks["thoughtSignature"].clone());
+                    Some(part)
+                });
+                push(&mut contents, "model", "parts", written.collect());
+            }
+            Message::Tool(result) => {
+                let mut response = headings.remove(result.call_id.as_str()).unwrap_or_default();
+                let field = if result.is_error { "error" } else { "output" };
+                response["response"] = json!({ field: result.content });
+                push(&mut contents, "user", "parts", vec![json!({ "functionResponse": response })]);
+            }
+            _ => {}
+        }
+    }
+    contents
+}

@@ -1,0 +1,148 @@
+//! A request as every wire format sees it: acceptable names and schemas, and turns with their parts in order.
+
+use std::borrow::Cow;
+
+use depute_messages::chat::{Message, ToolCall, Turn};
+use depute_messages::model::Request;
+use serde_json::{Value, json};
+
+use super::layout::{Layout, Slot};
+use super::{names, schema, set};
+use crate::provider::endpoint::{Endpoint, fingerprint};
+use crate::provider::extras::{Extra, Extras};
+
+pub(in crate::provider) struct Prompt<'a> {
+    pub(in crate::provider) endpoint: &'a Endpoint,
+    /// The model as the server knows it.
+    pub(in crate::provider) model: &'a str,
+    /// The model as the core knows it.
+    pub(in crate::provider) name: &'a str,
+    pub(in crate::provider) request: &'a Request,
+    /// What is to be left out.
+    pub(in crate::provider) declined: Extras,
+}
+
+/// One part of an earlier turn, with the provider's marks on it.
+pub(super) enum Part<'a> {
+    Text(&'a str, Value),
+    Call(Call<'a>, Value),
+    Reasoning(Value),
+}
+
+pub(super) struct Call<'a> {
+    pub(super) id: &'a str,
+    pub(super) name: Cow<'a, str>,
+    /// Always an object.
+    pub(super) arguments: Value,
+}
+
+impl<'a> Prompt<'a> {
+    pub(super) fn system(&self) -> Option<&'a str> {
+        Some(self.request.system()).filter(|system| !system.trim().is_empty())
+    }
+
+    /// The examples, and then the transcript.
+    pub(super) fn messages(&self) -> impl Iterator<Item = &'a Message> {
+        self.request.examples().iter().chain(self.request.messages())
+    }
+
+    /// Each tool's name and description, and its schema under `field`.
+    pub(super) fn tools(&self, field: &str) -> Vec<Value> {
+        let tools = self.request.tools().map(|spec| {
+            let mut tool = json!({ "name": names::tool(&spec.name) });
+            set(&mut tool, "description", Some(spec.description.as_str()).filter(|text| !text.is_empty()));
+            tool[field] = schema::of_arguments(&spec.parameters);
+            tool
+        });
+        tools.collect()
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        self.request.tools().len() > 0
+    }
+
+    /// Turns the name that a tool was offered under back into its own.
+    pub(super) fn restore_name(&self, name: &mut String) {
+        if let Some(tool) = self.request.tools().find(|tool| names::tool(&tool.name) == *name) {
+            (*tool.name).clone_into(name);
+        }
+    }
+
+    /// Some servers read zero as no limit.
+    pub(super) fn output_limit(&self) -> u64 {
+        self.request.max_output_tokens().get().clamp(1, i32::MAX as u64)
+    }
+
+    pub(super) fn temperature(&self) -> Option<f64> {
+        self.request.temperature().filter(|_| self.allows(Extra::Temperature))
+    }
+
+    pub(super) fn allows(&self, extra: Extra) -> bool {
+        !self.declined.has(extra)
+    }
+
+    /// The schema for the server to enforce, if it can. Most servers enforce one with a grammar
+    /// that leaves no way to call a tool, so beside tools it goes only to those known to do better.
+    pub(super) fn answer_schema(&self, optional: schema::Optional) -> Option<Value> {
+        let beside_tools = self.endpoint.is_official() && (self.endpoint.vendor.schema_beside_tools)(self.model);
+        let usable = self.allows(Extra::Schema) && (beside_tools || !self.has_tools());
+        schema::of_answer(self.request.output_schema().filter(|_| usable)?, optional)
+    }
+
+    /// What sends the requests of one posture to the same cache at OpenAI.
+    pub(super) fn cache_key(&self) -> Option<String> {
+        self.endpoint.is_openai().then(|| fingerprint(self.request.system()))
+    }
+
+    /// What this model kept with `turn`. An example, or another model's turn, has nothing.
+    pub(super) fn layout(&self, turn: &Turn) -> Layout {
+        turn.replay_for(self.name).and_then(|stored| serde_json::from_str(stored).ok()).unwrap_or_default()
+    }
+}
+
+/// The text and calls of `turn`, in the places that `layout` has for them. A text may be empty.
+pub(super) fn parts(turn: &Turn, layout: Layout) -> Vec<Part<'_>> {
+    let mut slots = layout.slots;
+    if !slots.iter().any(|slot| matches!(slot, Slot::Text(..))) {
+        let first_call = slots.iter().position(|slot| matches!(slot, Slot::Call(_)));
+        slots.insert(first_call.unwrap_or(slots.len()), Slot::Text(0, Value::Null));
+    }
+    let last_text = slots.iter().rposition(|slot| matches!(slot, Slot::Text(..)));
+    let (mut text, mut calls) = (turn.text.as_str(), turn.calls.iter().map(call));
+    let mut parts = Vec::new();
+    for (position, slot) in slots.into_iter().enumerate() {
+        match slot {
+            Slot::Text(bytes, marks) => {
+                // The text may have been rewritten, so the last place takes all that is left.
+                let bytes = if Some(position) == last_text { text.len() } else { text.floor_char_boundary(bytes) };
+                parts.push(Part::Text(&text[..bytes], marks));
+                text = &text[bytes..];
+            }
+            Slot::Call(marks) => parts.extend(calls.next().map(|call| Part::Call(call, marks))),
+            Slot::Reasoning(reasoning) => parts.push(Part::Reasoning(reasoning)),
+        }
+    }
+    parts.extend(calls.map(|call| Part::Call(call, Value::Null)));
+    parts
+}
+
+/// A server may refuse a transcript for a malformed call that its own model wrote. The call's result
+/// already tells the model what was wrong, so it goes back in a form that passes.
+fn call(call: &ToolCall) -> Call<'_> {
+    let arguments = Value::Object(serde_json::from_str(&call.arguments).unwrap_or_default());
+    Call { id: &call.id, name: names::tool(&call.name), arguments }
+}
+
+/// `text`, or a stand-in for the providers that refuse a blank one.
+pub(super) fn not_blank(text: &str) -> &str {
+    if text.trim().is_empty() { "(empty)" } else { text }
+}
+
+/// Adds `parts` to the last message if it has this `role`, since the results of a turn's calls must share one.
+pub(super) fn push(messages: &mut Vec<Value>, role: &str, field: &str, parts: Vec<Value>) {
+    match messages.last_mut().filter(|last| last["role"] == role).and_then(|last| last[field].as_array_mut()) {
+        Some(earlier) => earlier.extend(parts),
+        None if parts.is_empty() => {}
+        None => messages.push(json!({ "role": role, field: parts })),
+    }
+}
