@@ -64,3 +64,10 @@ async fn an_optional_property_is_required_for_openai_only_if_it_may_be_null() {
     assert_eq!(enforced("openai:gpt-5", optional(json!("string")), false).await, None);
     assert_eq!(enforced("anthropic:m", optional(json!("string")), false).await.unwrap()["required"], json!([]));
 }
+
+#[tokio::test]
+async fn properties_keep_the_order_in_which_the_model_is_to_write_them() {
+    let schema = r#"{"type": "object", "properties": {"why": {"type": "string"}, "answer": {"type": "string"}}}"#;
+    let sent = enforced("anthropic:m", schema.parse().unwrap(), false).await.unwrap();
+    assert!(sent["properties"].as_object().unwrap().keys().eq(["why", "answer"]));
+}
