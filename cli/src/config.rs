@@ -52,7 +52,7 @@ pub(crate) struct Config {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct Time(Duration);
+pub(crate) struct Time(pub(crate) Duration);
 
 impl TryFrom<String> for Time {
     type Error = &'static str;

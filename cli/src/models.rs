@@ -87,6 +87,9 @@ fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
     if let Some(url) = &server.base_url {
         builder = builder.base_url(url);
     }
+    if let Some(time) = server.idle_timeout.as_ref().filter(|time| !time.0.is_zero()) {
+        builder = builder.idle_timeout(time.0);
+    }
     builder = match server.api_key_env.as_deref() {
         Some("") => builder.api_key(""),
         // The key of the provider whose protocol it borrows is not for this server.

@@ -9,6 +9,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
+use crate::config::Time;
+
 /// The models of a role. A file may give the first one's spec alone.
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
@@ -86,6 +88,7 @@ pub(crate) struct Server {
     pub(crate) api_key_env: Option<String>,
     pub(crate) requests_per_minute: Option<u32>,
     pub(crate) tokens_per_minute: Option<u32>,
+    pub(crate) idle_timeout: Option<Time>,
 }
 
 /// A JSON Schema, or where to find it.

@@ -70,6 +70,14 @@ fn a_limit_by_the_minute_holds_the_next_request_back() {
 }
 
 #[test]
+fn a_silent_server_is_given_up_at_the_idle_timeout_and_not_asked_again() {
+    let world = World::new(|_| Reply::Hang);
+    world.put("depute.yaml", "providers: {openai: {idle_timeout: 300ms}}");
+    world.run("", 1).assert_says("idle timeout");
+    assert!(world.requests().len() <= 1);
+}
+
+#[test]
 fn a_schema_from_a_file_or_in_place_is_enforced_with_a_repair() {
     const SCHEMA: &str = r#"{"type": "object", "required": ["score"], "properties": {"score": {"type": "integer"}}}"#;
     for schema in ["score.json", SCHEMA] {
