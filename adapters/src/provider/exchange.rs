@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use depute_messages::chat::Reply;
-use depute_messages::model::Progress;
+use depute_messages::model::{Progress, TokenCount};
 use reqwest::{Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -23,6 +23,8 @@ const LONGEST_BODY: usize = 256 << 10;
 const LINGER: Duration = Duration::from_millis(50);
 /// A count only saves budget, so it is not waited for as a reply is.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Added, with a fiftieth, to a count that the bill may differ from a little.
+const COUNT_MARGIN: u64 = 32;
 
 /// Gets a reply, leaving out each extra that the server refuses.
 pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> Result<Reply, Failure> {
@@ -46,14 +48,18 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
 }
 
 /// The server's count of the input, if it has a way to count and answers in time.
-pub(super) async fn count(prompt: Prompt<'_>) -> Option<u64> {
+pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
     let (endpoint, wire) = (prompt.endpoint, prompt.endpoint.vendor.wire);
     let counting = wire.counting(&prompt)?;
     let asking = async {
         let response = post(endpoint, endpoint.url(&counting.route), &counting.body).await.ok()?;
-        body(endpoint, response).await[counting.field].as_u64()
+        u32::try_from(body(endpoint, response).await[counting.field].as_u64()?).ok()
     };
-    timeout(COUNT_TIMEOUT, asking).await.ok()?.filter(|&count| count > 0)
+    let count = u64::from(timeout(COUNT_TIMEOUT, asking).await.ok()?.filter(|&count| count > 0)?);
+    Some(match counting.is_exact {
+        true => TokenCount::Exact(count.into()),
+        false => TokenCount::Estimate((count + count / 50 + COUNT_MARGIN).into()),
+    })
 }
 
 async fn post(endpoint: &Endpoint, url: Url, json: &Value) -> Result<Response, Failure> {

@@ -88,7 +88,7 @@ fn by_status(status: StatusCode, body: &Value, pause: Option<Duration>, message:
             rejected(&format!("add credit, or set {key} to a key that has some"))
         }
         (401, _) | (400, Some(Cause::Key)) => rejected(&format!("set {key} to a key that this server accepts")),
-        (429, Some(Cause::Oversized)) => rejected("no wait will help: lower the output limit, or send less"),
+        (413 | 429, Some(Cause::Oversized)) => rejected("no wait will help: lower the output limit, or send less"),
         (429, _) => ModelError::RateLimited(message, pause.or_else(|| retry_after::in_body(body))),
         (400.., Some(Cause::Context)) => ModelError::ContextFull(format!("the context window is full: {message}")),
         (408 | 500.., _) => ModelError::Unavailable(message),

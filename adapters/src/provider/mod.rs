@@ -86,8 +86,8 @@ impl Model for Provider {
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
-        if let Some(tokens) = exchange::count(self.prompt(request)).await {
-            return Some(TokenCount::Exact(tokens.into()));
+        if let Some(count) = exchange::count(self.prompt(request)).await {
+            return Some(count);
         }
         let request = request.clone();
         let tokens = tokio::task::spawn_blocking(move || count::estimate(&request)).await.ok()?;

@@ -34,6 +34,8 @@ pub(super) enum Quirk {
     NineCharacterIds,
     /// It passes `cache_control` on to Anthropic's models, which cache nothing unasked.
     AskToCacheClaude,
+    /// Its `countTokens` takes the fields of a request, and not a request inside a field.
+    CountsBareRequest,
 }
 
 pub(super) const OPENAI: &str = "https://api.openai.com/v1/";
@@ -80,7 +82,7 @@ static VENDORS: &[Vendor] = &[
     Vendor::new("runcrate", &Completions, "https://api.runcrate.ai/v1/", "RUNCRATE_API_KEY"),
     Vendor::new("together", &Completions, "https://api.together.xyz/v1/", "TOGETHER_API_KEY"),
     Vendor::new("vertex", &Gemini, "https://aiplatform.googleapis.com/v1/publishers/google/", "VERTEX_API_KEY")
-        .schema_beside_tools(is_after_gemini_2),
+        .with(&[CountsBareRequest]).schema_beside_tools(is_after_gemini_2),
     // Its Responses API is the one whose output limit is said to cover reasoning.
     Vendor::new("xai", &Responses, "https://api.x.ai/v1/", "XAI_API_KEY"),
     Vendor::new("zai", &Completions, "https://api.z.ai/api/paas/v4/", "ZAI_API_KEY"),

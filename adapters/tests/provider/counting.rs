@@ -45,9 +45,12 @@ async fn the_count_is_the_servers_where_it_has_a_way_to_count() {
     let tools = vec![Arc::new(ToolSpec::new("t", "Does.", json!({})))];
     let preamble = Preamble { system: "Be brief.".into(), tools, temperature: Some(0.5), ..Preamble::default() };
     let request = request(preamble, task("go").messages().to_vec());
-    for spec in ["anthropic:m", "gemini:m", "openai-responses:m"] {
+    // Only OpenAI says that its count is what it bills.
+    let (exact, near) = (TokenCount::Exact(COUNTED.into()), TokenCount::Estimate((COUNTED + 33).into()));
+    for (spec, count) in [("anthropic:m", near), ("gemini:m", near), ("vertex:m", near), ("openai-responses:m", exact)]
+    {
         let provider = strict::server(spec).await.model(spec);
-        assert_eq!(provider.count_tokens(&request).await, Some(TokenCount::Exact(COUNTED.into())), "{spec}");
+        assert_eq!(provider.count_tokens(&request).await, Some(count), "{spec}");
         let provider = Server::answering(status(404, &[], "")).await.model(spec);
         assert!(matches!(provider.count_tokens(&request).await, Some(TokenCount::Estimate(_))), "{spec}");
     }

@@ -101,22 +101,6 @@ async fn anthropics_thinking_is_left_out_once_what_came_before_it_has_changed() 
 }
 
 #[tokio::test]
-async fn anthropic_is_asked_to_cache_what_siblings_share_and_a_transcript_that_may_grow() {
-    let mut server = strict::server("anthropic:m").await;
-    let examples = vec![Message::User("1+1?".into()), Message::Assistant(Reply::text("2").turn)];
-    for tools in [Vec::new(), vec![Arc::new(ToolSpec::new("t", "", json!({})))]] {
-        let may_grow = !tools.is_empty();
-        let preamble =
-            Preamble { system: "Be brief.".into(), tools, examples: examples.clone(), ..Preamble::default() };
-        let _ = send(&server.model("anthropic:m"), &request(preamble, vec![Message::User("go".into())])).await.unwrap();
-        let body = server.seen().body;
-        let places = ["/system/0", "/messages/0/content/0", "/messages/1/content/0", "/messages/2/content/0"];
-        let marked = places.map(|place| body.pointer(place).unwrap().get("cache_control").is_some());
-        assert_eq!(marked, [true, false, true, may_grow]);
-    }
-}
-
-#[tokio::test]
 async fn a_gateways_reasoning_goes_back_in_whole_blocks_and_on_the_call_that_it_came_with() {
     let signed = json!({"google": {"thought_signature": "g"}});
     let call = json!({"index": 0, "id": "a", "function": {"name": "t", "arguments": "{}"}, "extra_content": signed});

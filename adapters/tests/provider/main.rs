@@ -1,6 +1,7 @@
 //! The provider against scripted and strict servers on loopback.
 #![cfg(feature = "providers")]
 
+mod caching;
 mod counting;
 mod endings;
 mod failures;

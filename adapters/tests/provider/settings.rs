@@ -67,3 +67,21 @@ fn every_default_model_has_a_price() {
         assert!(Provider::builder(spec).api_key(KEY).build().unwrap().price(1000.into()).is_some(), "{spec}");
     }
 }
+
+#[test]
+fn each_vendor_names_its_own_key_and_finds_its_own_prices() {
+    for (spec, variable) in [
+        ("openai-responses:gpt-5-mini", "OPENAI_API_KEY"),
+        ("groq:llama-3.3-70b-versatile", "GROQ_API_KEY"),
+        ("deepseek:deepseek-chat", "DEEPSEEK_API_KEY"),
+        ("xai:grok-3", "XAI_API_KEY"),
+        ("together:mistralai/Mixtral-8x7B-Instruct-v0.1", "TOGETHER_API_KEY"),
+        ("fireworks:accounts/fireworks/models/gpt-oss-120b", "FIREWORKS_API_KEY"),
+        ("openrouter:openai/gpt-5-mini", "OPENROUTER_API_KEY"),
+        ("cohere:command-r-plus", "COHERE_API_KEY"),
+        ("vertex:gemini-2.5-flash", "VERTEX_API_KEY"),
+    ] {
+        assert_eq!(Provider::builder(spec).api_key("").build().unwrap_err(), ProviderError::MissingKey(variable));
+        assert!(Provider::builder(spec).api_key(KEY).build().unwrap().price(1000.into()).is_some(), "{spec}");
+    }
+}

@@ -61,6 +61,8 @@ pub(super) struct Counting {
     pub(super) body: Value,
     /// Where the answer has the count.
     pub(super) field: &'static str,
+    /// Whether the provider says that the count is what it bills.
+    pub(super) is_exact: bool,
 }
 
 fn text(value: &Value) -> Option<&str> {

@@ -16,8 +16,12 @@ fn calling(name: &Value) -> Vec<Value> {
     ]
 }
 
-pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
+pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
     require!(head.starts_with("POST /v1/models/") && head.contains(&format!("x-goog-api-key: {KEY}")));
+    if head.contains(":countTokens ") && vendor == "vertex" {
+        require!(has_only(body, "contents systemInstruction tools generationConfig") && body["tools"].is_array());
+        return Ok(vec![json!({"totalTokens": COUNTED})]);
+    }
     if head.contains(":countTokens ") {
         let request = &body["generateContentRequest"];
         require!(

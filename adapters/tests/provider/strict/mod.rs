@@ -37,7 +37,7 @@ use require;
 pub(crate) fn answer(spec: &str, seen: &Seen) -> Verdict<Vec<Value>> {
     match spec.split(':').next().unwrap() {
         "anthropic" => anthropic::answer(seen),
-        "gemini" => gemini::answer(seen),
+        vendor @ ("gemini" | "vertex") => gemini::answer(vendor, seen),
         "openai-responses" => responses::answer(seen),
         vendor => completions::answer(vendor, seen),
     }

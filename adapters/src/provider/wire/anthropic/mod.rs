@@ -38,8 +38,15 @@ impl Wire for Anthropic {
         // Siblings share the tools, the system prompt and the examples, which are cached in that order.
         cache_up_to(system.last_mut().or(tools.last_mut()));
 
+        let turns = prompt.messages().enumerate().skip(prompt.request.examples().len());
+        let last_turn = turns.filter(|(_, message)| matches!(message, Message::Assistant(_))).last().map(|(at, _)| at);
         let mut messages = Vec::new();
         for (position, message) in prompt.messages().enumerate() {
+            // A mark finds what was cached at most twenty blocks before it, and ten calls with their
+            // results fill those. So the end of the last request is marked again.
+            if Some(position) == last_turn && prompt.has_tools() {
+                cache_up_to(last_block(&mut messages));
+            }
             let (role, blocks) = blocks(prompt, message, &digest);
             digest = fingerprint(&json!([digest, role, blocks]).to_string());
             push(&mut messages, role, "content", blocks);
@@ -66,7 +73,8 @@ impl Wire for Anthropic {
 
     fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
         let body = without(self.encode(prompt).0, &["stream", "max_tokens", "temperature"]);
-        Some(Counting { route: vec!["messages".into(), "count_tokens".into()], body, field: "input_tokens" })
+        let route = vec!["messages".into(), "count_tokens".into()];
+        Some(Counting { route, body, field: "input_tokens", is_exact: false })
     }
 }
 

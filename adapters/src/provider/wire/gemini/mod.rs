@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::prompt::{Part, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, set};
+use crate::provider::vendor::Quirk;
 
 /// The signature that Google documents for a call that its model did not write.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -48,9 +49,11 @@ impl Wire for Gemini {
 
     fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
         let (model, mut body) = (prompt.model, self.encode(prompt).0);
-        body["model"] = format!("models/{}", bare(model)).into();
-        let body = json!({ "generateContentRequest": body });
-        Some(Counting { route: method(model, "countTokens"), body, field: "totalTokens" })
+        if !prompt.endpoint.vendor.has(Quirk::CountsBareRequest) {
+            body["model"] = format!("models/{}", bare(model)).into();
+            body = json!({ "generateContentRequest": body });
+        }
+        Some(Counting { route: method(model, "countTokens"), body, field: "totalTokens", is_exact: false })
     }
 }
 

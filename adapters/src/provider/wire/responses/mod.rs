@@ -59,7 +59,8 @@ impl Wire for Responses {
             self.encode(prompt).0,
             &["stream", "store", "max_output_tokens", "include", "temperature", "prompt_cache_key"],
         );
-        Some(Counting { route: vec!["responses".into(), "input_tokens".into()], body, field: "input_tokens" })
+        let route = vec!["responses".into(), "input_tokens".into()];
+        Some(Counting { route, body, field: "input_tokens", is_exact: true })
     }
 }
 
