@@ -8,11 +8,11 @@ pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
-    Approval, Approver, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError, PostureVersion, Price,
+    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError, ParseIdError, SessionView, PostureVersion, Price,
     Refusal, Report, RunId, SessionId, SessionReport, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
-    Account, Balance, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, Runtime, RuntimeBuilder,
+    Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime, RuntimeBuilder,
     StartError,
 };
 
@@ -25,6 +25,18 @@ pub use depute_adapters::provider::{Provider, ProviderBuilder, ProviderError};
 #[cfg(feature = "postures")]
 pub mod postures {
     pub use depute_adapters::postures::*;
+}
+
+/// Runs that outlive their process.
+pub mod journal {
+    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
+    pub use depute_messages::store::{Query, RunState, StoreError};
+
+    /// What it takes to write a store of your own.
+    pub mod store {
+        pub use depute_messages::Funds;
+        pub use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Store, Stored};
+    }
 }
 
 /// The host's code around each delegation.

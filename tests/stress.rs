@@ -120,7 +120,7 @@ async fn the_markers_of_a_thousand_concurrent_runs_never_cross() {
         let marker = format!("<{run}>");
         let run = runtime.run("lead", &marker).data(Marker(marker.clone())).account(&account);
         tokio::spawn(async move {
-            let (run, mut events) = run.watch().unwrap();
+            let (run, mut events) = run.watch().await.unwrap();
             while let Some(event) = events.next().await {
                 assert_eq!(event.caller.unwrap().run(), run.id());
             }
@@ -162,7 +162,7 @@ async fn a_cancel_that_races_with_spawning_leaves_no_child_behind() {
     let runtime = builder.build().unwrap();
 
     for round in 0..600 {
-        let (run, mut events) = runtime.run("lead", "go").account(&account).watch().unwrap();
+        let (run, mut events) = runtime.run("lead", "go").account(&account).watch().await.unwrap();
         let (mut started, mut completed) = (HashSet::new(), HashSet::new());
         // The whole tree has twenty children, and the cancel comes after each of their starts in turn.
         let cancel_after = round % 21;
@@ -200,7 +200,7 @@ async fn two_runtimes_with_the_same_names_share_nothing() {
         let marker = Tool::new("marker", "", move |_: Value| async move { Ok(side) }).read_only();
         (team(&model).tool(marker).max_concurrency(1).build().unwrap(), model)
     });
-    let start = |runtime: &Runtime| join_all((0..200).map(|_| runtime.run("lead", "go").start().unwrap()));
+    let start = |runtime: &Runtime| join_all((0..200).map(|_| runtime.run("lead", "go").start().await.unwrap()));
 
     let (easts, wests) = unless_hung(async { tokio::join!(start(&east), start(&west)) }).await;
     for (reports, model, answer) in [(easts, east_model, "easteast"), (wests, west_model, "westwest")] {

@@ -139,7 +139,7 @@ async fn a_session_killed_at_any_step_gives_the_report_of_a_run_with_no_fault() 
 async fn a_child_keeps_running_while_its_parent_restarts() {
     let team = Team::new();
     let kill = strike(Fault::KillSession, "lead", Checkpoint::InTool, |_| true);
-    let (run, mut events) = team.run().inject_faults(kill).watch().unwrap();
+    let (run, mut events) = team.run().inject_faults(kill).watch().await.unwrap();
 
     let mut story = Vec::new();
     while let Some(event) = events.next().await {

@@ -1,5 +1,6 @@
 //! What a node shares with its session and its flights. It outlives a crash of any of them.
 
+use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Caller, Stop};
+use depute_messages::{Activity, Caller, Stop, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::{Notify, oneshot};
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 
 use crate::budget::{Payer, Treasury};
 use crate::history::{Entry, HistoryMessage};
+use crate::journal::{Fact, Writer};
 use crate::meter::Meter;
 use crate::pauses::Pauses;
 use crate::quotas::Quotas;
@@ -44,6 +46,8 @@ pub struct RunShared {
     pub treasury: Treasury,
     /// The run's events.
     pub events: Bus,
+    /// The run's journal.
+    pub journal: Option<Arc<Writer>>,
 }
 
 /// One node's shared state.
@@ -58,6 +62,8 @@ pub struct Desk {
     pub deadline: Option<Instant>,
     /// Its bill, and its text so far.
     pub meter: Mutex<Meter>,
+    /// What it is doing.
+    pub activity: Mutex<Activity>,
     /// The event that started it.
     pub origin: Option<u64>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
@@ -88,6 +94,7 @@ impl Desk {
             origin,
             history,
             meter: Mutex::default(),
+            activity: Mutex::default(),
             last_reply: AtomicU64::new(0),
             flights: AtomicUsize::new(1),
             launched: AtomicU64::new(0),
@@ -147,17 +154,36 @@ impl Desk {
         self.send(entry, None);
     }
 
-    /// Adds to the history, and returns whether it was acknowledged.
+    /// Adds to the history, and returns whether that was acknowledged, once the journal has it too.
     pub async fn commit_and_wait(&self, entry: Entry) -> bool {
         let (acknowledge, acknowledged) = oneshot::channel();
         self.send(entry, Some(acknowledge));
+        if let Some(journal) = &self.run.journal {
+            journal.stored().await;
+        }
         acknowledged.await.is_ok()
     }
 
     fn send(&self, entry: Entry, acknowledge: Option<oneshot::Sender<()>>) {
+        // From here and not from the history, which drops its mail when it is stopped.
+        self.record(|| Fact::Step(entry.clone()));
         if let Some(history) = &self.history {
             let _ = history.cast(HistoryMessage::Commit(entry, acknowledge));
         }
+    }
+
+    /// Adds a fact of this session to the journal. It is built only if there is one.
+    pub fn record(&self, fact: impl FnOnce() -> Fact) {
+        if let Some(journal) = &self.run.journal {
+            journal.record(self.caller.session(), fact());
+        }
+    }
+
+    /// Publishes and records that the tool or route `name` was refused.
+    pub fn denied(&self, name: &str, reason: &dyn Display) {
+        let name = || text::cut(name, 128).into_owned();
+        self.record(|| Fact::Denied { name: name(), reason: reason.to_string() });
+        self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));
     }
 
     /// The event of the last reply.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 
+use depute_messages::CallKey;
 use depute_messages::chat::{ToolCall, ToolResult};
 
 use crate::Desk;
 use crate::fault::Checkpoint;
-use crate::history::{CallKey, Ending};
+use crate::history::Ending;
 
 /// A node, as its session and its flights see it.
 pub trait Node: Send + Sync + Sized + 'static {
@@ -18,6 +19,9 @@ pub trait Node: Send + Sync + Sized + 'static {
 
     /// Carries out one call. There is no result if the node stopped first.
     fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send;
+
+    /// How many of the session's children run in the background.
+    fn running(&self) -> usize;
 
     /// The session has no next step.
     fn ended(&self, ending: Ending);

@@ -42,6 +42,16 @@ impl Sent {
 }
 
 impl Meter {
+    /// The meter of a session that has `settled` so much, and whose model has said `text`.
+    pub fn after(settled: Usage, text: String) -> Self {
+        Self { settled, text, ..Self::default() }
+    }
+
+    /// What a request is charged if nothing more is heard of it.
+    pub(crate) fn worst(input_bound: u64, output_limit: u64, price: Option<Price>) -> Usage {
+        Sent { input_bound, output_limit, streamed: output_limit, price }.bill(None)
+    }
+
     pub(crate) fn open(&mut self, input_bound: u64, output_limit: u64, price: Option<Price>) {
         self.open = Some(Sent { input_bound, output_limit, streamed: 0, price });
         self.turn_start = self.text.len();

@@ -16,8 +16,8 @@ pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
 
     let request = runtime.run(root.as_str(), flags.task).budget(config.budget());
     let (mut run, recording) = match event_file {
-        Some(file) => request.watch().map(|(run, events)| (run, Some(file.record(events))))?,
-        None => (request.start()?, None),
+        Some(file) => request.watch().await.map(|(run, events)| (run, Some(file.record(events))))?,
+        None => (request.start().await?, None),
     };
     let report = tokio::select! {
         report = &mut run => report,

@@ -21,7 +21,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .postures(postures::load_dirs([folder])?)
         .build()?;
 
-    let (run, mut events) = runtime.run("lead", "What timeout does the file analyst.yaml set?").watch()?;
+    let (run, mut events) = runtime.run("lead", "What timeout does the file analyst.yaml set?").watch().await?;
     while let Some(event) = events.next().await {
         match event.kind {
             EventKind::DelegateStart { posture, task, .. } => println!("{posture} starts on {task:?}"),

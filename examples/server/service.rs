@@ -87,7 +87,7 @@ async fn start(
 ) -> axum::response::Result<Response> {
     let tenant = service.tenant(&tenant)?;
     let run = service.runtime.run("lead", task).account(&tenant.account).cache_scope(&*tenant.name);
-    let (run, events) = run.data(tenant.clone()).watch().map_err(not_started)?;
+    let (run, events) = run.data(tenant.clone()).watch().await.map_err(not_started)?;
     let id = [("x-run-id", run.id().to_string())];
 
     let events = events.map(|event| sse::Event::default().event(event.kind.name()).json_data(event));

@@ -115,6 +115,24 @@ pub struct Usage {
     pub delegations: u64,
 }
 
+impl Usage {
+    /// What has been added to it since it was `earlier`.
+    #[doc(hidden)]
+    pub fn since(self, earlier: Self) -> Self {
+        let less = |now: Tokens, then: Tokens| now.get().saturating_sub(then.get()).into();
+        Self {
+            tokens: less(self.tokens, earlier.tokens),
+            estimated_tokens: less(self.estimated_tokens, earlier.estimated_tokens),
+            overrun_tokens: less(self.overrun_tokens, earlier.overrun_tokens),
+            unpriced_tokens: less(self.unpriced_tokens, earlier.unpriced_tokens),
+            cost: Cost::from_micros(self.cost.micros().saturating_sub(earlier.cost.micros())),
+            requests: self.requests.saturating_sub(earlier.requests),
+            tool_calls: self.tool_calls.saturating_sub(earlier.tool_calls),
+            delegations: self.delegations.saturating_sub(earlier.delegations),
+        }
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.tokens += other.tokens;
@@ -125,5 +143,54 @@ impl AddAssign for Usage {
         self.requests += other.requests;
         self.tool_calls += other.tool_calls;
         self.delegations += other.delegations;
+    }
+}
+
+/// Tokens and money: the two things that are held before they are spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Funds {
+    /// The tokens.
+    pub tokens: Tokens,
+    /// The money.
+    pub cost: Cost,
+}
+
+impl Funds {
+    /// So many tokens, and so much money.
+    pub fn new(tokens: Tokens, cost: Cost) -> Self {
+        Self { tokens, cost }
+    }
+}
+
+/// An account at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Balance {
+    /// The tokens that are not spent, held ones included; `None` if tokens are not limited.
+    pub tokens_left: Option<Tokens>,
+    /// The tokens that are spent.
+    pub tokens_spent: Tokens,
+    /// The tokens that are held for requests in flight.
+    pub tokens_held: Tokens,
+    /// The money that is not spent, held money included; `None` if cost is not limited.
+    pub cost_left: Option<Cost>,
+    /// The money that is spent.
+    pub cost_spent: Cost,
+    /// The money that is held for requests in flight.
+    pub cost_held: Cost,
+}
+
+impl Balance {
+    /// The balance of an account into which so many `tokens` and so much `cost` have been put.
+    pub fn new(tokens: Option<Tokens>, cost: Option<Cost>, spent: Funds, held: Funds) -> Self {
+        Self {
+            tokens_left: tokens.map(|limit| limit.get().saturating_sub(spent.tokens.get()).into()),
+            tokens_spent: spent.tokens,
+            tokens_held: held.tokens,
+            cost_left: cost.map(|limit| Cost::from_micros(limit.micros().saturating_sub(spent.cost.micros()))),
+            cost_spent: spent.cost,
+            cost_held: held.cost,
+        }
     }
 }

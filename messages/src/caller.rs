@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::{Name, RunId, SessionId};
+use crate::{CallKey, Name, RunId, SessionId};
 
 /// Values that the host put on a run, one of each type.
 #[derive(Clone, Default)]
@@ -47,6 +47,10 @@ pub enum Stop {
     Ended,
     /// The run's ledger died, so nothing more can be paid for.
     LedgerLost,
+    /// The host set the run aside, to be resumed.
+    Suspended,
+    /// The journal failed, or has given the run to another owner.
+    JournalLost,
 }
 
 /// The session on whose behalf a tool, a hook or a middleware runs. It is cheap to clone.
@@ -59,7 +63,7 @@ pub enum Stop {
 /// }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Caller(Arc<Inner>);
+pub struct Caller(Arc<Inner>, Option<CallKey>);
 
 #[derive(Debug)]
 struct Inner {
@@ -103,6 +107,12 @@ impl Caller {
         self.0.data.get()
     }
 
+    /// For a tool or an approver: a name of this call that no other call has, and that is the same
+    /// after a restart or a resume. Pass it to a service that can drop a repeated request.
+    pub fn idempotency_key(&self) -> Option<String> {
+        self.1.map(|call| call.among_all(self.0.run, self.0.session))
+    }
+
     /// Whether the session is stopping or has ended. A tool that blocks a thread should poll this.
     pub fn is_stopping(&self) -> bool {
         self.stop_cause().is_some()
@@ -111,21 +121,28 @@ impl Caller {
 
 #[doc(hidden)]
 impl Caller {
-    pub fn root(run: RunId, posture: Name, data: HostData) -> Self {
-        let (session, stop) = (SessionId::random(), OnceLock::new());
-        Self(Arc::new(Inner { run, session, posture, depth: 0, data, parent: None, stop }))
+    pub fn root(run: RunId, session: SessionId, posture: Name, data: HostData) -> Self {
+        Self(Arc::new(Inner { run, session, posture, depth: 0, data, parent: None, stop: OnceLock::new() }), None)
     }
 
-    pub fn child(&self, posture: Name) -> Self {
-        Self(Arc::new(Inner {
-            run: self.0.run,
-            session: SessionId::random(),
-            posture,
-            depth: self.0.depth + 1,
-            data: self.0.data.clone(),
-            parent: Some(self.clone()),
-            stop: OnceLock::new(),
-        }))
+    pub fn child(&self, session: SessionId, posture: Name) -> Self {
+        let (run, depth, data) = (self.0.run, self.0.depth + 1, self.0.data.clone());
+        let inner = Inner { run, session, posture, depth, data, parent: Some(self.clone()), stop: OnceLock::new() };
+        Self(Arc::new(inner), None)
+    }
+
+    /// The host is no session.
+    pub fn parent_session(&self) -> Option<SessionId> {
+        self.parent().filter(|parent| !parent.posture().is_empty()).map(Caller::session)
+    }
+
+    pub fn calling(&self, call: CallKey) -> Self {
+        Self(self.0.clone(), Some(call))
+    }
+
+    /// Whether it is stopping only for now, so that the stop is not to be recorded.
+    pub fn is_set_aside(&self) -> bool {
+        matches!(self.stop_cause(), Some(Stop::Suspended | Stop::JournalLost))
     }
 
     pub fn host_data(&self) -> &HostData {

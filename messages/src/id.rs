@@ -1,15 +1,17 @@
 //! The ids of runs and sessions, and the version of a posture.
 
 use std::fmt;
+use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-/// Identifies one run: a root and all that it delegates.
+/// Identifies one run: a root and all that it delegates. It is shown, and parsed, as a UUID.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(Uuid);
 
-/// Identifies one session. It stays the same when the session is restarted.
+/// Identifies one session. It stays the same when the session is restarted or resumed.
 ///
 /// It is 16 hex digits, because models read it and every digit is paid for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,10 +21,21 @@ pub struct SessionId(u64);
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct PostureVersion(pub(crate) u64);
 
+/// Why a text is no id.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected {0}")]
+pub struct ParseIdError(&'static str);
+
 impl RunId {
-    #[doc(hidden)]
+    /// An id that no other run has.
     pub fn random() -> Self {
         Self(Uuid::new_v4())
+    }
+
+    /// The id that always follows from `key`, such as a tenant's name and a request's idempotency key.
+    pub fn from_key(key: impl AsRef<[u8]>) -> Self {
+        let digest = Sha256::digest(key);
+        Self(uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid())
     }
 }
 
@@ -34,8 +47,12 @@ impl SessionId {
     }
 }
 
-macro_rules! shown_as {
-    ($id:ty, $format:literal) => {
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok()
+}
+
+macro_rules! written_as {
+    ($id:ty, $format:literal, $parse:expr, $expected:literal) => {
         impl fmt::Display for $id {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 write!(f, $format, self.0)
@@ -48,14 +65,47 @@ macro_rules! shown_as {
             }
         }
 
+        impl FromStr for $id {
+            type Err = ParseIdError;
+
+            fn from_str(text: &str) -> Result<Self, ParseIdError> {
+                $parse(text.trim()).map(Self).ok_or(ParseIdError($expected))
+            }
+        }
+
         impl Serialize for $id {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
+
+        impl<'de> Deserialize<'de> for $id {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
     };
 }
 
-shown_as!(RunId, "{}");
-shown_as!(SessionId, "{:016x}");
-shown_as!(PostureVersion, "{:016x}");
+written_as!(RunId, "{}", |text| Uuid::parse_str(text).ok(), "a run's id, which is a UUID");
+written_as!(SessionId, "{:016x}", hex, "a session's id, which is 16 hex digits");
+written_as!(PostureVersion, "{:016x}", hex, "a version, which is 16 hex digits");
+
+/// Names a call by its place in its session, since a provider's ids may be empty or repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CallKey {
+    /// The turn that asked for it.
+    pub turn: u32,
+    /// Its place in that turn.
+    pub index: u32,
+}
+
+impl CallKey {
+    /// The turn of what the host asks of a run in progress.
+    pub const HOST: u32 = u32::MAX;
+
+    /// The name of this call among all calls of all runs.
+    pub fn among_all(self, run: RunId, session: SessionId) -> String {
+        format!("{run}-{session}-{}-{}", self.turn, self.index)
+    }
+}

@@ -20,19 +20,22 @@ mod price;
 mod refusal;
 mod report;
 pub mod schema;
+mod snapshot;
+pub mod store;
 mod task;
 pub mod text;
 pub mod tool;
 
 pub use amount::{Cost, ParseCostError, Tokens};
 pub use approver::{Approval, Approver, DynApprover};
-pub use budget::{Budget, Usage};
+pub use budget::{Balance, Budget, Funds, Usage};
 pub use caller::{Caller, HostData, Stop};
 pub use capability::CapabilitySet;
-pub use id::{PostureVersion, RunId, SessionId};
+pub use id::{CallKey, ParseIdError, PostureVersion, RunId, SessionId};
 pub use price::{Price, TokenUsage};
 pub use refusal::Refusal;
 pub use report::{Report, SessionReport, Write, WriteOutcome};
+pub use snapshot::{Activity, SessionView};
 pub use task::{Delegation, Task};
 
 /// The name of a tool, a route or a posture, shared and not copied.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Name, PostureVersion, SessionId, Tokens, text};
 
@@ -87,6 +87,24 @@ impl Output {
 impl Serialize for Output {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Wire::of(self, usize::MAX).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Output {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wire = Wire::<SessionId, PostureVersion>::deserialize(deserializer)?;
+        Ok(Self {
+            result: wire.result.into_owned(),
+            status: wire.status,
+            error: wire.error.into_owned(),
+            tokens_used: wire.tokens_used,
+            tool_calls_used: wire.tool_calls_used,
+            elapsed: Duration::from_nanos(wire.elapsed),
+            session: wire.session,
+            posture: wire.posture_name.into(),
+            posture_version: wire.posture_ver,
+            depth: wire.depth,
+        })
     }
 }
 

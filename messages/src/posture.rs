@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -15,12 +15,14 @@ use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
 /// As the root of a run it may call every tool and reach every posture that the run holds, unless
 /// it names some. As a child it holds only what it names here, or what its child route gives it.
 #[doc(alias = "Agent")]
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
 #[must_use]
 pub struct Posture(Box<Fields>);
 
 /// All that a [`Posture`] says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[expect(missing_docs, reason = "each is documented at the method of `Posture` that sets it")]
 pub struct Fields {
     pub name: Name,
@@ -40,9 +42,14 @@ pub struct Fields {
     pub uncached: bool,
     pub examples: Vec<Example>,
     pub output_schema: Option<OutputSchema>,
+    pub background_children: bool,
     /// The file that it came from, which is no part of its version.
-    #[serde(skip)]
+    #[serde(serialize_with = "lossily")]
     pub file: Option<PathBuf>,
+}
+
+fn lossily<S: Serializer>(file: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    file.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }
 
 /// The tools that a posture may call. For the root, all but `Named` mean every tool of the run.
@@ -149,6 +156,7 @@ impl Fields {
     /// A hash of every field.
     pub fn version(&self) -> PostureVersion {
         let mut json = serde_json::to_value(self).expect("a posture has no map with keys that are not strings");
+        json["file"] = Value::Null;
         // Whether maps keep their order depends on the features that other crates turn on.
         json.sort_all_objects();
         let digest = Sha256::digest(json.to_string());
@@ -254,6 +262,11 @@ impl Posture {
     /// Tightens the depth cap for it and its descendants. The root is at depth 0.
     pub fn max_delegation_depth(self, depth: u32) -> Self {
         self.with(|fields| fields.max_depth = Some(depth))
+    }
+
+    /// Gives it the tools to start children in the background, and to wait for, cancel and continue them.
+    pub fn background_children(self, background: bool) -> Self {
+        self.with(|fields| fields.background_children = background)
     }
 
     /// Whether its results may be cached (default: yes).

@@ -1,9 +1,11 @@
 //! Why the gateway started no child.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Name, text};
 
 /// Why a delegation was refused. Its message says what would work.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// The arguments make no delegation.

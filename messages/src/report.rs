@@ -1,11 +1,12 @@
 //! What the host gets when a run ends.
 
 use std::fmt;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::output::{Output, Status};
-use crate::{HostData, Name, Refusal, RunId, SessionId, Usage};
+use crate::{CallKey, HostData, Name, Refusal, RunId, SessionId, Usage};
 
 /// The whole account of one run, however it ended.
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +22,9 @@ pub struct Report {
     pub sessions: Vec<SessionReport>,
     /// Every call of a tool that is not read-only, with what became of it.
     pub writes: Vec<Write>,
+    /// Whether the run has not ended but is set aside in its journal, where a resume takes it up.
+    /// The `on_finish` sink does not get such a report.
+    pub resumable: bool,
     /// The delegations that the host itself asked for, in the order that it asked.
     #[serde(skip)]
     pub delegated: Vec<Result<Output, Refusal>>,
@@ -32,7 +36,7 @@ impl Report {
     #[doc(hidden)]
     pub fn new(caller: &crate::Caller, output: Output, usage: Usage) -> Self {
         let (run_id, data) = (caller.run(), caller.host_data().clone());
-        Self { run_id, output, usage, sessions: vec![], writes: vec![], delegated: vec![], data }
+        Self { run_id, output, usage, sessions: vec![], writes: vec![], resumable: false, delegated: vec![], data }
     }
 
     /// The value of this type that the host put on the run, such as the tenant to bill.
@@ -53,11 +57,16 @@ pub struct SessionReport {
     pub posture: Name,
     /// Its depth; the root is 0.
     pub depth: u32,
+    /// The first 200 bytes of its task.
+    pub task: Name,
     /// How it ended.
     pub status: Status,
     /// Its own bill, without its children's.
     #[serde(flatten)]
     pub usage: Usage,
+    /// How long it ran.
+    #[serde(rename = "elapsed_ms", serialize_with = "in_millis")]
+    pub elapsed: Duration,
     /// How often it crashed and was restarted.
     pub restarts: u32,
     /// Its result, whole, even if its parent read less.
@@ -66,16 +75,22 @@ pub struct SessionReport {
     pub error: String,
 }
 
+fn in_millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(u64::try_from(time.as_millis()).unwrap_or(u64::MAX))
+}
+
 impl SessionReport {
     #[doc(hidden)]
-    pub fn new(output: &Output, parent: Option<SessionId>, usage: Usage, restarts: u32) -> Self {
+    pub fn new(output: &Output, parent: Option<SessionId>, task: Name, usage: Usage, restarts: u32) -> Self {
         Self {
             id: output.session,
             parent,
             posture: output.posture.clone(),
             depth: output.depth,
             status: output.status,
+            task,
             usage,
+            elapsed: output.elapsed,
             restarts,
             result: output.result.clone(),
             error: output.error.clone(),
@@ -87,6 +102,8 @@ impl SessionReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Write {
+    /// The call's [idempotency key](crate::Caller::idempotency_key).
+    pub key: String,
     /// The session that made it.
     pub session: SessionId,
     /// The tool.
@@ -99,9 +116,8 @@ pub struct Write {
 
 impl Write {
     #[doc(hidden)]
-    pub fn started(session: SessionId, tool: Name, arguments: &serde_json::Value) -> Self {
-        let arguments = crate::arguments::summary(arguments);
-        Self { session, tool, arguments, outcome: WriteOutcome::Unknown }
+    pub fn started(run: RunId, session: SessionId, call: CallKey, tool: Name, arguments: String) -> Self {
+        Self { key: call.among_all(run, session), session, tool, arguments, outcome: WriteOutcome::Unknown }
     }
 
     /// A sentence of about 8 KiB at most that names `writes`. The doubtful ones come first, and

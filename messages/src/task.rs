@@ -1,11 +1,12 @@
 //! What a child is asked to do.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Budget;
+use crate::{Budget, Name};
 
 /// A task, with the context that goes with it. Any string converts into one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Task {
     /// What to do.
@@ -24,6 +25,14 @@ impl Task {
         let context = context.to_string().replace('<', "\\u003c");
         format!("<delegate_context>{context}</delegate_context>\n\n{}", self.text)
     }
+
+    /// The start of the task in `prompt`, to tell sessions apart by.
+    #[doc(hidden)]
+    pub fn headline(prompt: &str) -> Name {
+        let after_context = prompt.strip_prefix("<delegate_context>").and_then(|rest| rest.split_once("</delegate_context>"));
+        let task = after_context.map_or(prompt, |(_, task)| task).trim_start();
+        task[..task.floor_char_boundary(200)].into()
+    }
 }
 
 impl<T: Into<String>> From<T> for Task {
@@ -33,7 +42,7 @@ impl<T: Into<String>> From<T> for Task {
 }
 
 /// A task for a child of a given posture.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[must_use]
 pub struct Delegation {

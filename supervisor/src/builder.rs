@@ -22,7 +22,7 @@ use crate::live::{Live, Sink};
 use crate::models::Choices;
 use crate::runtime::{Inner, Settings};
 use crate::seat::Seating;
-use crate::{BuildError, RestartPolicy, Runtime};
+use crate::{BuildError, Journal, RestartPolicy, Runtime};
 
 /// Describes a [`Runtime`].
 #[must_use]
@@ -34,6 +34,7 @@ pub struct RuntimeBuilder {
     schemas: Vec<(Name, Value)>,
     hooks: Vec<Box<dyn DynHook>>,
     sink: Option<Sink>,
+    journal: Option<Journal>,
     cache: bool,
     cache_size: usize,
     cache_ttl: Duration,
@@ -67,6 +68,7 @@ impl Default for RuntimeBuilder {
             schemas: Vec::new(),
             hooks: Vec::new(),
             sink: None,
+            journal: None,
             cache: true,
             cache_size: 256,
             cache_ttl: Duration::from_secs(300),
@@ -154,6 +156,11 @@ impl RuntimeBuilder {
         F: Future<Output = ()> + Send + 'static,
     {
         Self { sink: Some(Box::new(move |report| Box::pin(sink(report)))), ..self }
+    }
+
+    /// Records every run in `journal`, so that it can be resumed after a crash, by any process.
+    pub fn journal(self, journal: Journal) -> Self {
+        Self { journal: Some(journal), ..self }
     }
 
     /// Changes the limits of a run that sets none (default: 2,000,000 tokens, 100 delegations, an
@@ -268,6 +275,7 @@ impl RuntimeBuilder {
             choices: self.models,
             live: Live::new(self.max_runs, self.sink, self.settings.restart.grace),
             events: Bus::default(),
+            journal: self.journal,
             shapes: Default::default(),
             settings: Arc::new(Settings {
                 cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),

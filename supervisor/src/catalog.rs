@@ -9,8 +9,8 @@ use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::tool::Parts;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 
-use crate::BuildError;
 use crate::gateway::DELEGATE;
+use crate::{BuildError, steering};
 
 pub(crate) struct RegisteredTool {
     pub(crate) parts: Parts,
@@ -23,7 +23,6 @@ pub(crate) struct RegisteredTool {
 pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) description: String,
-    /// The posture, less its child routes, which are in `children`.
     pub(crate) posture: Fields,
     pub(crate) version: PostureVersion,
     pub(crate) children: BTreeMap<Name, Arc<Route>>,
@@ -52,7 +51,7 @@ impl Route {
     fn build(
         name: Name,
         description: String,
-        mut posture: Fields,
+        posture: Fields,
         given: Option<CapabilitySet>,
     ) -> Result<Arc<Self>, BuildError> {
         // A posture's name is only ever an argument, so it is freer than the name of a tool.
@@ -67,7 +66,7 @@ impl Route {
         };
         let shape = shape.transpose().map_err(|why| BuildError::BadSchema { name: posture.name.clone(), why })?;
         let mut children = BTreeMap::new();
-        for child in std::mem::take(&mut posture.children) {
+        for child in posture.children.iter().cloned() {
             let name = checked_tool_name(child.descriptor.name)?;
             let route =
                 Self::build(name.clone(), child.descriptor.description, child.posture, Some(child.capabilities))?;
@@ -181,7 +180,7 @@ impl Catalog {
 fn checked_tool_name(name: Name) -> Result<Name, BuildError> {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
     match &*name {
-        DELEGATE => Err(BuildError::DuplicateName(name)),
+        name_of if name_of == DELEGATE || steering::is_tool(name_of) => Err(BuildError::DuplicateName(name)),
         _ if plain && (1..=64).contains(&name.len()) => Ok(name),
         _ => Err(BuildError::BadName(name)),
     }

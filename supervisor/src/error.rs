@@ -1,6 +1,7 @@
 //! Why a runtime was not built, or a run not started.
 
-use depute_messages::{Name, Refusal, text};
+use depute_messages::store::StoreError;
+use depute_messages::{Name, Refusal, RunId, text};
 
 /// A mistake in the tools, postures or settings of a runtime.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,4 +64,19 @@ pub enum StartError {
     /// This model would serve under a limit on cost, and has no price.
     #[error("there is a limit on cost, and `{0}` has no known price; give it one, or limit tokens instead")]
     Unpriced(Name),
+    /// It needs a journal, and the runtime has none.
+    #[error("the runtime has no journal; give one to its builder")]
+    NoJournal,
+    /// The journal has no run of this id.
+    #[error("the journal has no run {0}")]
+    NoSuchRun(RunId),
+    /// The run of this id has an owner, in this process or another.
+    #[error("run {0} is in progress")]
+    InProgress(RunId),
+    /// The run of this id cannot be continued, because it has not ended.
+    #[error("run {0} has not ended; resume or cancel it first")]
+    Unfinished(RunId),
+    /// The journal's store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }

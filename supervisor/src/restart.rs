@@ -41,6 +41,10 @@ pub(crate) struct Crashes {
 }
 
 impl Crashes {
+    pub(crate) fn after(restarts: u32) -> Self {
+        Self { restarts, ..Self::default() }
+    }
+
     /// Counts a crash at this `progress`, and returns whether the session starts again.
     pub(crate) fn allow_restart(&mut self, policy: &RestartPolicy, progress: u64) -> bool {
         if progress != self.progress {

@@ -1,34 +1,42 @@
-//! The handle of a run in progress.
+//! A run in progress, which its owner awaits.
 
 use std::fmt;
+use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use depute_messages::Report;
 use depute_messages::output::{Output, Status};
-use depute_messages::{Report, RunId};
 use tokio::sync::oneshot;
 
-use crate::live::Root;
+use crate::RunHandle;
 
 /// A run in progress. Await it for its [`Report`], which comes once the whole tree has stopped.
+/// It dereferences to a [`RunHandle`], to watch and steer it with.
 ///
-/// Dropping it cancels the run. The `on_finish` sink gets the report all the same.
+/// Dropping it cancels the run, unless it only attached to one. The `on_finish` sink gets the report all the same.
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
-    pub(crate) root: Arc<Root>,
-    pub(crate) report: oneshot::Receiver<Report>,
+    handle: RunHandle,
+    report: oneshot::Receiver<Report>,
 }
 
 impl Run {
-    /// The run's id.
-    pub fn id(&self) -> RunId {
-        self.root.caller.run()
+    pub(crate) fn new(handle: RunHandle, report: oneshot::Receiver<Report>) -> Self {
+        Self { handle, report }
     }
 
-    /// Cancels the run. Nothing new starts from now on; await the run to know that it has stopped.
-    pub fn cancel(&self) {
-        self.root.cancel();
+    /// A handle for another task, which does not keep the run going.
+    pub fn handle(&self) -> RunHandle {
+        self.handle.clone()
+    }
+}
+
+impl Deref for Run {
+    type Target = RunHandle;
+
+    fn deref(&self) -> &RunHandle {
+        &self.handle
     }
 }
 
@@ -37,16 +45,16 @@ impl Future for Run {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Report> {
         Poll::Ready(ready!(Pin::new(&mut self.report).poll(context)).unwrap_or_else(|_| {
-            let mut output = Output::empty(&self.root.caller, Default::default(), Status::Error);
+            let mut output = Output::empty(self.caller(), Default::default(), Status::Error);
             output.error = "the tokio runtime shut down under the run, and its bill is lost".to_owned();
-            Report::new(&self.root.caller, output, Default::default())
+            Report::new(self.caller(), output, Default::default())
         }))
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if !self.root.caller.is_stopping() {
+        if self.root().is_ok() && !self.caller().is_stopping() {
             self.cancel();
         }
     }

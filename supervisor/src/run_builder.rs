@@ -1,53 +1,77 @@
-//! The options of one run, and its start.
+//! The options of one run.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use depute_actors::budget::{Account, Payer, Treasury};
+use depute_actors::budget::Account;
 use depute_actors::fault::{Checkpoint, Fault, Injector};
+use depute_actors::journal::Work;
 use depute_actors::session::Shape;
-use depute_actors::{Bus, Events, RunShared};
+use depute_actors::{Bus, Events};
 use depute_messages::model::{Model, NamedModel};
-use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, Refusal, Report, RunId};
+use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, Report, RunId};
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
-use crate::catalog::Catalog;
-use crate::models::{Choices, Models};
-use crate::node::{self, Exit, RunContext, Start, Work};
-use crate::seat::Seat;
-use crate::{Run, Runtime, StartError};
+use crate::models::Choices;
+use crate::{Run, Runtime, Settlement, StartError};
 
 /// A run that has not started. Await it for its [`Report`], or [`start`](Self::start) it for a handle.
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct RunBuilder {
     pub(crate) runtime: Runtime,
-    posture: Option<String>,
-    work: Work,
-    budget: Budget,
-    capabilities: Option<CapabilitySet>,
-    data: HostData,
-    models: Choices,
-    account: Option<Account>,
-    cache_scope: Option<Name>,
-    faults: Option<Injector>,
+    pub(crate) origin: Origin,
+    pub(crate) id: Option<RunId>,
+    pub(crate) budget: Budget,
+    pub(crate) capabilities: Option<CapabilitySet>,
+    pub(crate) data: HostData,
+    pub(crate) models: Choices,
+    pub(crate) account: Option<Account>,
+    pub(crate) stored_account: Option<String>,
+    pub(crate) cache_scope: Option<Name>,
+    pub(crate) faults: Option<Injector>,
     pub(crate) shape: Option<Arc<Shape>>,
+    pub(crate) note: Value,
+    pub(crate) settlements: Option<HashMap<String, Settlement>>,
+}
+
+/// Where a run comes from.
+pub(crate) enum Origin {
+    /// The posture of the root, unless the host is the root, and what it does.
+    New(Option<Name>, Work),
+    /// The journal, under this id.
+    Resume(RunId),
+    /// The conversation of a run that has ended, and one more message.
+    Continue(RunId, String),
 }
 
 impl RunBuilder {
-    pub(crate) fn new(runtime: Runtime, posture: Option<String>, work: Work) -> Self {
+    pub(crate) fn new(runtime: Runtime, origin: Origin) -> Self {
         Self {
             runtime,
-            posture,
-            work,
+            origin,
+            id: None,
             budget: Budget::new(),
             capabilities: None,
             data: HostData::default(),
             models: Choices::default(),
             account: None,
+            stored_account: None,
             cache_scope: None,
             faults: None,
             shape: None,
+            note: Value::Null,
+            settlements: None,
         }
+    }
+
+    /// Gives the run its id. If the journal has a run of that id, nothing new starts: the handle is
+    /// attached to that run, and gives its report. One that has lost its owner is resumed.
+    ///
+    /// So whoever can name an id can read its run: put the tenant into [`RunId::from_key`].
+    pub fn id(self, id: RunId) -> Self {
+        Self { id: Some(id), ..self }
     }
 
     /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.
@@ -82,7 +106,25 @@ impl RunBuilder {
 
     /// Draws on `account`, besides keeping to the run's own budget.
     pub fn account(self, account: &Account) -> Self {
-        Self { account: Some(account.clone()), ..self }
+        Self { account: Some(account.clone()), stored_account: None, ..self }
+    }
+
+    /// Draws on the account of this name in the journal's store, in place of an [`Account`]. Its
+    /// ceiling holds across all the processes that share the store.
+    pub fn stored_account(self, account: impl Into<String>) -> Self {
+        Self { stored_account: Some(account.into()), account: None, ..self }
+    }
+
+    /// Stores `note` with the run, for whoever resumes it: the tenant's name, say, but no key.
+    pub fn note(self, note: Value) -> Self {
+        Self { note, ..self }
+    }
+
+    /// For a resume: says what became of the interrupted [`Write`](depute_messages::Write) with this
+    /// `key`. Of one that is not settled, the model is told that its outcome is unknown.
+    pub fn settle(mut self, key: impl Into<String>, settlement: Settlement) -> Self {
+        self.settlements.get_or_insert_default().insert(key.into(), settlement);
+        self
     }
 
     /// Shares cached results with the runs that name the same scope, such as one tenant's, and with no others.
@@ -99,80 +141,16 @@ impl RunBuilder {
     }
 
     /// Starts the run.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
-    pub fn start(self) -> Result<Run, StartError> {
-        self.launch(Bus::default())
+    pub async fn start(self) -> Result<Run, StartError> {
+        self.launch(Bus::default()).await
     }
 
     /// Starts the run, with a stream of the events of its whole tree from the first on.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
-    pub fn watch(self) -> Result<(Run, Events), StartError> {
+    pub async fn watch(self) -> Result<(Run, Events), StartError> {
         let bus = Bus::default();
         let events = bus.subscribe(self.runtime.0.settings.event_buffer);
-        Ok((self.launch(bus)?, events))
+        Ok((self.launch(bus).await?, events))
     }
-
-    fn launch(self, events: Bus) -> Result<Run, StartError> {
-        let runtime = &self.runtime.0;
-        let settings = &runtime.settings;
-        let seating = runtime.seating.read().clone();
-        let mut seat = seating.root(self.posture.as_deref(), self.capabilities)?;
-        if let Some(shape) = &self.shape {
-            seat = seating.shaped(&seat, shape);
-        }
-        if matches!(&self.work, Work::Session(prompt) if prompt.trim().is_empty()) {
-            return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
-        }
-        let models = if self.models.is_empty() { runtime.models.clone() } else { self.models.over(&runtime.choices) };
-        let models = models.ok_or(StartError::NoModel)?;
-        let posture = seat.route.as_ref().map(|route| &route.posture);
-        let (default, most) = posture.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
-        let limits = self.budget.or(default).or(settings.default_budget).within(most);
-        let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
-        check_prices(&models, &seating.catalog, &seat, &self.work, limited)?;
-
-        let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
-        let caller = Caller::root(RunId::random(), seat.brief.preamble.posture.clone(), self.data);
-        let (root, delivery, report) = runtime.live.admit(caller.clone())?;
-        let treasury = Treasury::open(&limits, settings.share, self.account).map_err(|_| StartError::ShuttingDown)?;
-        let run = Arc::new(RunContext {
-            shared: Arc::new(RunShared { services: runtime.services.clone(), treasury, events }),
-            runtime: settings.clone(),
-            seating,
-            models,
-            cache,
-            max_turns: self.budget.turns,
-            shape: self.shape,
-            faults: self.faults,
-            records: Default::default(),
-        });
-        let exit = Exit::Host(delivery);
-        let start = Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work: self.work, exit };
-        node::spawn_root(start).then(|| Run { root, report }).ok_or(StartError::ShuttingDown)
-    }
-}
-
-/// Refuses a run before any request, if part of it could never be paid for.
-fn check_prices(models: &Models, catalog: &Catalog, root: &Seat, work: &Work, limited: bool) -> Result<(), StartError> {
-    if !(limited || catalog.limits_cost) || models.are_priced() {
-        return Ok(());
-    }
-    let tops = match work {
-        Work::Session(_) => {
-            let reachable = root.authority.reachable.iter().filter_map(|name| catalog.postures.get(name));
-            reachable.chain(&root.route).map(|route| (route, limited)).collect()
-        }
-        Work::Host(delegations) => (delegations.iter())
-            .filter_map(|it| Some((catalog.postures.get(&*it.posture)?, limited || it.budget.cost.is_some())))
-            .collect(),
-    };
-    models.unpriced(catalog, &root.authority, tops).map_or(Ok(()), |model| Err(StartError::Unpriced(model)))
 }
 
 impl IntoFuture for RunBuilder {
@@ -180,15 +158,12 @@ impl IntoFuture for RunBuilder {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { Ok(self.start()?.await) })
+        Box::pin(async { Ok(self.start().await?.await) })
     }
 }
 
 impl fmt::Debug for RunBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunBuilder")
-            .field("posture", &self.posture)
-            .field("budget", &self.budget)
-            .finish_non_exhaustive()
+        f.debug_struct("RunBuilder").field("id", &self.id).field("budget", &self.budget).finish_non_exhaustive()
     }
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::Share;
+use depute_actors::journal::Work;
 use depute_actors::{Bus, Events, Services};
+use depute_messages::chat::Message;
+use depute_messages::store::{Query, RunState};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::middleware::DynMiddleware;
 use depute_messages::posture::Posture;
 use depute_messages::tool::Tool;
-use depute_messages::{Budget, Delegation, DynApprover, Task};
+use depute_messages::{Budget, Delegation, DynApprover, RunId, Stop, Task};
 use parking_lot::RwLock;
 
 use crate::cache::Cache;
@@ -18,9 +21,9 @@ use crate::catalog::{Catalog, Route};
 use crate::extract::Shapes;
 use crate::live::Live;
 use crate::models::{Choices, Models};
-use crate::node::Work;
+use crate::run_builder::Origin;
 use crate::seat::Seating;
-use crate::{BuildError, RestartPolicy, RunBuilder, RuntimeBuilder};
+use crate::{BuildError, Journal, RestartPolicy, RunBuilder, RuntimeBuilder, StartError, StoredRun};
 
 /// Holds the models, tools and postures, and starts runs. Clones share it, and any task may use one.
 #[derive(Clone)]
@@ -36,6 +39,7 @@ pub(crate) struct Inner {
     pub(crate) live: Arc<Live>,
     pub(crate) events: Bus,
     pub(crate) shapes: Shapes,
+    pub(crate) journal: Option<Journal>,
 }
 
 /// The settings that nodes read.
@@ -69,7 +73,8 @@ impl Runtime {
 
     /// A run in which the posture of this name is the root, and does `task`.
     pub fn run(&self, posture: impl Into<String>, task: impl Into<Task>) -> RunBuilder {
-        RunBuilder::new(self.clone(), Some(posture.into()), Work::Session(task.into().prompt()))
+        let opening = vec![Message::User(task.into().prompt())];
+        RunBuilder::new(self.clone(), Origin::New(Some(posture.into().into()), Work::Session(opening)))
     }
 
     /// A run in which the host itself delegates, through the same gateway as a model.
@@ -83,7 +88,55 @@ impl Runtime {
     ///
     /// The report's `delegated` has their results in order. Its `output` is a success only if all are.
     pub fn delegate_all(&self, delegations: impl IntoIterator<Item = Delegation>) -> RunBuilder {
-        RunBuilder::new(self.clone(), None, Work::Host(delegations.into_iter().collect()))
+        RunBuilder::new(self.clone(), Origin::New(None, Work::Host(delegations.into_iter().collect())))
+    }
+
+    /// A run with no model above it, in which the host starts children as it goes, under one budget.
+    ///
+    /// It lasts until the host [closes](crate::RunHandle::close) it, or its time is up.
+    pub fn open(&self) -> RunBuilder {
+        RunBuilder::new(self.clone(), Origin::New(None, Work::Open))
+    }
+
+    /// Takes up a run from the journal where it stopped. One that has ended only gives its report.
+    ///
+    /// Give it its host data, its model and its [`Account`](crate::Account) again, since none of
+    /// them is stored. A budget or capabilities can only narrow those that it started with.
+    pub fn resume(&self, run: RunId) -> RunBuilder {
+        RunBuilder::new(self.clone(), Origin::Resume(run))
+    }
+
+    /// A new run, with a budget of its own, whose root has the history of that of `earlier`, and then `message`.
+    pub fn continue_run(&self, earlier: RunId, message: impl Into<Task>) -> RunBuilder {
+        RunBuilder::new(self.clone(), Origin::Continue(earlier, message.into().prompt()))
+    }
+
+    /// Resumes each run of the journal that has lost its owner, until the runtime shuts down. Spawn
+    /// it on every replica. The reports go to the `on_finish` sink.
+    ///
+    /// `prepare` gives a run what is not stored, or returns `None` to leave it for now.
+    pub async fn take_over<F>(&self, prepare: impl Fn(StoredRun, RunBuilder) -> F) -> Result<(), StartError>
+    where
+        F: Future<Output = Option<RunBuilder>>,
+    {
+        let journal = self.0.journal.as_ref().ok_or(StartError::NoJournal)?;
+        while self.0.live.has_room() != Err(StartError::ShuttingDown) {
+            let orphans = journal.runs(Query::default().state(RunState::Interrupted)).await;
+            let orphans = orphans.inspect_err(|error| tracing::warn!(%error, "cannot list the interrupted runs"));
+            for id in orphans.iter().flatten().rev().map(|run| run.id).take_while(|_| self.0.live.has_room().is_ok()) {
+                let resumed = async {
+                    let Some(stored) = journal.read(id).await? else { return Ok(()) };
+                    let Some(run) = prepare(stored, self.resume(id)).await else { return Ok(()) };
+                    run.start().await.map(|run| drop(tokio::spawn(run)))
+                };
+                match resumed.await {
+                    Ok(()) | Err(StartError::InProgress(_)) => {}
+                    Err(error) => tracing::warn!(run = %id, %error, "cannot take over a run"),
+                }
+            }
+            tokio::time::sleep(journal.0.heartbeat()).await;
+        }
+        Ok(())
     }
 
     /// Adds a tool, in place of any of the same name. Runs in progress keep the tools that they started with.
@@ -138,7 +191,13 @@ impl Runtime {
     ///
     /// It returns once every tree has stopped and the `on_finish` sink is done with every report.
     pub async fn shutdown(&self, grace: Duration) {
-        self.0.live.shutdown(grace).await;
+        self.0.live.shutdown(grace, Stop::Cancelled).await;
+        self.0.events.close();
+    }
+
+    /// As [`shutdown`](Self::shutdown), but [suspends](crate::RunHandle::suspend) the rest, for another process to resume.
+    pub async fn hand_over(&self, grace: Duration) {
+        self.0.live.shutdown(grace, Stop::Suspended).await;
         self.0.events.close();
     }
 }

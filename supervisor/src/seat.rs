@@ -7,14 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use depute_actors::session::{Brief, Shape};
 use depute_messages::model::Preamble;
+use depute_messages::posture::Fields;
 use depute_messages::{CapabilitySet, Name, Refusal};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::StartError;
 use crate::cache::Digest;
 use crate::catalog::{Catalog, Route};
 use crate::gateway::{Authority, delegate_tool};
+use crate::{BuildError, StartError, steering};
 
 const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
 /// How many seats are remembered. One that was forgotten is only worked out again.
@@ -42,7 +43,7 @@ enum Key {
 /// A catalog, and the seats that follow from it.
 pub(crate) struct Seating {
     pub(crate) catalog: Catalog,
-    depth_cap: u32,
+    pub(crate) depth_cap: u32,
     seats: Mutex<LruCache<Key, Arc<Seat>>>,
     ids: AtomicU64,
 }
@@ -50,6 +51,20 @@ pub(crate) struct Seating {
 impl Seating {
     pub(crate) fn new(catalog: Catalog, depth_cap: u32) -> Self {
         Self { catalog, depth_cap, seats: Mutex::new(LruCache::sparse(REMEMBERED)), ids: AtomicU64::new(0) }
+    }
+
+    /// This seating, with `postures` in place of those of their names, and no deeper than `depth_cap`.
+    pub(crate) fn keeping(self: Arc<Self>, postures: &[Fields], depth_cap: u32) -> Result<Arc<Self>, BuildError> {
+        let differs = |kept: &&Fields| self.catalog.postures.get(&kept.name).is_none_or(|now| now.version != kept.version());
+        let changed: Vec<&Fields> = postures.iter().filter(differs).collect();
+        if changed.is_empty() && self.depth_cap <= depth_cap {
+            return Ok(self);
+        }
+        let mut catalog = self.catalog.clone();
+        for posture in changed {
+            catalog.add_posture(Route::new(posture.clone())?)?;
+        }
+        Ok(Arc::new(Self::new(catalog, self.depth_cap.min(depth_cap))))
     }
 
     /// The seat of a run's root, or with no `posture`, of the host.
@@ -131,7 +146,9 @@ impl Seating {
             let reachable: Vec<&Route> =
                 authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect();
             if !reachable.is_empty() {
-                tools.push(Arc::new(delegate_tool::spec(&reachable)));
+                let delegate = Arc::new(delegate_tool::spec(&reachable));
+                let steering = route.posture.background_children.then(|| steering::specs(&delegate));
+                tools.extend([delegate].into_iter().chain(steering.into_iter().flatten().map(Arc::new)));
             }
         }
         let posture = &route.posture;

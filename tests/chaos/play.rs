@@ -38,7 +38,7 @@ async fn attend(world: &Arc<World>, runtime: &Runtime, account: Option<&Account>
     let planned = &world.plan.runs[index];
     wait(planned.start).await;
     let builder = account.into_iter().fold(world.run(runtime, planned), |run, account| run.account(account));
-    let (run, events) = match builder.watch() {
+    let (run, events) = match builder.watch().await {
         Ok(started) => started,
         Err(StartError::ShuttingDown) if world.plan.shutdown.is_some_and(|(at, _)| at <= planned.start) => return,
         Err(error) => panic!("run {index} did not start: {error}"),

@@ -31,7 +31,7 @@ async fn a_hit_has_a_fresh_id_and_its_own_events_and_spends_nothing() {
     let model = play([]);
     let runtime = trio(&model).build().unwrap();
     let first = ask(&runtime, "worker", "go").await.unwrap().output;
-    let (run, events) = ask(&runtime, "worker", "go").budget(tokens(0).delegations(0)).watch().unwrap();
+    let (run, events) = ask(&runtime, "worker", "go").budget(tokens(0).delegations(0)).watch().await.unwrap();
     let report = run.await;
     assert_eq!((report.output.status, &report.output.result), (Status::CacheHit, &first.result));
     assert_ne!(report.output.session, first.session);
@@ -183,7 +183,7 @@ async fn a_read_that_overlapped_a_write_is_not_stored() {
     // One reader ends while the write runs, and the other after it.
     for task in ["sleep 1", "sleep 20"] {
         let runtime = reading();
-        let write = runtime.run("lead", "go").start().unwrap();
+        let write = runtime.run("lead", "go").start().await.unwrap();
         sleep(secs(1)).await;
         ask(&runtime, "worker", task).await.unwrap();
         write.await;
@@ -197,7 +197,7 @@ async fn a_write_retires_the_reads_of_its_own_scope_from_its_start() {
     let runtime = reading();
     let read = |scope| ask(&runtime, "worker", "go").cache_scope(scope);
     assert!(!hits(read("acme")).await && !hits(read("globex")).await);
-    let write = runtime.run("lead", "go").cache_scope("acme").start().unwrap();
+    let write = runtime.run("lead", "go").cache_scope("acme").start().await.unwrap();
     sleep(secs(1)).await;
     assert!(!hits(read("acme")).await);
     write.await;

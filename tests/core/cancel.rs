@@ -16,7 +16,7 @@ fn chain(calls: Vec<ToolCall>) -> ScriptedModel {
 
 /// Cancels after a second, and returns the report and how many more seconds it took.
 async fn cancel_soon(run: RunBuilder) -> (Report, u64) {
-    let run = run.start().unwrap();
+    let run = run.start().await.unwrap();
     sleep(secs(1)).await;
     run.cancel();
     let cancelled = Instant::now();
@@ -59,7 +59,7 @@ async fn a_run_cancelled_at_once_sends_nothing() {
     let model = play([]);
     let runtime = trio(&model).build().unwrap();
     for run in [runtime.run("lead", "go"), ask(&runtime, "worker", "go")] {
-        let run = run.start().unwrap();
+        let run = run.start().await.unwrap();
         run.cancel();
         assert_eq!(run.await.output.status, Status::Cancelled);
     }
@@ -147,7 +147,7 @@ async fn dropping_the_handle_cancels_the_run_and_the_sink_still_gets_the_bill() 
 #[tokio::test(start_paused = true)]
 async fn cancelling_one_run_leaves_another_alone() {
     let runtime = trio(&play([])).build().unwrap();
-    let other = ask(&runtime, "worker", "sleep 5").start().unwrap();
+    let other = ask(&runtime, "worker", "sleep 5").start().await.unwrap();
     cancel_soon(ask(&runtime, "worker", "sleep 5")).await;
     assert_eq!(other.await.output.status, Status::Success);
 }

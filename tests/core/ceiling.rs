@@ -253,7 +253,7 @@ async fn a_cut_request_is_charged_an_estimate_and_not_sent_again() {
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_request_is_charged_an_estimate_and_one_that_waited_nothing() {
     let runtime = trio(&play([])).max_concurrency(1).build().unwrap();
-    let run = runtime.delegate_all(vec![Delegation::new("worker", "hang"); 2]).start().unwrap();
+    let run = runtime.delegate_all(vec![Delegation::new("worker", "hang"); 2]).start().await.unwrap();
     sleep(secs(1)).await;
     run.cancel();
     let report = run.await;

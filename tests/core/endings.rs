@@ -24,7 +24,7 @@ async fn there_are_six_statuses_and_all_but_the_answers_say_why() {
         ("sleep 9", "cancelled"),
     ];
     for (task, status) in expected {
-        let run = ask(&runtime, "worker", task).budget(Budget::new().timeout(secs(2))).start().unwrap();
+        let run = ask(&runtime, "worker", task).budget(Budget::new().timeout(secs(2))).start().await.unwrap();
         sleep(secs(1)).await;
         if status == "cancelled" {
             run.cancel();

@@ -16,7 +16,7 @@ pub(crate) async fn lines(events: Events) -> Vec<Value> {
 async fn watched() -> (Report, Vec<Value>) {
     let model =
         play([("lead", vec![to("mid", "go")]), ("mid", vec![to("worker", "dig")]), ("worker", vec![call("read")])]);
-    let (run, events) = trio(&model).tool(reader("read").tool()).build().unwrap().run("lead", "go").watch().unwrap();
+    let (run, events) = trio(&model).tool(reader("read").tool()).build().unwrap().run("lead", "go").watch().await.unwrap();
     (run.await, lines(events).await)
 }
 
@@ -71,7 +71,7 @@ async fn a_childs_events_have_the_fixed_names() {
 #[tokio::test(start_paused = true)]
 async fn each_child_completes_exactly_once_however_it_ends() {
     let calls = ["go", "fail", "panic", "hang"].map(|task| to("worker", task)).to_vec();
-    let (run, events) = trio(&play([("lead", calls)])).build().unwrap().run("lead", "go").watch().unwrap();
+    let (run, events) = trio(&play([("lead", calls)])).build().unwrap().run("lead", "go").watch().await.unwrap();
     sleep(secs(1)).await;
     run.cancel();
     let (report, events) = (run.await, lines(events).await);
@@ -85,7 +85,7 @@ async fn each_child_completes_exactly_once_however_it_ends() {
 #[tokio::test(start_paused = true)]
 async fn a_childs_text_arrives_while_it_runs() {
     let runtime = trio(&Quirky::streaming(&play([]), "So far")).build().unwrap();
-    let (_run, events) = ask(&runtime, "worker", "hang").watch().unwrap();
+    let (_run, events) = ask(&runtime, "worker", "hang").watch().await.unwrap();
     let delta = events.any(async |event| matches!(event.kind, EventKind::LlmDelta { text, .. } if text == "So far"));
     assert_eq!(timeout(secs(1), delta).await, Ok(true));
 }
@@ -93,7 +93,7 @@ async fn a_childs_text_arrives_while_it_runs() {
 #[tokio::test(start_paused = true)]
 async fn denials_are_events() {
     let runtime = trio(&play([("lead", vec![call("pay"), to("nobody", "go")])])).build().unwrap();
-    let (_run, events) = runtime.run("lead", "go").watch().unwrap();
+    let (_run, events) = runtime.run("lead", "go").watch().await.unwrap();
     let events = lines(events).await;
     let denied = events.iter().filter(|event| event["type"] == "denied").map(|event| &event["name"]);
     assert_eq!(denied.collect::<Vec<_>>(), ["pay", "nobody"]);
@@ -102,7 +102,7 @@ async fn denials_are_events() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_subscriber_stalls_nothing_and_is_told_what_it_missed() {
     let runtime = trio(&play([])).event_buffer(4).build().unwrap();
-    let (run, events) = runtime.delegate_all(vec![Delegation::new("worker", "go"); 10]).watch().unwrap();
+    let (run, events) = runtime.delegate_all(vec![Delegation::new("worker", "go"); 10]).watch().await.unwrap();
     assert_eq!(run.await.output.status, Status::Success);
     let events = lines(events).await;
     assert_eq!((events.len(), &events[4]["type"]), (5, &json!("events.missed")));

@@ -230,7 +230,7 @@ async fn a_running_session_keeps_the_postures_and_tools_that_it_started_with() {
         })
     });
     let (runtime, read) = (team(&model, [Posture::new("lead"), Posture::new("old")]).build().unwrap(), reader("read"));
-    let running = runtime.run("lead", "go").start().unwrap();
+    let running = runtime.run("lead", "go").start().await.unwrap();
     sleep(secs(1)).await;
     runtime.register_tool(read.tool()).unwrap();
     runtime.register_posture(Posture::new("new")).unwrap();

@@ -61,7 +61,7 @@ async fn a_rejected_request_is_not_retried() {
 async fn after_a_429_no_session_sends_to_that_provider_until_the_pause_is_over() {
     let (model, times) = flaky(1, retry_after(30));
     let runtime = trio(&model).max_concurrency(1).build().unwrap();
-    let siblings = runtime.delegate_all(vec![Delegation::new("worker", "go"); 2]).start().unwrap();
+    let siblings = runtime.delegate_all(vec![Delegation::new("worker", "go"); 2]).start().await.unwrap();
     sleep(secs(5)).await;
     let elsewhere = runtime.run("worker", "go").model(play([]).named("other")).await.unwrap();
     assert!(elsewhere.output.elapsed < secs(1), "another provider is not paused");

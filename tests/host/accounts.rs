@@ -22,7 +22,7 @@ fn runtime(model: &ScriptedModel) -> Runtime {
 
 /// Starts 50 runs of two children each, on each of the runtimes in turn.
 async fn race(runtimes: &[Runtime], account: &Account) -> Vec<Report> {
-    let start = |runtime| ask_all(runtime, ["a", "b"]).account(account).start().unwrap();
+    let start = |runtime| ask_all(runtime, ["a", "b"]).account(account).start().await.unwrap();
     join_all(runtimes.iter().cycle().take(50).map(start)).await
 }
 
@@ -66,7 +66,7 @@ async fn an_empty_account_sends_nothing_until_it_is_topped_up() {
 async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
     let (model, account) = (play([]), Account::with_tokens(1500));
     let runtime = runtime(&model);
-    let [_holding, waiting] = ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().unwrap());
+    let [_holding, waiting] = ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().await.unwrap());
     sleep(secs(5)).await;
     assert_eq!(model.requests().len(), 1);
     account.top_up_tokens(1500);
@@ -78,7 +78,7 @@ async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
 async fn cancelled_runs_leave_no_hold_whether_they_held_or_waited() {
     let account = Account::with_tokens(1500);
     let runtime = runtime(&play([]));
-    let runs = [(); 3].map(|()| runtime.run("worker", "hang").account(&account).start().unwrap());
+    let runs = [(); 3].map(|()| runtime.run("worker", "hang").account(&account).start().await.unwrap());
     sleep(secs(1)).await;
     assert!(account.balance().tokens_held > 1000);
     runs.iter().for_each(Run::cancel);

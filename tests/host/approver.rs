@@ -33,7 +33,7 @@ async fn a_session_that_waits_for_approval_holds_nothing_and_can_be_cancelled() 
     let (model, tool) = (play([("worker", vec![pay("nothing")])]), writer("pay"));
     let (asked, account) = (Notes::new(), Account::with_tokens(100_000));
     let runtime = trio(&model).tool(tool.tool()).approver(Obliging(asked.clone())).build().unwrap();
-    let run = ask(&runtime, "worker", "go").account(&account).start().unwrap();
+    let run = ask(&runtime, "worker", "go").account(&account).start().await.unwrap();
     sleep(secs(1)).await;
     assert_eq!((asked.all().len(), runtime.load().requests, account.balance().tokens_held.get()), (1, 0, 0));
 

@@ -11,9 +11,9 @@ use crate::fixtures::*;
 async fn one_run_too_many_is_overloaded_and_leaves_no_trace() {
     let model = play([]);
     let (runtime, bills) = with_sink(trio(&model).max_runs(2), 0);
-    let runs = ["sleep 1", "sleep 2"].map(|task| runtime.run("lead", task).start().unwrap());
-    assert!(matches!(runtime.run("lead", "go").start(), Err(StartError::Overloaded { max_runs: 2, .. })));
-    assert!(matches!(ask(&runtime, "worker", "go").start(), Err(StartError::Overloaded { .. })));
+    let runs = ["sleep 1", "sleep 2"].map(|task| runtime.run("lead", task).start().await.unwrap());
+    assert!(matches!(runtime.run("lead", "go").start().await, Err(StartError::Overloaded { max_runs: 2, .. })));
+    assert!(matches!(ask(&runtime, "worker", "go").start().await, Err(StartError::Overloaded { .. })));
     join_all(runs).await;
     assert_eq!((model.requests().len(), bills.all().len(), runtime.load()), (2, 2, Load::default()));
 }
@@ -31,18 +31,18 @@ async fn children_take_no_place_and_a_report_means_room_for_the_next_run() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_sink_holds_back_new_runs() {
     let (runtime, _) = with_sink(trio(&play([])).max_runs(1), 10);
-    drop(runtime.run("lead", "hang").start().unwrap());
+    drop(runtime.run("lead", "hang").start().await.unwrap());
     sleep(secs(9)).await;
-    assert!(matches!(runtime.run("lead", "go").start(), Err(StartError::Overloaded { .. })));
+    assert!(matches!(runtime.run("lead", "go").start().await, Err(StartError::Overloaded { .. })));
     sleep(secs(2)).await;
-    assert!(runtime.run("lead", "go").start().is_ok());
+    assert!(runtime.run("lead", "go").start().await.is_ok());
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_limit_on_requests_holds_across_runs() {
     let model = play([]);
     let runtime = trio(&model).max_concurrency(3).build().unwrap();
-    let _runs = [(); 4].map(|()| ask_all(&runtime, ["hang"; 5]).start().unwrap());
+    let _runs = [(); 4].map(|()| ask_all(&runtime, ["hang"; 5]).start().await.unwrap());
     sleep(secs(1)).await;
     assert_eq!((runtime.load().runs, runtime.load().requests, model.requests().len()), (4, 3, 3));
 }
@@ -52,7 +52,7 @@ async fn a_run_with_ten_thousand_children_does_not_starve_a_run_with_one() {
     let model = play([]);
     let runtime = trio(&model).cache(false).max_concurrency(4).build().unwrap();
     let room = Budget::new().delegations(10_000).tokens(1_000_000_000);
-    let crowd = ask_all(&runtime, vec!["sleep 10"; 10_000]).budget(room).start().unwrap();
+    let crowd = ask_all(&runtime, vec!["sleep 10"; 10_000]).budget(room).start().await.unwrap();
     sleep(secs(1)).await;
     assert_eq!(ask(&runtime, "worker", "go").await.unwrap().output.status, Status::Success);
     // Four were in flight, and one more of the crowd's was already in line.

@@ -27,10 +27,10 @@ async fn an_idle_runtime_stops_at_once_and_for_good() {
 async fn a_run_in_progress_may_still_delegate_but_no_new_run_starts() {
     let model = play([("lead", vec![to("mid", "go")]), ("mid", vec![to("worker", "sleep 5")])]);
     let runtime = trio(&model).build().unwrap();
-    let run = runtime.run("lead", "go").start().unwrap();
+    let run = runtime.run("lead", "go").start().await.unwrap();
     let late = async {
         sleep(secs(1)).await;
-        runtime.run("lead", "go").start().unwrap_err()
+        runtime.run("lead", "go").start().await.unwrap_err()
     };
     assert_eq!(join(shut_down(&runtime, 60), late).await, (5, StartError::ShuttingDown));
     assert_eq!(statuses(&run.await), [Status::Success; 3]);
@@ -39,7 +39,7 @@ async fn a_run_in_progress_may_still_delegate_but_no_new_run_starts() {
 #[tokio::test(start_paused = true)]
 async fn runs_that_outlast_the_grace_are_cancelled_and_all_are_billed_before_it_returns() {
     let (runtime, bills) = with_sink(trio(&play([])), 60);
-    let _runs = ["sleep 5", "hang"].map(|task| ask(&runtime, "worker", task).start().unwrap());
+    let _runs = ["sleep 5", "hang"].map(|task| ask(&runtime, "worker", task).start().await.unwrap());
     assert_eq!(shut_down(&runtime, 10).await, 70);
     assert_eq!(bills.all().iter().map(statuses).collect::<Vec<_>>(), [[Status::Success], [Status::Cancelled]]);
     assert_eq!(runtime.load(), Load::default());
@@ -48,7 +48,7 @@ async fn runs_that_outlast_the_grace_are_cancelled_and_all_are_billed_before_it_
 #[tokio::test(start_paused = true)]
 async fn a_started_write_finishes_even_with_no_grace() {
     let (runtime, bills) = with_sink(trio(&play([("lead", vec![call("save")])])).tool(slow("save", 2)), 0);
-    let _run = runtime.run("lead", "go").start().unwrap();
+    let _run = runtime.run("lead", "go").start().await.unwrap();
     sleep(secs(1)).await;
     assert_eq!(shut_down(&runtime, 0).await, 1);
     let bill = &bills.all()[0];
@@ -58,6 +58,6 @@ async fn a_started_write_finishes_even_with_no_grace() {
 #[tokio::test(start_paused = true)]
 async fn a_second_shutdown_can_cut_the_first_short() {
     let runtime = trio(&play([])).build().unwrap();
-    let _run = runtime.run("lead", "hang").start().unwrap();
+    let _run = runtime.run("lead", "hang").start().await.unwrap();
     assert_eq!(join(shut_down(&runtime, 600), shut_down(&runtime, 2)).await, (2, 2));
 }

@@ -42,7 +42,7 @@ async fn it_gets_the_handles_report_once_however_the_run_ended() {
 async fn cancel_drop_and_shutdown_together_make_one_report_with_the_tenant() {
     for head_start in [None, Some(secs(1))] {
         let (runtime, bills) = with_sink(trio(&play([])), 1);
-        let run = ask(&runtime, "worker", "hang").data(Tenant("acme")).start().unwrap();
+        let run = ask(&runtime, "worker", "hang").data(Tenant("acme")).start().await.unwrap();
         if let Some(time) = head_start {
             sleep(time).await;
         }
@@ -62,7 +62,7 @@ async fn cancel_drop_and_shutdown_together_make_one_report_with_the_tenant() {
 #[tokio::test(start_paused = true)]
 async fn a_run_that_outlives_its_runtimes_handle_is_still_billed() {
     let (runtime, bills) = with_sink(trio(&play([])), 0);
-    let run = ask(&runtime, "worker", "sleep 1").start().unwrap();
+    let run = ask(&runtime, "worker", "sleep 1").start().await.unwrap();
     drop(runtime);
     assert_eq!((run.await.output.status, bills.all().len()), (Status::Success, 1));
 }

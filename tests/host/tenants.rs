@@ -36,7 +36,7 @@ async fn a_model_can_neither_replace_host_data_nor_supply_it() {
 async fn host_data_is_in_no_request_event_or_printed_report() {
     let model = play([("lead", vec![to("worker", "go")]), ("worker", vec![call("spy")])]);
     let runtime = trio(&model).tool(spy(&Notes::new())).build().unwrap();
-    let (run, events) = runtime.run("lead", "go").data(Tenant("s3cret")).watch().unwrap();
+    let (run, events) = runtime.run("lead", "go").data(Tenant("s3cret")).watch().await.unwrap();
     let (report, events) = join(run, events.collect::<Vec<_>>()).await;
     assert_eq!(report.data::<Tenant>().unwrap().0, "s3cret");
     let printed = format!("{:?} {events:?} {report:?} {}", model.requests(), json!([events, report]));
@@ -58,7 +58,7 @@ async fn a_runs_model_serves_its_whole_tree_and_no_other_run() {
     let model = |name| play([("lead", vec![to("worker", "sleep 1")])]).named(name);
     let (shared, own) = (model("shared"), model("own"));
     let runtime = trio(&shared).build().unwrap();
-    let (a, b) = (runtime.run("lead", "a").model(own.clone()).start(), runtime.run("lead", "b").start());
+    let (a, b) = (runtime.run("lead", "a").model(own.clone()).start().await, runtime.run("lead", "b").start().await);
     join(a.unwrap(), b.unwrap()).await;
     for (model, task) in [(own, "a"), (shared, "b")] {
         assert_eq!(model.requests().iter().map(Request::task).collect::<Vec<_>>(), [task, "sleep 1", task]);
@@ -79,7 +79,7 @@ async fn a_role_keeps_its_model_until_the_run_replaces_that_too() {
 async fn a_429_on_one_runs_model_does_not_pause_another() {
     let limited = ScriptedModel::from_async(async |_| Err(ModelError::RateLimited("429".into(), Some(secs(60)))));
     let runtime = trio(&play([])).build().unwrap();
-    let _paused = runtime.run("lead", "go").model(limited.clone().named("limited")).start().unwrap();
+    let _paused = runtime.run("lead", "go").model(limited.clone().named("limited")).start().await.unwrap();
     sleep(secs(1)).await;
     let output = runtime.run("lead", "go").await.unwrap().output;
     assert_eq!((output.status, output.elapsed.as_secs(), limited.requests().len()), (Status::Success, 0, 1));

@@ -30,9 +30,9 @@ async fn a_tools_limit_holds_across_runs_and_they_take_turns() {
     let model = play([("lead", vec![call("tool"); 20]), ("worker", vec![call("tool")])]);
     let tool = RecordedTool::wrap(slow("tool", 10).max_concurrency(2));
     let runtime = trio(&model).tool(tool.tool()).build().unwrap();
-    let crowd = runtime.run("lead", "go").start().unwrap();
+    let crowd = runtime.run("lead", "go").start().await.unwrap();
     sleep(secs(1)).await;
-    let single = runtime.run("worker", "go").start().unwrap();
+    let single = runtime.run("worker", "go").start().await.unwrap();
     sleep(secs(1)).await;
     assert_eq!(tool.calls().len(), 2);
     let elapsed: Vec<_> = join_all([single, crowd]).await.iter().map(|run| run.output.elapsed.as_secs()).collect();
@@ -58,7 +58,7 @@ async fn a_call_that_times_out_gives_its_turn_to_the_next() {
 async fn a_blocked_thread_stalls_no_other_run_and_can_tell_that_its_own_was_cancelled() {
     let (tool, mut started, _release) = gated();
     let runtime = trio(&play([("lead", vec![call("tool")])])).tool(tool.read_only()).build().unwrap();
-    let run = runtime.run("lead", "go").start().unwrap();
+    let run = runtime.run("lead", "go").start().await.unwrap();
     let caller = started.recv().await.unwrap();
     assert_eq!(runtime.run("worker", "go").await.unwrap().output.status, Status::Success);
     assert!(!caller.is_stopping());
@@ -72,12 +72,12 @@ async fn a_thread_that_timed_out_keeps_its_turn_until_it_returns() {
     let (tool, mut started, release) = gated();
     let tool = tool.timeout(secs(3)).max_concurrency(1);
     let runtime = trio(&play([("lead", vec![call("tool")])])).tool(tool).build().unwrap();
-    let first = runtime.run("lead", "go").start().unwrap();
+    let first = runtime.run("lead", "go").start().await.unwrap();
     started.recv().await.unwrap();
     advance(secs(4)).await;
     assert_eq!(first.await.writes[0].outcome, WriteOutcome::Unknown);
 
-    let second = runtime.run("lead", "go").start().unwrap();
+    let second = runtime.run("lead", "go").start().await.unwrap();
     for _ in 0..100 {
         advance(secs(1)).await;
     }

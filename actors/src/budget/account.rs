@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use depute_messages::{Budget, Cost, Tokens};
+use depute_messages::{Balance, Budget, Cost, Tokens};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::ledger::{Ask, Ledger};
-use super::terms::{Amount, Payer, Share, Ticket, Verdict, Want};
+use super::terms::{Amount, Backer, Denial, Payer, Share, Ticket, Verdict, Want};
 
 /// An allowance of tokens or money that many runs draw on, such as a tenant's. Clones share it.
 ///
@@ -20,24 +21,6 @@ pub struct Account(Arc<Mutex<Books>>);
 struct Books {
     ledger: Ledger<oneshot::Sender<Verdict>>,
     tickets: Ticket,
-}
-
-/// An [`Account`] at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Balance {
-    /// The tokens that are not spent, held ones included; `None` if tokens are not limited.
-    pub tokens_left: Option<Tokens>,
-    /// The tokens that are spent.
-    pub tokens_spent: Tokens,
-    /// The tokens that are held for requests in flight.
-    pub tokens_held: Tokens,
-    /// The money that is not spent, held money included; `None` if cost is not limited.
-    pub cost_left: Option<Cost>,
-    /// The money that is spent.
-    pub cost_spent: Cost,
-    /// The money that is held for requests in flight.
-    pub cost_held: Cost,
 }
 
 impl Account {
@@ -74,33 +57,21 @@ impl Account {
     /// What is left, spent and held now.
     pub fn balance(&self) -> Balance {
         let account = &self.0.lock().ledger.accounts[0];
-        Balance {
-            tokens_left: account.tokens.map(|limit| limit.saturating_sub(account.spent.tokens).into()),
-            tokens_spent: account.spent.tokens.into(),
-            tokens_held: account.held.tokens.into(),
-            cost_left: account.micros.map(|limit| Cost::from_micros(limit.saturating_sub(account.spent.micros))),
-            cost_spent: Cost::from_micros(account.spent.micros),
-            cost_held: Cost::from_micros(account.held.micros),
-        }
+        let limits = (account.tokens.map(Tokens::from), account.micros.map(Cost::from_micros));
+        Balance::new(limits.0, limits.1, account.spent.into(), account.held.into())
     }
+}
 
-    /// How much of it a run with these `limits` could spend: the whole of which parents keep their share.
-    pub(super) fn reach(&self, limits: &Budget) -> Amount {
-        let (balance, mut left) = (self.balance(), Budget::new());
-        (left.tokens, left.cost) = (balance.tokens_left, balance.cost_left);
-        let reach = left.within(*limits);
-        Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) }
-    }
-
-    pub(super) fn reserve(&self, want: Want, spare: Amount) -> (Ticket, oneshot::Receiver<Verdict>) {
+impl Backer for Account {
+    fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>) {
         let (waiter, verdict) = oneshot::channel();
         let books = &mut *self.0.lock();
         books.tickets += 1;
         books.ledger.reserve(books.tickets, Ask { payer: Payer::ROOT, want, spare }, waiter);
-        (books.tickets, verdict)
+        (books.tickets, Box::pin(async { verdict.await.unwrap_or(Err(Denial::LedgerLost)) }))
     }
 
-    pub(super) fn settle(&self, ticket: Ticket, spent: Amount) {
+    fn settle(&self, ticket: Ticket, spent: Amount) {
         self.0.lock().ledger.settle(ticket, spent);
     }
 }

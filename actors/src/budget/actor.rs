@@ -3,21 +3,23 @@
 //! It owns a run's [`Ledger`], and accepts holds, settlements and counts from every session of the
 //! run. If it dies, nothing more is granted, and the root node fails the run closed.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use depute_messages::Budget;
+use depute_messages::{Balance, Budget, Cost, Tokens, Usage};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use tokio::sync::{Mutex, oneshot};
 
 use super::account::Account;
 use super::ledger::{Ask, Ledger, Waiter};
-use super::terms::{Amount, Payer, Share, Ticket, Verdict};
+use super::stored::StoredAccount;
+use super::terms::{Amount, Backer, Payer, Share, Ticket, Verdict};
 use crate::spawn_now;
 
 pub(super) enum BudgetMessage {
     Reserve(Ticket, Ask, oneshot::Sender<Verdict>),
     Settle(Ticket, Amount),
-    Delegate(Payer, Budget, oneshot::Sender<Option<Payer>>),
+    Delegate(Payer, Budget, Option<Box<Usage>>, oneshot::Sender<Option<Payer>>),
     CallTool(Payer, oneshot::Sender<bool>),
 }
 
@@ -48,10 +50,29 @@ impl Actor for BudgetActor {
         match message {
             BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter),
             BudgetMessage::Settle(ticket, spent) => ledger.settle(ticket, spent),
-            BudgetMessage::Delegate(payer, limits, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
+            BudgetMessage::Delegate(payer, limits, None, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
+            BudgetMessage::Delegate(payer, limits, Some(spent), reply) => {
+                let _ = reply.send(Some(ledger.reopen(payer, &limits, &spent)));
+            }
             BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
         }
         Ok(())
+    }
+}
+
+/// An account that a run draws on, with its balance when the run started.
+pub struct Backing(Box<dyn Backer>, Balance);
+
+impl Backing {
+    /// An account in this process.
+    pub fn local(account: Account) -> Self {
+        let balance = account.balance();
+        Self(Box::new(account), balance)
+    }
+
+    /// An account in the run's store.
+    pub fn stored(account: Arc<StoredAccount>, balance: Balance) -> Self {
+        Self(Box::new(account), balance)
     }
 }
 
@@ -60,7 +81,7 @@ pub struct Treasury {
     pub(super) actor: ActorRef<BudgetMessage>,
     pub(super) tickets: AtomicU64,
     /// The account, and how much of it the run could spend when it started.
-    pub(super) account: Option<(Account, Amount)>,
+    pub(super) account: Option<(Box<dyn Backer>, Amount)>,
     /// Lets one request of the run at a time wait at the account, so that runs take turns there.
     pub(super) turnstile: Mutex<()>,
     pub(super) share: Share,
@@ -68,13 +89,16 @@ pub struct Treasury {
 
 impl Treasury {
     /// Starts the budget actor of a run. The root node is to link it.
-    pub fn open(limits: &Budget, share: Share, account: Option<Account>) -> Result<Self, SpawnErr> {
-        let actor = spawn_now(BudgetActor, Ledger::new(limits, share), None)?;
-        let account = account.map(|account| {
-            let reach = account.reach(limits);
-            (account, reach)
-        });
-        Ok(Self { actor, tickets: AtomicU64::new(0), account, turnstile: Mutex::new(()), share })
+    pub fn open(limits: &Budget, share: Share, spent: &Usage, account: Option<Backing>) -> Result<Self, SpawnErr> {
+        let actor = spawn_now(BudgetActor, Ledger::after(limits, share, spent), None)?;
+        // Parents keep their share of what the run could spend, and not of the whole account.
+        let reach = |Backing(account, balance)| {
+            let mut left = Budget::new();
+            (left.tokens, left.cost) = (balance.tokens_left, balance.cost_left);
+            let reach = left.within(*limits);
+            (account, Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) })
+        };
+        Ok(Self { actor, tickets: AtomicU64::new(0), account: account.map(reach), turnstile: Mutex::new(()), share })
     }
 
     /// The actor, to supervise it.
@@ -83,8 +107,10 @@ impl Treasury {
     }
 
     /// Takes one delegation, and opens the child's account. `None` if the actor is dead.
-    pub async fn delegate(&self, payer: Payer, limits: Budget) -> Option<Option<Payer>> {
-        self.ask(|reply| BudgetMessage::Delegate(payer, limits, reply)).await.ok()
+    ///
+    /// A child that is resumed, and `spent` so much before, has been counted already.
+    pub async fn delegate(&self, payer: Payer, limits: Budget, spent: Option<Box<Usage>>) -> Option<Option<Payer>> {
+        self.ask(|reply| BudgetMessage::Delegate(payer, limits, spent, reply)).await.ok()
     }
 
     /// Takes one tool call. `None` if the actor is dead.

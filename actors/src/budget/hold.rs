@@ -8,6 +8,7 @@ use super::actor::BudgetMessage;
 use super::ledger::Ask;
 use super::terms::{Amount, Denial, Ticket, Verdict, Want};
 use crate::Desk;
+use crate::journal::{Fact, Writer};
 
 /// A place in line, and then a hold. However it is dropped, the ledger and the meter agree: a
 /// request that waits is withdrawn, one that was never sent is free, and one that was sent and
@@ -18,11 +19,20 @@ pub(crate) struct Hold<'a> {
     ticket: Ticket,
     on_ledger: bool,
     on_account: Option<Ticket>,
+    in_journal: bool,
 }
 
 impl<'a> Hold<'a> {
     pub(crate) fn new(desk: &'a Desk) -> Self {
-        Self { desk, ticket: desk.run.treasury.tickets.fetch_add(1, Relaxed), on_ledger: false, on_account: None }
+        let ticket = desk.run.treasury.tickets.fetch_add(1, Relaxed);
+        Self { desk, ticket, on_ledger: false, on_account: None, in_journal: false }
+    }
+
+    /// Waits until the journal has the hold, which a crash then turns into a bill.
+    pub(crate) async fn store(&mut self, journal: &Writer, held: Fact) {
+        self.in_journal = true;
+        journal.record(self.desk.caller.session(), held);
+        journal.stored().await;
     }
 
     /// Waits for a hold on the run's ledger and then on the host's account. The order is the same
@@ -39,7 +49,7 @@ impl<'a> Hold<'a> {
             let _turn = Box::pin(treasury.turnstile.lock()).await;
             let (ticket, answer) = account.reserve(Want { output, ..want }, spare);
             self.on_account = Some(ticket);
-            verdict = answer.await.unwrap_or(Err(Denial::LedgerLost));
+            verdict = answer.await;
         }
         if verdict.is_err() {
             self.settle(None);
@@ -53,11 +63,13 @@ impl<'a> Hold<'a> {
             return Usage::default();
         }
         let bill = self.desk.meter.lock().close(usage);
-        let spent = Amount { tokens: bill.tokens.get(), micros: bill.cost.micros() };
+        if std::mem::take(&mut self.in_journal) {
+            self.desk.record(|| Fact::Billed(bill));
+        }
         let treasury = &self.desk.run.treasury;
-        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, spent));
+        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, (&bill).into()));
         if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &treasury.account) {
-            account.settle(ticket, spent);
+            account.settle(ticket, (&bill).into());
         }
         bill
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use depute_messages::{Budget, Cost, Tokens};
+use depute_messages::{Budget, Cost, Tokens, Usage};
 
 use super::terms::{Amount, Denial, Payer, Share, Ticket, Verdict, Want};
 
@@ -53,16 +53,16 @@ pub(super) struct Ledger<W> {
 }
 
 impl<W> Account<W> {
-    fn new(parent: Option<usize>, level: u32, limits: &Budget) -> Self {
+    fn new(parent: Option<usize>, level: u32, limits: &Budget, spent: &Usage) -> Self {
         Self {
             parent,
             level,
             tokens: limits.tokens.map(Tokens::get),
             micros: limits.cost.map(Cost::micros),
-            spent: Amount::default(),
+            spent: spent.into(),
             held: Amount::default(),
-            tool_calls_left: limits.tool_calls,
-            delegations_left: limits.delegations,
+            tool_calls_left: limits.tool_calls.map(|limit| limit.saturating_sub(spent.tool_calls)),
+            delegations_left: limits.delegations.map(|limit| limit.saturating_sub(spent.delegations)),
             queue: BTreeMap::new(),
         }
     }
@@ -84,17 +84,27 @@ impl<W> Account<W> {
 
 impl<W: Waiter> Ledger<W> {
     pub(super) fn new(limits: &Budget, share: Share) -> Self {
-        Self { accounts: vec![Account::new(None, 0, limits)], claims: BTreeMap::new(), share }
+        Self::after(limits, share, &Usage::default())
+    }
+
+    /// The ledger of a run that `spent` so much before it was resumed.
+    pub(super) fn after(limits: &Budget, share: Share, spent: &Usage) -> Self {
+        Self { accounts: vec![Account::new(None, 0, limits, spent)], claims: BTreeMap::new(), share }
     }
 
     /// Takes one delegation from `payer` and its ancestors, and says where the child is booked.
     pub(super) fn delegate(&mut self, payer: Payer, limits: &Budget) -> Option<Payer> {
         self.take(payer, |account| &mut account.delegations_left).then_some(())?;
+        Some(self.reopen(payer, limits, &Usage::default()))
+    }
+
+    /// Books a child whose subtree `spent` so much before a resume, which its ancestors have counted.
+    pub(super) fn reopen(&mut self, payer: Payer, limits: &Budget, spent: &Usage) -> Payer {
         if let Budget { tokens: None, cost: None, tool_calls: None, delegations: None, .. } = limits {
-            return Some(payer);
+            return payer;
         }
-        self.accounts.push(Account::new(Some(payer.account), payer.level, limits));
-        Some(Payer { account: self.accounts.len() - 1, ..payer })
+        self.accounts.push(Account::new(Some(payer.account), payer.level, limits, spent));
+        Payer { account: self.accounts.len() - 1, ..payer }
     }
 
     /// Takes one tool call from `payer` and its ancestors.

@@ -6,10 +6,12 @@ mod hold;
 mod ledger;
 #[cfg(test)]
 mod ledger_tests;
+mod stored;
 mod terms;
 
-pub use account::{Account, Balance};
-pub use actor::Treasury;
+pub use account::Account;
+pub use actor::{Backing, Treasury};
 pub(crate) use hold::Hold;
+pub use stored::StoredAccount;
 pub(crate) use terms::{Denial, Want};
 pub use terms::{Payer, Share};

@@ -1,6 +1,7 @@
 //! What the ledger is asked, and what it answers.
 
-use depute_messages::{Cost, Price, TokenUsage};
+use depute_messages::{Cost, Funds, Price, TokenUsage, Usage};
+use futures_util::future::BoxFuture;
 
 /// Names one hold. A lower ticket has waited longer.
 pub(super) type Ticket = u64;
@@ -60,6 +61,32 @@ impl Amount {
     pub(super) fn fits(self, room: Self) -> bool {
         self.least(room) == self
     }
+}
+
+impl From<Funds> for Amount {
+    fn from(funds: Funds) -> Self {
+        Self { tokens: funds.tokens.get(), micros: funds.cost.micros() }
+    }
+}
+
+impl From<&Usage> for Amount {
+    fn from(usage: &Usage) -> Self {
+        Funds::new(usage.tokens, usage.cost).into()
+    }
+}
+
+impl From<Amount> for Funds {
+    fn from(amount: Amount) -> Self {
+        Self::new(amount.tokens.into(), Cost::from_micros(amount.micros))
+    }
+}
+
+/// An allowance outside the run, against which each request is held as well.
+pub(super) trait Backer: Send + Sync {
+    /// Asks for a hold that leaves `spare`. The ticket is to be settled, whatever becomes of the future.
+    fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>);
+
+    fn settle(&self, ticket: Ticket, spent: Amount);
 }
 
 /// The worst case of one request.

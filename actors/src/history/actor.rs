@@ -3,10 +3,16 @@
 //! It owns one session's [`Log`], accepts entries from its node's flights, and tells the session
 //! each step that follows. Only that node has its address. If it dies, the node ends as an error.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
 use super::{Entry, Log, Step};
+
+/// Where a history leaves its log when it stops, for a session that may be continued.
+pub type Keepsake = Arc<Mutex<Log>>;
 
 /// What a history accepts.
 pub enum HistoryMessage {
@@ -14,6 +20,8 @@ pub enum HistoryMessage {
     Attach(ActorRef<Step>),
     /// Record the entry, and then acknowledge it.
     Commit(Entry, Option<oneshot::Sender<()>>),
+    /// Leave the log here, with all the entries that were sent before this, and stop.
+    Retire(Keepsake),
 }
 
 /// The actor.
@@ -30,7 +38,7 @@ impl Actor for HistoryActor {
 
     async fn handle(
         &self,
-        _: ActorRef<Self::Msg>,
+        myself: ActorRef<Self::Msg>,
         message: Self::Msg,
         (log, session): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
@@ -45,6 +53,11 @@ impl Actor for HistoryActor {
                     let _ = acknowledge.send(());
                 }
                 advanced
+            }
+            HistoryMessage::Retire(keepsake) => {
+                *keepsake.lock() = std::mem::take(log);
+                myself.stop(None);
+                false
             }
         };
         if let Some(session) = session.as_ref().filter(|_| has_step) {

@@ -2,18 +2,12 @@
 
 use depute_messages::chat::{Reply, ToolResult};
 use depute_messages::output::Status;
-
-/// Names a call by its place, since a provider's ids may be empty or repeated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CallKey {
-    /// The turn that asked for it.
-    pub turn: u32,
-    /// Its place in that turn.
-    pub index: usize,
-}
+use depute_messages::tool::Effect;
+use depute_messages::{CallKey, Name};
+use serde::{Deserialize, Serialize};
 
 /// One step that has happened.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Entry {
     /// The model replied. With calls, this is also the intent to make them.
     Replied {
@@ -27,9 +21,20 @@ pub enum Entry {
         cut_to: Option<usize>,
         /// Why the answer does not match the output schema.
         objection: Option<String>,
+        /// How many of the session's children still ran in the background.
+        running: usize,
     },
-    /// A tool that is not read-only is about to start.
-    Started(CallKey),
+    /// A tool is about to start.
+    Started {
+        /// The call.
+        key: CallKey,
+        /// The tool, as the hooks left the call.
+        tool: Name,
+        /// What the tool does.
+        effect: Effect,
+        /// Unless it only reads: its arguments, in short.
+        arguments: String,
+    },
     /// A call has its result.
     Returned(CallKey, ToolResult),
     /// The session cannot go on, once the calls in flight have returned.
@@ -37,7 +42,7 @@ pub enum Entry {
 }
 
 /// How a session ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// With this answer.
     Answer(String),

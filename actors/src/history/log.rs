@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+use depute_messages::CallKey;
 use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 
-use super::entry::{CallKey, Ending, Entry};
+use super::entry::{Ending, Entry};
 use super::shorten;
 
 /// How often a model may mend an answer that does not match its schema.
@@ -18,7 +19,7 @@ pub enum Step {
     /// Ask the model for this turn. The transcript is always valid.
     Ask(u32, Arc<Vec<Message>>, InputBound),
     /// Make those of this turn's calls whose indices are listed.
-    Call(u32, Arc<[ToolCall]>, Vec<usize>),
+    Call(u32, Arc<[ToolCall]>, Vec<u32>),
     /// Report the ending.
     End(Ending),
 }
@@ -33,7 +34,7 @@ pub struct InputBound {
 }
 
 /// One session's history.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     /// Requests share it. They are dropped before the next entry, so appending copies nothing.
     transcript: Arc<Vec<Message>>,
@@ -41,46 +42,40 @@ pub struct Log {
     bound: InputBound,
     open: Option<OpenTurn>,
     ending: Option<Ending>,
+    /// The reply that ended it, unless its text is the ending's answer.
+    last_words: String,
     repairs: u8,
+    /// Whether it has been told that it answered while its children ran.
+    warned: bool,
     /// Hashes of the call ids so far. A collision only replaces an id that could have stayed.
     ids: BTreeSet<u64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct OpenTurn {
     calls: Arc<[ToolCall]>,
-    slots: Vec<Slot>,
+    results: Vec<Option<ToolResult>>,
     missing: usize,
 }
 
-#[derive(Clone, Debug)]
-enum Slot {
-    Intended,
-    Started,
-    Returned(ToolResult),
+fn hash(id: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(id)
 }
 
 impl Log {
-    /// The history of a session that has been given `prompt`.
-    pub fn new(prompt: String) -> Self {
-        let mut log = Self {
-            transcript: Arc::default(),
-            turn: 0,
-            bound: InputBound::default(),
-            open: None,
-            ending: None,
-            repairs: 0,
-            ids: BTreeSet::new(),
-        };
-        log.push(Message::User(prompt));
-        log
+    /// The history of a session that starts from `opening`: its task, after any earlier conversation.
+    pub fn new(opening: Vec<Message>) -> Self {
+        let turns = opening.iter().filter_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
+        let ids = turns.flat_map(|turn| turn.calls.iter()).map(|call| hash(&call.id)).collect();
+        let bound = InputBound { counted: None, since: opening.iter().map(Message::token_bound).sum() };
+        Self { transcript: Arc::new(opening), bound, ids, ..Self::default() }
     }
 
     /// What follows from the entries so far.
     pub fn next_step(&self) -> Step {
         match (&self.open, &self.ending) {
             (Some(open), _) => {
-                let owed = (0..open.slots.len()).filter(|&index| !matches!(open.slots[index], Slot::Returned(_)));
+                let owed = (0..).zip(&open.results).filter(|(_, result)| result.is_none()).map(|(index, _)| index);
                 Step::Call(self.turn, open.calls.clone(), owed.collect())
             }
             (None, Some(ending)) => Step::End(ending.clone()),
@@ -88,10 +83,35 @@ impl Log {
         }
     }
 
+    /// Whether the call has been asked for, and has no result.
+    pub fn owes(&self, key: CallKey) -> bool {
+        let result = self.open.as_ref().and_then(|open| open.results.get(key.index as usize));
+        key.turn == self.turn && matches!(result, Some(None))
+    }
+
+    /// Forgets the provider's count, since a resumed session may have another model.
+    #[must_use]
+    pub fn recounted(self) -> Self {
+        Self { bound: InputBound { counted: None, since: self.transcript.iter().map(Message::token_bound).sum() }, ..self }
+    }
+
+    /// All that was said, as a transcript that is valid once a user's message follows it.
+    pub fn into_conversation(mut self) -> Vec<Message> {
+        if let Some(open) = self.open.take() {
+            self.close(open);
+        }
+        let mut messages = Arc::unwrap_or_clone(self.transcript);
+        let last = if let Some(Ending::Answer(answer)) = self.ending { answer } else { self.last_words };
+        if !last.trim().is_empty() {
+            messages.push(Message::Assistant(Reply::text(last).turn));
+        }
+        messages
+    }
+
     /// Adds `entry`, and returns whether there is a new step. One that is stale or repeated changes nothing.
     pub fn apply(&mut self, entry: Entry) -> bool {
         match entry {
-            Entry::Replied { turn, reply, counted, cut_to, objection } => {
+            Entry::Replied { turn, reply, counted, cut_to, objection, running } => {
                 let expected = turn == self.turn && self.open.is_none() && self.ending.is_none();
                 if expected {
                     if let Some(cap) = cut_to {
@@ -100,20 +120,17 @@ impl Log {
                     if counted.is_some() {
                         self.bound = InputBound { counted, since: 0 };
                     }
-                    self.replied(reply, objection);
+                    self.replied(reply, objection, running);
                 }
                 expected
             }
-            Entry::Started(key) => {
-                if let Some(slot) = self.owed(key) {
-                    *slot = Slot::Started;
-                }
-                false
-            }
+            Entry::Started { .. } => false,
             Entry::Returned(key, result) => {
-                let Some(slot) = self.owed(key) else { return false };
-                *slot = Slot::Returned(result);
-                self.close_turn()
+                let owed = self.owes(key);
+                let Some(open) = self.open.as_mut().filter(|_| owed) else { return false };
+                open.results[key.index as usize] = Some(result);
+                open.missing -= 1;
+                self.open.take_if(|open| open.missing == 0).map(|open| self.close(open)).is_some()
             }
             Entry::Halted(ending) => {
                 let first = self.ending.is_none();
@@ -123,68 +140,59 @@ impl Log {
         }
     }
 
-    fn replied(&mut self, Reply { mut turn, finish, .. }: Reply, objection: Option<String>) {
-        self.ending = match finish {
-            Finish::Complete if !turn.calls.is_empty() => None,
-            Finish::Complete if turn.text.trim().is_empty() => Some(Ending::error("the model gave an empty answer")),
-            Finish::Complete => match objection {
-                None => Some(Ending::Answer(std::mem::take(&mut turn.text))),
-                Some(why) if self.repairs < REPAIRS => return self.send_back(turn, &why),
-                Some(why) => Some(Ending::error(format!("the answer does not match the output schema: {why}"))),
-            },
-            Finish::ContextFull => Some(Ending::partial("the model's context window is full")),
-            Finish::Refused(why) => Some(Ending::error(format!("the provider stopped the answer: {why}"))),
+    fn replied(&mut self, Reply { mut turn, finish, .. }: Reply, objection: Option<String>, running: usize) {
+        let ending = match (finish, objection) {
+            (Finish::Complete, _) if !turn.calls.is_empty() => return self.open(turn),
+            (Finish::Complete, _) if turn.text.trim().is_empty() => Ending::error("the model gave an empty answer"),
+            (Finish::Complete, _) if running > 0 && !self.warned => {
+                self.warned = true;
+                let advice = "Call delegate_wait for their results. If you answer again, they are cancelled.";
+                return self.send_back(turn, format!("{running} of your children are still running. {advice}"));
+            }
+            (Finish::Complete, None) => Ending::Answer(std::mem::take(&mut turn.text)),
+            (Finish::Complete, Some(why)) if self.repairs < REPAIRS => {
+                self.repairs += 1;
+                let advice = "Answer again, with only the JSON.";
+                return self.send_back(turn, format!("That does not match the schema: {why}. {advice}"));
+            }
+            (Finish::Complete, Some(why)) => Ending::error(format!("the answer does not match the output schema: {why}")),
+            (Finish::ContextFull, _) => Ending::partial("the model's context window is full"),
+            (Finish::Refused(why), _) => Ending::error(format!("the provider stopped the answer: {why}")),
             // Calls that were cut off may be incomplete, so none of them runs.
-            _ => Some(Ending::partial("the reply reached its output limit")),
+            _ => Ending::partial("the reply reached its output limit"),
         };
-        if self.ending.is_none() {
-            self.give_fresh_ids(&mut turn);
-            let count = turn.calls.len();
-            self.open =
-                Some(OpenTurn { calls: turn.calls.clone(), slots: vec![Slot::Intended; count], missing: count });
-            self.push(Message::Assistant(turn));
-        }
+        (self.ending, self.last_words) = (Some(ending), turn.text);
     }
 
-    fn send_back(&mut self, answer: Turn, why: &str) {
+    fn send_back(&mut self, answer: Turn, why: String) {
         self.push(Message::Assistant(answer));
-        self.push(Message::User(format!("That does not match the schema: {why}. Answer again, with only the JSON.")));
-        self.repairs += 1;
+        self.push(Message::User(why));
         self.turn += 1;
     }
 
-    fn give_fresh_ids(&mut self, turn: &mut Turn) {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    fn open(&mut self, mut turn: Turn) {
         for (index, call) in Arc::make_mut(&mut turn.calls).iter_mut().enumerate() {
             let mut tries = 0;
-            while call.id.is_empty() || !self.ids.insert(hasher.hash_one(&call.id)) {
+            while call.id.is_empty() || !self.ids.insert(hash(&call.id)) {
                 call.id = format!("call_{}_{index}_{tries}", self.turn);
                 tries += 1;
             }
         }
+        let missing = turn.calls.len();
+        self.open = Some(OpenTurn { calls: turn.calls.clone(), results: vec![None; missing], missing });
+        self.push(Message::Assistant(turn));
     }
 
-    fn owed(&mut self, key: CallKey) -> Option<&mut Slot> {
-        let open = self.open.as_mut().filter(|_| key.turn == self.turn)?;
-        open.slots.get_mut(key.index).filter(|slot| !matches!(slot, Slot::Returned(_)))
-    }
-
-    /// Counts one result. After the last, all enter the transcript in call order.
-    fn close_turn(&mut self) -> bool {
-        let Some(open) = self.open.take_if(|open| {
-            open.missing -= 1;
-            open.missing == 0
-        }) else {
-            return false;
-        };
-        for (call, slot) in open.calls.iter().zip(open.slots) {
-            if let Slot::Returned(mut result) = slot {
-                result.call_id.clone_from(&call.id);
-                self.push(Message::Tool(result));
-            }
+    /// The results enter the transcript together, in call order.
+    fn close(&mut self, open: OpenTurn) {
+        for (call, result) in open.calls.iter().zip(open.results) {
+            let mut result = result.unwrap_or_else(|| {
+                ToolResult::error("the session stopped before this call returned; it may have taken effect")
+            });
+            result.call_id.clone_from(&call.id);
+            self.push(Message::Tool(result));
         }
         self.turn += 1;
-        true
     }
 
     fn push(&mut self, message: Message) {

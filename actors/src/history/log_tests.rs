@@ -2,15 +2,20 @@
 
 use depute_messages::chat::{self, Finish, Message, Reply, ToolCall, ToolResult};
 use depute_messages::output::Status;
+use depute_messages::CallKey;
 use fastrand::Rng;
 
-use super::{CallKey, Ending, Entry, Log, Step};
+use super::{Ending, Entry, Log, Step};
 
-fn replied(turn: u32, reply: Reply) -> Entry {
-    Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None }
+fn given(task: &str) -> Log {
+    Log::new(vec![Message::User(task.to_owned())])
 }
 
-fn returned(turn: u32, index: usize, content: &str) -> Entry {
+fn replied(turn: u32, reply: Reply) -> Entry {
+    Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None, running: 0 }
+}
+
+fn returned(turn: u32, index: u32, content: &str) -> Entry {
     Entry::Returned(CallKey { turn, index }, ToolResult::ok(content.to_owned()))
 }
 
@@ -21,7 +26,7 @@ fn apply(log: &mut Log, entries: &mut Vec<Entry>, entry: Entry, rng: &mut Rng) -
     let step = log.next_step();
     assert!(!log.apply(entries[rng.usize(..entries.len())].clone()), "a repeated entry made a new step");
     assert_eq!(log.next_step(), step);
-    let mut rebuilt = Log::new("task".to_owned());
+    let mut rebuilt = given("task");
     entries.iter().for_each(|entry| _ = rebuilt.apply(entry.clone()));
     assert_eq!(rebuilt.next_step(), step);
     advanced
@@ -32,20 +37,23 @@ fn the_log_agrees_with_the_model() {
     for seed in 0..300 {
         println!("seed {seed}");
         let rng = &mut Rng::with_seed(seed);
-        let (mut log, mut entries, mut expected) = (Log::new("task".to_owned()), vec![], vec![]);
+        let (mut log, mut entries, mut expected) = (given("task"), vec![], vec![]);
         let turns = rng.u32(..5);
         for turn in 0..turns {
-            let count = rng.usize(1..6);
+            let count = rng.u32(1..6);
             let ids = ["", "a", "b", "call_0_0_0", "call_1_0_0"];
             let calls: Vec<_> =
                 (0..count).map(|_| ToolCall::new("tool", "{}").id(ids[rng.usize(..ids.len())])).collect();
             assert!(apply(&mut log, &mut entries, replied(turn, Reply::calls(calls)), rng));
 
-            let mut owed: Vec<usize> = (0..count).collect();
+            let mut owed: Vec<u32> = (0..count).collect();
             while !owed.is_empty() {
                 assert!(matches!(log.next_step(), Step::Call(at, _, indices) if at == turn && indices == owed));
                 let index = owed.remove(rng.usize(..owed.len()));
-                assert!(!apply(&mut log, &mut entries, Entry::Started(CallKey { turn, index }), rng));
+                assert!(log.owes(CallKey { turn, index }));
+                let mut cut_short = log.clone().into_conversation();
+                cut_short.push(Message::User("go on".to_owned()));
+                assert!(chat::is_valid(&cut_short));
                 assert!(!log.apply(returned(turn + 1, index, "early")) && !log.apply(returned(turn, count, "unasked")));
                 assert_eq!(
                     apply(&mut log, &mut entries, returned(turn, index, &format!("{turn}.{index}")), rng),
@@ -70,7 +78,7 @@ fn the_log_agrees_with_the_model() {
 
 #[test]
 fn a_halt_waits_for_the_calls_in_flight() {
-    let mut log = Log::new("task".to_owned());
+    let mut log = given("task");
     log.apply(replied(0, Reply::calls([ToolCall::new("tool", "{}")])));
     assert!(!log.apply(Entry::Halted(Ending::partial("no more"))));
     assert!(log.apply(returned(0, 0, "ok")));
@@ -79,16 +87,16 @@ fn a_halt_waits_for_the_calls_in_flight() {
 
 #[test]
 fn calls_that_the_output_limit_cut_off_do_not_run() {
-    let mut log = Log::new("task".to_owned());
+    let mut log = given("task");
     log.apply(replied(0, Reply::calls([ToolCall::new("tool", "{}")]).finish(Finish::Length)));
     assert!(matches!(log.next_step(), Step::End(Ending::Short(Status::Partial, _))));
 }
 
 #[test]
 fn the_providers_count_replaces_the_bound_of_what_it_counted() {
-    let mut log = Log::new("a long task ".repeat(100));
+    let mut log = given(&"a long task ".repeat(100));
     let reply = Reply::calls([ToolCall::new("tool", "{}")]);
-    log.apply(Entry::Replied { turn: 0, reply, counted: Some(300), cut_to: None, objection: None });
+    log.apply(Entry::Replied { turn: 0, reply, counted: Some(300), cut_to: None, objection: None, running: 0 });
     log.apply(returned(0, 0, "ok"));
     let Step::Ask(_, transcript, bound) = log.next_step() else { panic!("no request follows the result") };
     assert_eq!((bound.counted, bound.since), (Some(300), transcript[1..].iter().map(Message::token_bound).sum()));

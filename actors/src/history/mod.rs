@@ -7,6 +7,6 @@ mod log;
 mod log_tests;
 pub(crate) mod shorten;
 
-pub use actor::{HistoryActor, HistoryMessage};
-pub use entry::{CallKey, Ending, Entry};
+pub use actor::{HistoryActor, HistoryMessage, Keepsake};
+pub use entry::{Ending, Entry};
 pub use log::{InputBound, Log, Step};

@@ -10,8 +10,14 @@ pub(crate) const SHORTEST: usize = 96;
 /// An error keeps this much more, since it has to give the cause and to warn of writes.
 const ERROR_EXTRA: usize = 256;
 
-fn output_in(result: &ToolResult) -> Option<Wire<'static>> {
-    result.is_delegation.then(|| serde_json::from_str(&result.content).ok()).flatten()
+/// The `Output` that a result is, or those that it lists.
+fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
+    let outputs = match result.content.as_bytes().first() {
+        _ if !result.is_delegation => return Vec::new(),
+        Some(b'[') => serde_json::from_str(&result.content),
+        _ => serde_json::from_str(&result.content).map(|output| vec![output]),
+    };
+    outputs.unwrap_or_default()
 }
 
 /// The lengths of the last turn's results and errors that could be cut.
@@ -21,7 +27,7 @@ pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
         _ => None,
     });
     let lengths = |output: Wire<'_>| [output.result.len(), output.error.len().saturating_sub(ERROR_EXTRA)];
-    results.filter_map(output_in).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
+    results.flat_map(outputs_in).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
 }
 
 /// The greatest cap that saves `bytes`, so that short results stay whole and long ones share the rest.
@@ -39,10 +45,16 @@ pub(crate) fn cap_that_saves(lengths: &[usize], bytes: usize) -> usize {
 pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
     for message in transcript.iter_mut().rev() {
         let Message::Tool(result) = message else { return };
-        if let Some(mut output) = output_in(result) {
+        let cut = |mut output: Wire<'_>| {
             output.result = text::cut(&output.result, cap).into_owned().into();
             output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
-            result.content = output.to_json();
+            output.to_json()
+        };
+        let outputs: Vec<String> = outputs_in(result).into_iter().map(cut).collect();
+        match outputs.join(",") {
+            list if result.content.starts_with('[') && !list.is_empty() => result.content = format!("[{list}]"),
+            one if !one.is_empty() => result.content = one,
+            _ => {}
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use depute_messages::chat::Reply;
 use depute_messages::event::EventKind;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
-use depute_messages::{Price, TokenUsage};
+use depute_messages::{Activity, Price, TokenUsage};
 
 use super::afford::Afforded;
 use crate::Desk;
@@ -32,6 +32,7 @@ pub(super) async fn send(
     let sent = desk.emit(desk.last_reply().or(desk.origin), || {
         EventKind::llm_request(model.name.clone(), request.turn(), input.saturating_add(output).into(), output.into())
     });
+    *desk.activity.lock() = Activity::Asking;
     desk.meter.lock().open(input, output, price);
     let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start) };
     let result = model.model.complete(request, Progress(&exchange)).await;

@@ -15,11 +15,12 @@ use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
+use depute_messages::{Activity, CallKey};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 pub use self::shape::{Decoder, Shape};
 use crate::fault::Checkpoint;
-use crate::history::{CallKey, Ending, Entry, InputBound, Step};
+use crate::history::{Ending, Entry, InputBound, Step};
 use crate::{Flight, Node, contain};
 
 /// How a session talks to its model. Siblings share one.
@@ -114,6 +115,7 @@ impl<N: Node> Assignment<N> {
             Step::Call(turn, calls, owed) => {
                 node.reached(Checkpoint::BeforeCalls);
                 if desk.claim(u64::from(turn) * 2 + 2) {
+                    *desk.activity.lock() = Activity::Delegating;
                     owed.into_iter().for_each(|index| self.call(CallKey { turn, index }, calls.clone()));
                 }
                 node.reached(Checkpoint::DuringCalls);
@@ -134,7 +136,7 @@ impl<N: Node> Assignment<N> {
         tokio::spawn(Box::pin(async move {
             let desk = flight.desk();
             let entry = {
-                let asking = pin!(request::ask(desk, &brief, &model, request, preamble.saturating_add(bound.since)));
+                let asking = pin!(request::ask(&**flight, &brief, &model, request, preamble.saturating_add(bound.since)));
                 contain(desk.unless_stopped(asking)).await
             };
             match entry {
@@ -148,7 +150,7 @@ impl<N: Node> Assignment<N> {
 
     fn call(&self, key: CallKey, calls: Arc<[ToolCall]>) {
         Flight::launch_in_order(&self.node, |flight| async move {
-            let result = contain(flight.call(key, &calls[key.index])).await;
+            let result = contain(flight.call(key, &calls[key.index as usize])).await;
             let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
             if let Some(result) = result {
                 flight.desk().commit(Entry::Returned(key, result));

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use depute_messages::chat::{self, Reply};
-use depute_messages::event::EventKind;
+use depute_messages::Activity;
 use depute_messages::hook::Subject;
 use depute_messages::model::{ModelError, NamedModel, RateLimits, Request};
 use depute_messages::output::Status;
@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep_until};
 use super::{Brief, afford, exchange};
 use crate::budget::Hold;
 use crate::history::{Ending, Entry};
-use crate::{Desk, run_hooks};
+use crate::journal::Fact;
+use crate::{Desk, Meter, Node, run_hooks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
@@ -29,12 +30,13 @@ enum Failure {
 ///
 /// The rare paths are boxed, because every waiting child pays for the size of this future.
 pub(super) async fn ask(
-    desk: &Desk,
+    node: &impl Node,
     brief: &Brief,
     first: &NamedModel,
     mut request: Request,
     mut bound: u64,
 ) -> Result<Entry, Ending> {
+    let desk = node.desk();
     if !desk.run.services.hooks.is_empty() {
         bound = Box::pin(consult_hooks(desk, &mut request)).await?.unwrap_or(bound);
     }
@@ -54,7 +56,7 @@ pub(super) async fn ask(
     let is_the_logs = std::ptr::eq(model, first) && !request.is_rewritten();
     let counted = reply.usage.map(|usage| usage.input.get()).filter(|&input| input > 0 && is_the_logs);
     let objection = brief.objection(&mut reply);
-    Ok(Entry::Replied { turn: request.turn(), reply, counted, cut_to, objection })
+    Ok(Entry::Replied { turn: request.turn(), reply, counted, cut_to, objection, running: node.running() })
 }
 
 /// Asks one model, and again for as long as that is free and allowed.
@@ -68,6 +70,8 @@ async fn persist(
     let services = &desk.run.services;
     let (output, mut failures) = (request.output_limit, 0);
     loop {
+        *desk.activity.lock() = Activity::Queued;
+        let queued = desk.run.journal.as_ref().map(|journal| (journal, journal.now()));
         if let Some(until) = services.pauses.until(&model.group) {
             let why = "the provider is rate-limited";
             if model.fallback.is_some() {
@@ -85,6 +89,12 @@ async fn persist(
         // The request may have been cut, and another try sends it as it now is.
         bound = afforded.input;
         let permit = services.permits.acquire(desk.caller.run(), 1).await;
+        // After the permit, or a crash would charge for all that only waited.
+        if let Some((journal, since)) = queued.filter(|_| !desk.is_stopping()) {
+            let worst = Meter::worst(afforded.input, request.output_limit, afforded.price);
+            let held = Fact::Held { model: model.name.clone(), worst, waited: journal.now() - since };
+            Box::pin(hold.store(journal, held)).await;
+        }
         if desk.is_stopping() {
             drop((hold, permit, quota));
             return pending().await;
@@ -124,7 +134,7 @@ async fn consult_hooks(desk: &Desk, request: &mut Request) -> Result<Option<u64>
         verdict = Err("a hook left a transcript that no provider takes; keep each call's result next to it".into());
     }
     if let Err(veto) = verdict {
-        desk.emit(desk.origin, || EventKind::denied("llm.request".to_owned(), veto.to_string()));
+        desk.denied("llm.request", &veto);
         return Err(Ending::error(format!("the request was denied: {veto}")));
     }
     Ok(request.is_rewritten().then(|| afford::byte_bound(request)))

@@ -1,47 +1,59 @@
 //! One attempt at a delegation: the checks in their order, and then the child.
 
+use std::sync::Arc;
+
+use depute_actors::history::Log;
+use depute_actors::journal::{Fact, Work};
+use depute_messages::chat::{Message, Reply};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Caller, Refusal, Task};
+use depute_messages::{Budget, CallKey, Caller, Refusal, SessionId, Stop, Task};
 use tokio::sync::oneshot;
 
-use super::Order;
+use super::{Order, recall};
 use crate::cache::{Digest, Miss, Reuse};
-use crate::node::{self, Exit, Finished, Start, Strays, Work};
+use crate::journal::Past;
+use crate::node::{self, Exit, Finished, Start, Strays};
 use crate::seat::Seat;
 
 pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
-    let Order { parent, route, .. } = *order;
+    let Order { parent, route, key, brood, .. } = *order;
     let (desk, run) = (&parent.desk, &parent.run);
-    if desk.is_stopping() {
+    let past = recall::rest(order).next();
+    if desk.is_stopping() || (past.is_none() && brood.is_some_and(|brood| brood.is_cancelled(key))) {
         return Err(Refusal::Stopping);
+    }
+    if let Some(finished) = past.and_then(|(_, past)| ended_before(order, past)) {
+        return Ok(finished);
     }
     if task.text.trim().is_empty() {
         return Err(Refusal::BadArguments("the `task` is empty; say what the child is to do".to_owned()));
     }
-    let mut seat = run.seating.child(&parent.seat, route)?;
-    if let Some(shape) = run.shape.as_ref().filter(|_| parent.seat.route.is_none()) {
-        seat = run.seating.shaped(&seat, shape);
-    }
+    let seat = seat_for(order)?;
 
     let prompt = task.prompt();
-    let miss = match look_up(order, &seat, &prompt) {
-        Some(Ok((result, reuse))) => return Ok(hit(order, task, result, reuse)),
+    let miss = match look_up(order, &seat, &prompt).filter(|_| past.is_none()) {
+        Some(Ok((result, reuse))) => return Ok(hit(order, task, prompt, result, reuse)),
         Some(Err(miss)) => Some(miss),
         None => None,
     };
 
-    // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
-    let mut asked = order.overrides.or(route.posture.default_budget);
-    asked.turns = asked.turns.or(run.max_turns).or(run.runtime.default_budget.turns);
-    let limits = asked.within(route.posture.max_budget);
-    let payer = desk.run.treasury.delegate(parent.childrens_payer(), limits).await;
+    let limits = past.map_or_else(|| limits(order), |(_, past)| past.limits);
+    let payer = desk.run.treasury.delegate(parent.childrens_payer(), limits, past.map(|(_, past)| Box::new(past.total()))).await;
     let payer = payer.filter(|_| !desk.is_stopping()).ok_or(Refusal::Stopping)?.ok_or(Refusal::NoDelegationsLeft)?;
 
     let (reply, finished) = oneshot::channel();
     // Dropping this, as middleware may by dropping `next`, cancels the child.
     let mut child = {
-        let (caller, origin) = announce(order, task);
+        let (caller, origin) = announce(order, past.map(|(_, past)| past.caller.session()), task);
+        let opening: Vec<_> = order.earlier.iter().cloned().chain([Message::User(prompt)]).collect();
+        match past {
+            Some(_) => recall::take(order),
+            None => record(order, caller.session(), &opening, limits),
+        }
+        if brood.is_some_and(|brood| brood.is_cancelled(key)) {
+            caller.mark(Stop::Cancelled);
+        }
         let start = Start {
             caller,
             seat,
@@ -49,18 +61,47 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
             payer,
             limits,
             origin,
-            work: Work::Session(prompt),
+            work: Work::Session(opening),
+            past: past.map(|(place, _)| place),
+            keepsake: brood.map(|brood| brood.keep(key, Log::default())),
             exit: Exit::Parent { parent: parent.clone(), reply, miss },
         };
         node::spawn_child(parent, start, finished, strays).ok_or(Refusal::Stopping)?
     };
+    if let Some(brood) = brood {
+        brood.started(key, child.rein());
+    }
     child.follow().await.ok_or(Refusal::Stopping)
 }
 
-/// `None` if the cache is off for this posture.
+/// What a child came to before the run was resumed, if it ended then.
+fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
+    let (output, (replay, _)) = (past.ended.clone()?, order.parent.past()?);
+    recall::take(order);
+    if let Some(brood) = order.brood {
+        brood.name(order.key, Some(output.session));
+        brood.keep(order.key, past.log.clone());
+    }
+    Some(Finished { output, writes: past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect() })
+}
+
+fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refusal> {
+    let seat = parent.run.seating.child(&parent.seat, route)?;
+    let shape = parent.run.shape.as_ref().filter(|_| parent.seat.route.is_none());
+    Ok(shape.map(|shape| parent.run.seating.shaped(&seat, shape)).unwrap_or(seat))
+}
+
+fn limits(&Order { parent, route, overrides, .. }: &Order<'_>) -> Budget {
+    // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
+    let mut asked = overrides.or(route.posture.default_budget);
+    asked.turns = asked.turns.or(parent.run.max_turns).or(parent.run.runtime.default_budget.turns);
+    asked.within(route.posture.max_budget)
+}
+
+/// `None` if the cache is off for this delegation.
 fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(String, Reuse), Miss>> {
     let run = &order.parent.run;
-    let scope = run.cache.as_ref().filter(|_| !order.route.posture.uncached)?;
+    let scope = run.cache.as_ref().filter(|_| !order.route.posture.uncached && order.earlier.is_empty())?;
     let mut digest = Digest::default();
     digest.add(seat.fingerprint);
     digest.add(prompt);
@@ -68,8 +109,11 @@ fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(Strin
     Some(scope.look_up(digest))
 }
 
-fn hit(order: &Order<'_>, task: Task, result: String, reuse: Reuse) -> Finished {
-    let (caller, origin) = announce(order, task);
+fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
+    let (caller, origin) = announce(order, None, task);
+    if let Some(brood) = order.brood {
+        brood.keep(order.key, Log::new(vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)]));
+    }
     let mut output = Output::empty(&caller, order.route.version, Status::CacheHit);
     output.result = result;
     order.parent.tally.lock().limit_reuse(reuse);
@@ -77,14 +121,21 @@ fn hit(order: &Order<'_>, task: Task, result: String, reuse: Reuse) -> Finished 
     Finished { output, writes: Vec::new() }
 }
 
-/// Gives the child its id, and publishes its start.
-fn announce(&Order { parent, route, parent_turn, .. }: &Order<'_>, task: Task) -> (Caller, Option<u64>) {
-    let child = parent.desk.caller.child(route.posture.name.clone());
+/// Gives the child its id, unless it has one, and publishes its start.
+fn announce(&Order { parent, route, key, brood, .. }: &Order<'_>, id: Option<SessionId>, task: Task) -> (Caller, Option<u64>) {
+    let id = brood.map(|brood| brood.name(key, id)).or(id).unwrap_or_else(SessionId::random);
+    let child = parent.desk.caller.child(id, route.posture.name.clone());
     let origin = parent.desk.run.events.emit(|| {
-        let posture = child.posture().clone();
-        let start =
-            EventKind::delegate_start(child.session(), posture, route.version, child.depth(), task.text, parent_turn);
+        let turn = if key.turn == CallKey::HOST { 0 } else { key.turn };
+        let start = EventKind::delegate_start(id, child.posture().clone(), route.version, child.depth(), task.text, turn);
         Event::new(Some(child.clone()), parent.desk.last_reply(), start)
     });
     (child, origin)
+}
+
+fn record(&Order { parent, route, key, .. }: &Order<'_>, child: SessionId, opening: &[Message], limits: Budget) {
+    let Some(journal) = &parent.desk.run.journal else { return };
+    let (session, posture) = (parent.desk.caller.session(), route.posture.name.clone());
+    parent.run.record_posture(session, route);
+    journal.record(child, Fact::Spawned { parent: session, key, posture, version: route.version, opening: opening.to_vec(), limits });
 }

@@ -62,15 +62,7 @@ pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal
     for stray in attempts.strays.into_inner() {
         untold.extend(stray.await.into_iter().flat_map(|finished| finished.writes));
     }
-    let warning = run.describe_writes(&untold);
-    match result.map(Outcome::into_output) {
-        Ok(mut output) if !output.status.is_success() => {
-            output.error.push_str(&warning);
-            Ok(output)
-        }
-        Err(refusal) if !warning.is_empty() => Err(Refusal::AfterWrites(Box::new(refusal), warning)),
-        other => other,
-    }
+    super::warned(order.parent, result.map(Outcome::into_output), &untold)
 }
 
 impl Attempts<'_> {

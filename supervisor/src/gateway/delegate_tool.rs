@@ -20,7 +20,7 @@ static CHILD_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
     }})
 });
 
-static PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
+pub(crate) static PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
     let child = &CHILD_PARAMETERS["properties"];
     json!({"type": "object", "required": ["posture", "task"], "properties": {
         "posture": {"type": "string"},
@@ -51,12 +51,15 @@ pub(crate) fn child_spec(route: &Route) -> ToolSpec {
 /// The posture, task and overrides of a call of `delegate`.
 pub(crate) fn parse(raw: &str) -> Result<(String, Task, Budget), Refusal> {
     let mut arguments = arguments::parse(raw, &PARAMETERS).map_err(Refusal::BadArguments)?;
+    Ok((string(&mut arguments, "posture")?, task(&mut arguments)?, overrides(&arguments)?))
+}
+
+pub(crate) fn overrides(arguments: &Value) -> Result<Budget, Refusal> {
     let mut budget = Budget::new();
-    budget.tokens = limit(&arguments, "max_tokens")?.map(|tokens| (tokens as u64).into());
-    budget.tool_calls = limit(&arguments, "max_tool_calls")?.map(|calls| calls as u64);
-    let seconds = limit(&arguments, "timeout_seconds")?;
-    budget.timeout = seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
-    Ok((string(&mut arguments, "posture")?, task(&mut arguments)?, budget))
+    budget.tokens = limit(arguments, "max_tokens")?.map(|tokens| (tokens as u64).into());
+    budget.tool_calls = limit(arguments, "max_tool_calls")?.map(|calls| calls as u64);
+    budget.timeout = limit(arguments, "timeout_seconds")?.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+    Ok(budget)
 }
 
 /// The task of a call of a child route.
@@ -64,7 +67,7 @@ pub(crate) fn parse_child(raw: &str) -> Result<Task, Refusal> {
     task(&mut arguments::parse(raw, &CHILD_PARAMETERS).map_err(Refusal::BadArguments)?)
 }
 
-fn task(arguments: &mut Value) -> Result<Task, Refusal> {
+pub(crate) fn task(arguments: &mut Value) -> Result<Task, Refusal> {
     let mut task = Task::from(string(arguments, "task")?);
     let is_empty = |context: &Value| context == "" || context.as_object().is_some_and(|fields| fields.is_empty());
     task.context = arguments.get_mut("context").map(Value::take).filter(|context| !is_empty(context));

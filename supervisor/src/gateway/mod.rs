@@ -9,18 +9,20 @@ mod admission_tests;
 mod attempt;
 mod chain;
 pub(crate) mod delegate_tool;
+mod recall;
 
 use std::sync::Arc;
 
-use depute_messages::event::EventKind;
+use depute_messages::chat::Message;
 use depute_messages::output::Output;
-use depute_messages::{Budget, Refusal, Task};
+use depute_messages::{Budget, CallKey, Refusal, Task};
 
 pub(crate) use admission::Authority;
 
 use crate::cache::Reuse;
 use crate::catalog::Route;
 use crate::node::Context;
+use crate::steering::Brood;
 
 /// The name of the tool that reaches postures.
 pub(crate) const DELEGATE: &str = "delegate";
@@ -30,7 +32,18 @@ pub(crate) struct Order<'a> {
     pub(crate) parent: &'a Arc<Context>,
     pub(crate) route: &'a Arc<Route>,
     pub(crate) overrides: Budget,
-    pub(crate) parent_turn: u32,
+    /// The parent's call that asks for it.
+    pub(crate) key: CallKey,
+    /// Where the child is kept, if its parent can name it later.
+    pub(crate) brood: Option<&'a Brood>,
+    /// The conversation that the child takes up.
+    pub(crate) earlier: &'a [Message],
+}
+
+impl<'a> Order<'a> {
+    pub(crate) fn new(parent: &'a Arc<Context>, key: CallKey, route: &'a Arc<Route>, overrides: Budget) -> Self {
+        Self { parent, route, overrides, key, brood: None, earlier: &[] }
+    }
 }
 
 /// The route to the posture that `parent` means by `name`.
@@ -48,10 +61,25 @@ pub(crate) fn resolve<'a>(parent: &'a Context, name: &str) -> Result<&'a Arc<Rou
 
 /// Passes `task` through the middleware and the checks, and waits for the child.
 pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
-    if order.parent.run.runtime.middleware.is_empty() {
-        attempt::attempt(order, task, None).await.map(|finished| finished.output)
-    } else {
-        Box::pin(chain::run(order, task)).await
+    let result = match order.parent.run.runtime.middleware.is_empty() {
+        true => attempt::attempt(order, task, None).await.map(|finished| finished.output),
+        false => Box::pin(chain::run(order, task)).await,
+    };
+    // A child from before a resume may now be refused, and it may have written.
+    let writes: Vec<usize> = recall::rest(order).flat_map(|(_, past)| &past.writes).copied().collect();
+    warned(order.parent, result, &writes)
+}
+
+/// `result`, which unless it is a success also names these `writes` of other attempts.
+fn warned(parent: &Context, result: Result<Output, Refusal>, writes: &[usize]) -> Result<Output, Refusal> {
+    let warning = parent.run.describe_writes(writes);
+    match result {
+        Ok(mut output) if !output.status.is_success() => {
+            output.error.push_str(&warning);
+            Ok(output)
+        }
+        Err(refusal) if !warning.is_empty() => Err(Refusal::AfterWrites(Box::new(refusal), warning)),
+        other => other,
     }
 }
 
@@ -59,6 +87,6 @@ pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Re
 pub(crate) fn refused(parent: &Context, name: &str, refusal: &Refusal) {
     parent.tally.lock().limit_reuse(Reuse::Never);
     if *refusal != Refusal::Stopping {
-        parent.desk.emit(parent.desk.last_reply(), || EventKind::denied(name.to_owned(), refusal.to_string()));
+        parent.desk.denied(name, refusal);
     }
 }

@@ -5,24 +5,26 @@
 //! It winds down leaves first, and concludes exactly once, even if it is dropped with its task.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use depute_actors::fault::Fault;
-use depute_actors::history::{Ending, HistoryActor, HistoryMessage, Log};
+use depute_actors::history::{Ending, HistoryMessage, Keepsake};
+use depute_actors::journal::Fact;
 use depute_actors::session::{Assignment, SessionActor};
-use depute_actors::{Desk, spawn_now};
+use depute_actors::spawn_now;
 use depute_messages::event::EventKind;
 use depute_messages::output::Status;
-use depute_messages::{Delegation, Refusal, Stop};
+use depute_messages::{Delegation, Stop};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
+use super::birth::{self, Newborn};
 use super::exit::Epitaph;
-use super::{Context, Exit, Start, Work, host};
+use super::{Context, Exit, Start, host};
 use crate::restart::Crashes;
+use crate::steering;
 
 /// How long past the grace period a node waits for a flight. Only code that blocks an async thread takes so long.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -47,9 +49,9 @@ pub(super) struct NodeActor;
 
 pub(super) struct State {
     node: Arc<Context>,
-    started: Instant,
     max_turns: u32,
-    line: Option<usize>,
+    line: usize,
+    keepsake: Option<Keepsake>,
     /// The workers that are alive.
     session: Option<ActorCell>,
     history: Option<ActorRef<HistoryMessage>>,
@@ -62,6 +64,8 @@ pub(super) struct State {
     /// Set once, when it starts to wind down.
     ending: Option<Ending>,
     wound_down: Instant,
+    /// Whether its ending is only for now.
+    set_aside: bool,
     /// Whether its parent times the grace period.
     follows: bool,
     quiet: bool,
@@ -118,58 +122,31 @@ impl Actor for NodeActor {
 
 impl State {
     fn start(myself: ActorRef<NodeMessage>, start: Start) -> Result<Box<Self>, ActorProcessingErr> {
-        let Start { caller, seat, run, payer, limits, origin, work, exit } = start;
-        let started = Instant::now();
-        let (inherited, budget) = match &exit {
-            Exit::Parent { parent, .. } => (parent.desk.deadline, None),
-            Exit::Host(delivery) => {
-                let budget = run.shared.treasury.cell();
-                budget.link(myself.get_cell());
-                delivery.root_is(myself.clone());
-                (None, Some(budget.clone()))
-            }
-        };
-        let own_deadline = limits.timeout.and_then(|timeout| started.checked_add(timeout));
-        let own_deadline = own_deadline.filter(|&own| inherited.is_none_or(|inherited| own < inherited));
-        let (history, batch, line) = match work {
-            Work::Session(prompt) => {
-                let history = spawn_now(HistoryActor, Box::new(Log::new(prompt)), Some(myself.get_cell()))?;
-                let sessions = &mut run.records.lock().sessions;
-                sessions.push(None);
-                (Some(history), None, Some(sessions.len() - 1))
-            }
-            Work::Host(delegations) => {
-                run.records.lock().delegated = vec![Err(Refusal::Stopping); delegations.len()];
-                (None, Some(delegations), None)
-            }
-        };
-        let max_turns = limits.turns.into_iter().chain(run.max_turns).min().unwrap_or(u32::MAX);
-        let desk = Desk::new(caller, run.shared.clone(), payer, own_deadline.or(inherited), origin, history.clone());
-        let node = Arc::new(Context {
-            desk,
-            seat,
-            run,
-            actor: myself,
-            children: AtomicUsize::new(0),
-            tally: Default::default(),
-        });
+        let Newborn { node, history, batch, line, max_turns, own_deadline, keepsake, exit } = birth::of(myself, start)?;
+        let mut budget = None;
+        if let Exit::Host(delivery) = &exit {
+            budget.insert(node.desk.run.treasury.cell().clone()).link(node.actor.get_cell());
+            delivery.root_is(&node);
+        }
         let mut state = Box::new(Self {
+            crashes: Crashes::after(node.past().map_or(0, |(_, past)| past.restarts)),
+            wound_down: node.started,
             node,
-            started,
             max_turns,
             line,
+            keepsake,
             session: None,
             history,
             budget,
             batch,
-            crashes: Crashes::default(),
             timer: None,
             ending: None,
-            wound_down: started,
+            set_aside: false,
             follows: false,
             quiet: false,
             exit: Some(exit),
         });
+        steering::recall(&state.node);
         if let Some(deadline) = own_deadline {
             state.set_timer(deadline, |node| super::stop(&node.desk.caller, Some(&node.actor), Stop::Deadline));
         }
@@ -248,6 +225,7 @@ impl State {
             return self.wind_down(Ending::error(format!("the session kept crashing: {cause}")), Stop::Ended);
         }
         tracing::warn!(session = %desk.caller.session(), cause, "restarting a session that crashed");
+        desk.record(|| Fact::Restarted(cause.clone()));
         desk.emit(desk.origin, || EventKind::session_restart(self.crashes.restarts, cause));
         self.start_session();
     }
@@ -263,7 +241,10 @@ impl State {
             Stop::Deadline => (Status::Timeout, "the deadline passed"),
             Stop::Ended => (Status::Cancelled, "a session above it ended"),
             Stop::LedgerLost => (Status::Error, "the run's budget actor died, so nothing more can be paid for"),
+            Stop::Suspended => (Status::Cancelled, "it was suspended"),
+            Stop::JournalLost => (Status::Error, "the run stopped before its next effect"),
         };
+        self.set_aside = matches!(cause, Stop::Suspended | Stop::JournalLost);
         self.wind_down(Ending::Short(status, why.to_owned()), cause);
     }
 
@@ -299,7 +280,10 @@ impl State {
         if !self.quiet || self.node.children.load(SeqCst) > 0 {
             return;
         }
-        self.history.iter().for_each(|history| history.stop(None));
+        match (&self.history, &self.keepsake) {
+            (Some(history), Some(keepsake)) => _ = history.cast(HistoryMessage::Retire(keepsake.clone())),
+            (history, _) => history.iter().for_each(|history| history.stop(None)),
+        }
         self.budget.iter().for_each(|budget| budget.stop(None));
         if self.session.is_none() && self.history.is_none() && self.budget.is_none() {
             self.conclude();
@@ -311,9 +295,9 @@ impl State {
         self.timer.take().inspect(AbortHandle::abort);
         let Some(exit) = self.exit.take() else { return };
         let ending = self.ending.replace(Ending::Answer(String::new()));
+        let set_aside = self.set_aside || (ending.is_none() && self.node.desk.run.journal.is_some());
         let ending = ending.unwrap_or_else(|| Ending::error("its node was dropped, as when tokio shuts down"));
-        let (elapsed, restarts) = (self.started.elapsed(), self.crashes.restarts);
-        exit.conclude(&self.node, Epitaph { ending, elapsed, restarts, line: self.line });
+        exit.conclude(&self.node, Epitaph { ending, set_aside, restarts: self.crashes.restarts, line: self.line });
     }
 
     fn set_timer(&mut self, at: Instant, ring: fn(&Context)) {

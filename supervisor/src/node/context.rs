@@ -1,24 +1,32 @@
 //! What a node's flights work with: the node's own context, and its run's.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use depute_actors::budget::Payer;
 use depute_actors::fault::{Checkpoint, Fault, Injector};
-use depute_actors::history::{CallKey, Ending};
+use depute_actors::history::Ending;
+use depute_actors::journal::Fact;
 use depute_actors::session::Shape;
 use depute_actors::{Desk, Node, RunShared};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::Output;
-use depute_messages::{Refusal, SessionReport, Usage, Write};
+use depute_messages::{CallKey, Caller, Name, Refusal, Report, SessionId, SessionReport, SessionView, Usage, Write};
 use parking_lot::Mutex;
 use ractor::ActorRef;
+use tokio::time::Instant;
 
 use super::{NodeMessage, dispatch};
 use crate::cache::{Reuse, Scope};
+use crate::catalog::Route;
+use crate::journal::{Past, Replay};
 use crate::models::Models;
 use crate::runtime::Settings;
 use crate::seat::{Seat, Seating};
+use crate::steering::Brood;
 
 /// What all the nodes of a run share.
 pub(crate) struct RunContext {
@@ -33,16 +41,28 @@ pub(crate) struct RunContext {
     pub(crate) shape: Option<Arc<Shape>>,
     pub(crate) faults: Option<Injector>,
     pub(crate) records: Mutex<Records>,
+    pub(crate) recorded_postures: Mutex<BTreeSet<Name>>,
+    /// What the run did before it was resumed.
+    pub(crate) replay: Option<Box<Replay>>,
 }
 
 /// The makings of the report.
 #[derive(Default)]
 pub(crate) struct Records {
-    /// In the order that they started; each is filled when it ends.
-    pub(crate) sessions: Vec<Option<SessionReport>>,
+    /// In the order that they started.
+    pub(crate) sessions: Vec<Line>,
     /// In the order that they started. One that turned out to have touched nothing is `None`.
     pub(crate) writes: Vec<Option<Write>>,
     pub(crate) delegated: Vec<Result<Output, Refusal>>,
+}
+
+/// A node's place in the report.
+#[expect(clippy::large_enum_variant, reason = "every line but the host's ends up as the large one")]
+pub(crate) enum Line {
+    /// The host is no session.
+    Host,
+    Live(Weak<Context>),
+    Ended(SessionReport),
 }
 
 /// One node, as its flights see it.
@@ -54,6 +74,14 @@ pub(crate) struct Context {
     /// The child nodes that have not yet terminated.
     pub(crate) children: AtomicUsize,
     pub(crate) tally: Mutex<Tally>,
+    /// The start of its task.
+    pub(crate) task: Name,
+    pub(super) started: Instant,
+    /// Its place in the run's replay, if it is resumed.
+    pub(super) past: Option<usize>,
+    /// The children that its model, and the host, can name.
+    pub(super) broods: [OnceLock<Box<Brood>>; 2],
+    pub(super) host_calls: AtomicU32,
 }
 
 /// What a node's subtree has done.
@@ -64,6 +92,22 @@ pub(crate) struct Tally {
     /// Indices into [`Records::writes`].
     pub(crate) writes: Vec<usize>,
     pub(crate) reuse: Reuse,
+    /// How many attempts of each call have been taken up from the replay.
+    pub(crate) recalled: BTreeMap<CallKey, usize>,
+}
+
+impl Records {
+    pub(crate) fn into_report(self, root: &Caller, output: Output, usage: Usage) -> Report {
+        let mut report = Report::new(root, output, usage);
+        let ended = |line| if let Line::Ended(session) = line { Some(session) } else { None };
+        report.sessions = self.sessions.into_iter().filter_map(ended).collect();
+        report.writes = self.writes.into_iter().flatten().collect();
+        report.delegated = self.delegated;
+        if let [Ok(only)] = report.delegated.as_slice() {
+            report.output = only.clone();
+        }
+        report
+    }
 }
 
 impl Tally {
@@ -73,6 +117,16 @@ impl Tally {
 }
 
 impl RunContext {
+    /// Puts the posture of `route` into the journal, the first time that the run uses it.
+    pub(crate) fn record_posture(&self, session: SessionId, route: &Route) {
+        // A child route is part of its parent's posture.
+        let Some(journal) = self.shared.journal.as_ref().filter(|_| route.given.is_none()) else { return };
+        let mut recorded = self.recorded_postures.lock();
+        if recorded.insert(route.name.clone()) {
+            journal.record(session, Fact::Posture(Box::new(route.posture.clone())));
+        }
+    }
+
     /// A sentence that names these writes, to follow an error. Empty if there are none.
     pub(crate) fn describe_writes(&self, writes: &[usize]) -> String {
         if writes.is_empty() {
@@ -87,6 +141,36 @@ impl Context {
     /// The host answers nobody, so it keeps no share back.
     pub(crate) fn childrens_payer(&self) -> Payer {
         if self.seat.route.is_some() { self.desk.payer.below() } else { self.desk.payer }
+    }
+
+    /// What it did before it was resumed.
+    pub(crate) fn past(&self) -> Option<(&Replay, &Past)> {
+        let replay = self.run.replay.as_deref()?;
+        Some((replay, &replay.sessions[self.past?]))
+    }
+
+    /// How long it has run, in all its lives.
+    pub(super) fn elapsed(&self) -> Duration {
+        self.started.elapsed() + self.past().map(|(replay, past)| replay.time_of(past)).unwrap_or_default()
+    }
+
+    pub(crate) fn view(&self) -> SessionView {
+        let (activity, bill) = (self.desk.activity.lock().clone(), self.desk.meter.lock().settled);
+        SessionView::live(&self.desk.caller, self.task.clone(), activity, bill, self.elapsed())
+    }
+
+    /// The children of whoever makes the call `key`: the host, or the model.
+    pub(crate) fn brood(&self, key: CallKey) -> &Brood {
+        self.broods[usize::from(key.turn == CallKey::HOST)].get_or_init(Box::default)
+    }
+
+    /// Whether its model can name its children.
+    pub(crate) fn steers(&self) -> bool {
+        self.seat.route.as_ref().is_some_and(|route| route.posture.background_children)
+    }
+
+    pub(crate) fn next_host_key(&self) -> CallKey {
+        CallKey { turn: CallKey::HOST, index: self.host_calls.fetch_add(1, Relaxed) }
     }
 
     pub(super) fn tell(&self, message: NodeMessage) {
@@ -106,6 +190,10 @@ impl Node for Context {
 
     fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send {
         dispatch::call(self, key, call)
+    }
+
+    fn running(&self) -> usize {
+        self.broods[0].get().map_or(0, |brood| brood.running())
     }
 
     fn ended(&self, ending: Ending) {

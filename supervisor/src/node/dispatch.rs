@@ -3,17 +3,17 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use depute_actors::history::CallKey;
 use depute_actors::run_hooks;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::hook::{Subject, Veto};
-use depute_messages::output::Wire;
-use depute_messages::{Budget, Refusal};
+use depute_messages::output::{Output, Wire};
+use depute_messages::{Budget, CallKey, Refusal};
 
 use super::{Context, tool_call};
 use crate::cache::Reuse;
 use crate::gateway::{self, DELEGATE, Order, delegate_tool};
+use crate::steering;
 
 /// The result of `call`, unless the node stops first.
 ///
@@ -33,23 +33,27 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     let call = rewritten.as_deref().unwrap_or(call);
 
     let (mut result, invoked) = match is_route(node, &call.name) {
+        true if steering::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
         true => (delegate(node, key, call).await?, None),
         false => Box::pin(tool_call::run(node, key, call)).await?,
     };
 
+    let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
     if hooked {
         // A result that no hook has seen is not published either.
         let verdict = Box::pin(consult(node, Subject::Result(call, &mut result))).await;
+        is_lasting &= verdict.is_some();
         if let Err(veto) = verdict.unwrap_or_else(|| Err("the session stopped".into())) {
             result = deny(node, &call.name, format!("the call ran, but its result is withheld: {veto}"));
         }
     }
-    if invoked.is_some() {
-        node.desk.emit(invoked, || {
+    if let Some(invoked) = invoked.and_then(|invoked| invoked.event) {
+        node.desk.emit(Some(invoked), || {
             EventKind::tool_result(call.id.clone(), (*call.name).into(), result.content.clone(), result.is_error)
         });
     }
-    Some(result)
+    // What the stop itself did to a call is not its result, since a resume can still make the call.
+    (is_lasting || !node.desk.caller.is_stopping()).then_some(result)
 }
 
 async fn consult(node: &Context, subject: Subject<'_>) -> Option<Result<(), Veto>> {
@@ -60,13 +64,12 @@ async fn consult(node: &Context, subject: Subject<'_>) -> Option<Result<(), Veto
 /// Refuses a call. An answer that was given without it is not one to cache.
 pub(super) fn deny(node: &Context, name: &str, reason: String) -> ToolResult {
     node.tally.lock().limit_reuse(Reuse::Never);
-    let result = ToolResult::error(&reason);
-    node.desk.emit(node.desk.last_reply(), || EventKind::denied(name.to_owned(), reason));
-    result
+    node.desk.denied(name, &reason);
+    ToolResult::error(reason)
 }
 
 fn is_route(node: &Context, name: &str) -> bool {
-    name == DELEGATE || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
+    name == DELEGATE || (node.steers() && steering::is_tool(name)) || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
 }
 
 async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
@@ -84,10 +87,14 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
             Err(refusal) => return Some(refuse(parent, "", &refusal)),
         },
     };
-    let result = gateway::delegate(&Order { parent, route, overrides, parent_turn: key.turn }, task).await;
+    let order = Order::new(parent, key, route, overrides);
+    let result = match parent.steers() {
+        true => Box::pin(steering::delegate(order, task)).await,
+        false => gateway::delegate(&order, task).await,
+    };
     // A parent that is stopping reads nothing more.
     (!parent.desk.caller.is_stopping()).then(|| match result {
-        Ok(output) => ToolResult::delegation(Wire::of(&output, parent.run.runtime.max_result_bytes).to_json(), false),
+        Ok(output) => parent.read(&output),
         Err(refusal) => refuse(parent, &route.name, &refusal),
     })
 }
@@ -95,5 +102,16 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
 /// Refuses a delegation to the route `name`, in the shape of an `Output`.
 fn refuse(parent: &Context, name: &str, refusal: &Refusal) -> ToolResult {
     gateway::refused(parent, name, refusal);
-    ToolResult::delegation(Wire::refused(name, parent.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
+    parent.read_refusal(name, refusal)
+}
+
+impl Context {
+    /// A child's `Output`, as its model reads it.
+    pub(crate) fn read(&self, output: &Output) -> ToolResult {
+        ToolResult::delegation(Wire::of(output, self.run.runtime.max_result_bytes).to_json(), false)
+    }
+
+    pub(crate) fn read_refusal(&self, name: &str, refusal: &Refusal) -> ToolResult {
+        ToolResult::delegation(Wire::refused(name, self.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
+    }
 }

@@ -1,16 +1,17 @@
 //! A node's ending becomes its `Output`, its line in the report, and its parent's or the host's news.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use depute_actors::history::Ending;
+use depute_actors::journal::Fact;
 use depute_messages::event::EventKind;
 use depute_messages::output::{Output, Status};
-use depute_messages::{Report, SessionReport, Usage, text};
+use depute_messages::{SessionReport, Usage, text};
 use tokio::sync::oneshot;
 
-use super::Context;
+use super::{Context, Line};
 use crate::cache::{Miss, Reuse};
+use crate::journal::Summary;
 use crate::live::Delivery;
 
 const MAX_ERROR_BYTES: usize = 4 * 1024;
@@ -31,10 +32,11 @@ pub(crate) struct Finished {
 /// What only the node's actor knows.
 pub(super) struct Epitaph {
     pub(super) ending: Ending,
-    pub(super) elapsed: Duration,
+    /// Whether the ending is only for now, and so is not recorded.
+    pub(super) set_aside: bool,
     pub(super) restarts: u32,
     /// Its place among the report's sessions.
-    pub(super) line: Option<usize>,
+    pub(super) line: usize,
 }
 
 impl Exit {
@@ -48,7 +50,7 @@ impl Exit {
         let version = node.seat.route.as_ref().map(|route| route.version).unwrap_or_default();
         let mut output = Output::empty(&desk.caller, version, Status::Success);
         (output.tokens_used, output.tool_calls_used, output.elapsed) =
-            (total.tokens, total.tool_calls, epitaph.elapsed);
+            (total.tokens, total.tool_calls, node.elapsed());
         match epitaph.ending {
             Ending::Answer(answer) => output.result = answer,
             Ending::Short(status, why) => {
@@ -59,12 +61,9 @@ impl Exit {
                 output.error = format!("{}{stop}{writes}", text::cut(&why, MAX_ERROR_BYTES));
             }
         }
-        if let Some(line) = epitaph.line {
-            let parent = desk.caller.parent().filter(|parent| !parent.posture().is_empty());
-            let report = SessionReport::new(&output, parent.map(|parent| parent.session()), own, epitaph.restarts);
-            if let Some(slot) = run.records.lock().sessions.get_mut(line) {
-                *slot = Some(report);
-            }
+        if let Some(line @ Line::Live(_)) = run.records.lock().sessions.get_mut(epitaph.line) {
+            let parent = desk.caller.parent_session();
+            *line = Line::Ended(SessionReport::new(&output, parent, node.task.clone(), own, epitaph.restarts));
         }
 
         match self {
@@ -73,32 +72,42 @@ impl Exit {
                 if let (Some(scope), Some(miss)) = (&run.cache, miss) {
                     scope.store(miss, &output.result, reuse);
                 }
+                // A resumed parent has counted what this subtree did before.
+                let (earlier, earlier_writes) = node.past().map(|(all, past)| (past.total(), all.writes.len())).unwrap_or_default();
                 {
                     let mut above = parent.tally.lock();
-                    above.below += total;
-                    above.writes.extend(&tally.writes);
+                    above.below += total.since(earlier);
+                    above.writes.extend(tally.writes.iter().filter(|&&write| write >= earlier_writes));
                     above.limit_reuse(reuse);
                 }
-                parent.desk.meter.lock().settled.delegations += 1;
+                parent.desk.meter.lock().settled.delegations += u64::from(node.past.is_none());
+                if !epitaph.set_aside {
+                    desk.record(|| Fact::Ended(Box::new(output.clone())));
+                }
                 desk.emit(desk.origin, || EventKind::completed(&output));
                 let _ = reply.send(Finished { output, writes: tally.writes });
             }
-            Self::Host(delivery) => {
-                desk.run.events.close();
-                delivery.deliver(report(node, output, total));
-            }
+            Self::Host(delivery) => finish(node, delivery, output, total, epitaph.set_aside),
         }
     }
 }
 
-fn report(root: &Context, output: Output, usage: Usage) -> Report {
-    let records = std::mem::take(&mut *root.run.records.lock());
-    let mut report = Report::new(&root.desk.caller, output, usage);
-    report.sessions = records.sessions.into_iter().flatten().collect();
-    report.writes = records.writes.into_iter().flatten().collect();
-    report.delegated = records.delegated;
-    if let [Ok(only)] = report.delegated.as_slice() {
-        report.output = only.clone();
-    }
-    report
+/// Delivers the report, once the journal has the run's end.
+fn finish(root: &Context, delivery: Delivery, output: Output, usage: Usage, set_aside: bool) {
+    let desk = &root.desk;
+    desk.run.events.close();
+    let ended = desk.run.journal.as_ref().filter(|_| !set_aside).map(|_| Fact::Ended(Box::new(output.clone())));
+    let mut report = std::mem::take(&mut *root.run.records.lock()).into_report(&desk.caller, output, usage);
+    let Some(journal) = &desk.run.journal else { return delivery.deliver(report) };
+    report.resumable = set_aside;
+    let summary = Summary::of(&report).to_json();
+    let deliver = move |stored: Result<(), _>| {
+        if let Err(cause) = stored {
+            (report.resumable, report.output.status) = (true, Status::Error);
+            let rest = std::mem::take(&mut report.output.error);
+            report.output.error = format!("the journal failed: {cause}{}{rest}", if rest.is_empty() { "" } else { "; " });
+        }
+        delivery.deliver(report);
+    };
+    journal.close(ended, summary, Box::new(deliver));
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use depute_actors::history::Ending;
+use depute_actors::journal::Fact;
 use depute_actors::{Flight, Node};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Delegation, Refusal};
+use depute_messages::{CallKey, Delegation, Refusal};
 
 use super::Context;
 use crate::gateway::{self, Order};
@@ -18,11 +19,15 @@ pub(super) fn launch(node: &Arc<Context>, delegations: Vec<Delegation>) {
     // As a task, because starting a delegation runs middleware, which a node's handler must not.
     tokio::spawn(async move {
         let batch = Arc::new(Batch(flight));
-        for (index, delegation) in delegations.into_iter().enumerate() {
+        let is_done = |index: &u32| batch.0.past().is_some_and(|(replay, _)| replay.delegated.contains_key(index));
+        for (index, delegation) in (0..).zip(delegations).filter(|(index, _)| !is_done(index)) {
             let share = batch.clone();
             Flight::launch_in_order(&batch.0, |flight| async move {
-                let result = delegate(&flight, delegation).await;
-                if let Some(slot) = flight.run.records.lock().delegated.get_mut(index) {
+                let result = delegate(&flight, CallKey { turn: 0, index }, delegation).await;
+                if !flight.desk.caller.is_set_aside() {
+                    flight.desk.record(|| Fact::Delegated { index, result: Box::new(result.clone()) });
+                }
+                if let Some(slot) = flight.run.records.lock().delegated.get_mut(index as usize) {
                     *slot = result;
                 }
                 drop(share);
@@ -34,10 +39,11 @@ pub(super) fn launch(node: &Arc<Context>, delegations: Vec<Delegation>) {
 
 async fn delegate(
     parent: &Arc<Context>,
+    key: CallKey,
     Delegation { posture, task, budget, .. }: Delegation,
 ) -> Result<Output, Refusal> {
     let result = match gateway::resolve(parent, &posture) {
-        Ok(route) => gateway::delegate(&Order { parent, route, overrides: budget, parent_turn: 0 }, task).await,
+        Ok(route) => gateway::delegate(&Order::new(parent, key, route, budget), task).await,
         Err(refusal) => Err(refusal),
     };
     result.inspect_err(|refusal| gateway::refused(parent, &posture, refusal))

@@ -1,6 +1,7 @@
 //! The node: one agent's place in the supervision tree.
 
 mod actor;
+mod birth;
 mod context;
 mod dispatch;
 mod exit;
@@ -11,14 +12,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use depute_actors::budget::Payer;
+use depute_actors::history::Keepsake;
+use depute_actors::journal::Work;
 use depute_actors::spawn_now;
-use depute_messages::{Budget, Caller, Delegation, Stop};
+use depute_messages::{Budget, Caller, Stop};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
 
 pub(crate) use actor::NodeMessage;
-pub(crate) use context::{Context, RunContext};
+pub(crate) use context::{Context, Line, Records, RunContext};
 pub(crate) use exit::{Exit, Finished};
 
 use crate::seat::Seat;
@@ -33,15 +36,11 @@ pub(crate) struct Start {
     /// The event that announced it.
     pub(crate) origin: Option<u64>,
     pub(crate) work: Work,
+    /// Its place in the run's replay, if it is resumed.
+    pub(crate) past: Option<usize>,
+    /// Where to leave its history, if it may be continued.
+    pub(crate) keepsake: Option<Keepsake>,
     pub(crate) exit: Exit,
-}
-
-/// What a node is for.
-pub(crate) enum Work {
-    /// A session, with this first message.
-    Session(String),
-    /// The host's own delegations, with no model above them.
-    Host(Vec<Delegation>),
 }
 
 /// The endings of children that were cancelled because nobody waited for them any more.
@@ -85,6 +84,11 @@ pub(crate) fn stop(caller: &Caller, node: Option<&ActorRef<NodeMessage>>, cause:
 }
 
 impl Leash<'_> {
+    /// The way to stop the child.
+    pub(crate) fn rein(&self) -> (Caller, ActorRef<NodeMessage>) {
+        (self.caller.clone(), self.node.clone())
+    }
+
     /// Waits until the child's subtree has stopped.
     pub(crate) async fn follow(&mut self) -> Option<Finished> {
         let finished = self.finished.as_mut()?.await;

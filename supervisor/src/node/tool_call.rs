@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use depute_actors::contain;
 use depute_actors::fault::{Checkpoint, Fault};
-use depute_actors::history::{CallKey, Ending, Entry};
+use depute_actors::history::{Ending, Entry};
+use depute_actors::journal::Fact;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::tool::{Body, Effect, Returned, ToolError};
-use depute_messages::{Approval, Write, WriteOutcome, arguments, text};
+use depute_messages::{Activity, Approval, CallKey, Write, WriteOutcome, arguments, text};
 use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
@@ -30,25 +31,47 @@ enum Lost {
     Interrupted,
 }
 
-/// The result, and the event of the tool's start if it did start. `None` if the node stopped first.
-pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<(ToolResult, Option<u64>)> {
+/// A tool that started.
+#[derive(Clone, Copy)]
+pub(super) struct Invoked {
+    /// The event of its start.
+    pub(super) event: Option<u64>,
+    /// Whether it is a write that came to an end, which must be recorded even if the node is stopping.
+    pub(super) is_lasting: bool,
+}
+
+/// The result of `call`. `None` if the node stopped before the tool started.
+pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<(ToolResult, Option<Invoked>)> {
     let desk = &node.desk;
-    let (tool, arguments, permit) = match desk.unless_stopped(pin!(clear(node, call))).await? {
+    let (tool, arguments, permit) = match desk.unless_stopped(pin!(clear(node, key, call))).await? {
         Ok(cleared) => cleared,
         Err(reason) => return Some((deny(node, &call.name, reason), None)),
     };
     let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
-    let recorded =
-        effect == Effect::Read || desk.unless_stopped(pin!(desk.commit_and_wait(Entry::Started(key)))).await?;
-    if !recorded || desk.is_stopping() {
+    let summary = (effect != Effect::Read).then(|| arguments::summary(&arguments));
+    // With a journal a read waits too, so that an owner who has lost the run starts none.
+    if summary.is_some() || desk.run.journal.is_some() {
+        let started = Entry::Started { key, tool: name.clone(), effect, arguments: summary.clone().unwrap_or_default() };
+        let mut committing = pin!(desk.commit_and_wait(started));
+        // Polled before the node's state is looked at, so that the record always precedes its withdrawal.
+        let recorded = match poll_immediate(committing.as_mut()).await {
+            Some(recorded) => Some(recorded),
+            None => desk.unless_stopped(committing).await,
+        };
+        if recorded != Some(true) || desk.is_stopping() {
+            desk.record(|| Fact::Withdrawn { key });
+            return None;
+        }
+    } else if desk.is_stopping() {
         return None;
     }
 
     desk.meter.lock().settled.tool_calls += 1;
-    let write = (effect != Effect::Read)
-        .then(|| note_write(node, Write::started(desk.caller.session(), name.clone(), &arguments)));
+    *desk.activity.lock() = Activity::Calling(name.clone());
+    let (run, session) = (desk.caller.run(), desk.caller.session());
+    let write = summary.map(|summary| note_write(node, Write::started(run, session, key, name.clone(), summary)));
     node.tally.lock().limit_reuse(if write.is_some() { Reuse::Never } else { Reuse::ReadAt(Instant::now()) });
-    let invoked =
+    let event =
         desk.emit(desk.last_reply(), || EventKind::tool_invoke(call.id.clone(), name.clone(), arguments.clone()));
 
     // A thread that is left to finish keeps these, since it is still running and still writing.
@@ -56,7 +79,7 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
     let mut running = pin!(async {
         let mut reruns = if effect == Effect::Write { 0 } else { node.run.runtime.restart.max_restarts };
         loop {
-            match invoke(node, tool, arguments.clone(), guards.clone()).await {
+            match invoke(node, key, tool, arguments.clone(), guards.clone()).await {
                 Err(Lost::Interrupted) if reruns > 0 && !desk.is_stopping() => reruns -= 1,
                 other => return other,
             }
@@ -70,15 +93,14 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
             None => Err(Lost::Interrupted),
         },
     };
-    if let Some(write) = write {
-        settle_write(node, write, &returned);
-    }
-    Some((result_of(returned, write.is_some()), invoked))
+    let is_lasting = write.and_then(|write| settle_write(node, key, write, &returned)).is_some_and(|it| it != WriteOutcome::Unknown);
+    Some((result_of(returned, write.is_some()), Some(Invoked { event, is_lasting })))
 }
 
 /// Everything that can say no to the call, in order.
 async fn clear<'a>(
     node: &'a Context,
+    key: CallKey,
     call: &ToolCall,
 ) -> Result<(&'a RegisteredTool, Value, Option<OwnedSemaphorePermit>), String> {
     let desk = &node.desk;
@@ -94,7 +116,8 @@ async fn clear<'a>(
     if let Some(approver) = node.run.runtime.approver.as_ref().filter(|_| tool.parts.effect != Effect::Read) {
         let asked = desk
             .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
-        let approval = Approval::new(desk.caller.clone(), name.clone(), arguments);
+        let approval = Approval::new(desk.caller.calling(key), name.clone(), arguments);
+        *desk.activity.lock() = Activity::Approval(name.clone());
         let verdict = contain(approver.approve(&approval)).await;
         let verdict = verdict.unwrap_or_else(|panic| Err(format!("the approver panicked: {panic}").into()));
         desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
@@ -120,11 +143,12 @@ async fn clear<'a>(
 
 async fn invoke(
     node: &Context,
+    key: CallKey,
     tool: &RegisteredTool,
     arguments: Value,
     guards: Arc<dyn Send + Sync>,
 ) -> Result<Returned, Lost> {
-    let caller = node.desk.caller.clone();
+    let caller = node.desk.caller.calling(key);
     let body = contain(async {
         match tool.parts.body.clone() {
             Body::Async(run) => run(arguments, caller).await,
@@ -172,22 +196,27 @@ fn note_write(node: &Context, write: Write) -> usize {
     writes.len() - 1
 }
 
-fn settle_write(node: &Context, index: usize, returned: &Result<Returned, Lost>) {
-    let mut records = node.run.records.lock();
+/// Notes what became of a write, and returns that. `None` if it touched nothing.
+fn settle_write(node: &Context, key: CallKey, index: usize, returned: &Result<Returned, Lost>) -> Option<WriteOutcome> {
+    let outcome = match returned {
+        Ok(Ok(_)) => Some(WriteOutcome::Done),
+        Ok(Err(error)) => (!error.is_rejection()).then_some(WriteOutcome::Failed),
+        Err(_) => Some(WriteOutcome::Unknown),
+    };
+    node.desk.record(|| Fact::Wrote { key, outcome });
     // The run may have given up on this call, and made its report.
-    let Some(slot @ Some(_)) = records.writes.get_mut(index) else { return };
-    match (returned, slot.as_mut()) {
-        (Ok(Err(error)), _) if error.is_rejection() => {
-            *slot = None;
+    match (node.run.records.lock().writes.get_mut(index), outcome) {
+        (Some(Some(write)), Some(outcome)) => write.outcome = outcome,
+        (Some(write), None) => {
+            *write = None;
             let writes = &mut node.tally.lock().writes;
             if let Some(place) = writes.iter().rposition(|&write| write == index) {
                 writes.remove(place);
             }
         }
-        (Ok(Ok(_)), Some(write)) => write.outcome = WriteOutcome::Done,
-        (Ok(Err(_)), Some(write)) => write.outcome = WriteOutcome::Failed,
         _ => {}
     }
+    outcome
 }
 
 fn result_of(returned: Result<Returned, Lost>, is_write: bool) -> ToolResult {

@@ -46,9 +46,9 @@ impl Depute {
     async fn report(&self, stop: Stop) -> Result<Report> {
         let run = self.runtime.run(LEAD, TASK);
         if !self.watched {
-            return Ok(finish(run.start()?, stop).await);
+            return Ok(finish(run.start().await?, stop).await);
         }
-        let (run, mut events) = run.watch()?;
+        let (run, mut events) = run.watch().await?;
         let count = async {
             let mut count = 0;
             while events.next().await.is_some() {

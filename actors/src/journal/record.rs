@@ -1,0 +1,128 @@
+//! The format of a journal. What has been stored must always open, so a field is only ever added,
+//! with a default; a change to what an old field means needs a new [`FORMAT`] and a migration.
+
+use depute_messages::chat::Message;
+use depute_messages::output::Output;
+use depute_messages::posture::Fields;
+use depute_messages::store::StoreError;
+use depute_messages::{Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, WriteOutcome};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::history::Entry;
+
+const FORMAT: u32 = 1;
+
+/// One line of a journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    v: u32,
+    /// Milliseconds of the run's running time, which stands still while nobody owns the run.
+    pub at: u64,
+    /// The session that it is about.
+    pub of: SessionId,
+    /// What happened.
+    pub fact: Fact,
+}
+
+/// What a node is for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Work {
+    /// A session, which starts from these messages. The last is its task.
+    Session(Vec<Message>),
+    /// The host's own delegations, with no model above them.
+    Host(Vec<Delegation>),
+    /// Whatever the host asks for, until it closes the run.
+    Open,
+}
+
+/// What the host asked for. Models, keys and host data are no part of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Charter {
+    /// The posture of the root, unless the host is the root.
+    pub posture: Option<Name>,
+    /// What the root does.
+    pub work: Work,
+    /// The tools and routes that the run holds.
+    pub held: CapabilitySet,
+    /// The cap on its depth.
+    pub depth_cap: u32,
+    /// Its limits.
+    pub limits: Budget,
+    /// The host's own limit on turns.
+    pub max_turns: Option<u32>,
+    /// The schema of a typed answer.
+    pub schema: Option<Value>,
+    /// The stored account that it draws on.
+    pub account: Option<String>,
+    /// What the host wants to know when it resumes the run.
+    pub note: Value,
+}
+
+/// Something that happened.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant tells of its fields")]
+pub enum Fact {
+    /// The run starts, with this session as its root.
+    Opened(Box<Charter>),
+    /// The run uses this posture, which it keeps from here on.
+    Posture(Box<Fields>),
+    /// The session starts, for the call `key` of its `parent`.
+    Spawned { parent: SessionId, key: CallKey, posture: Name, version: PostureVersion, opening: Vec<Message>, limits: Budget },
+    /// An entry of its history.
+    Step(Entry),
+    /// It is about to ask `model`, after it `waited` so many milliseconds. If no bill follows, it is charged the `worst`.
+    Held { model: Name, worst: Usage, waited: u64 },
+    /// Its request cost this.
+    Billed(Usage),
+    /// The call `key`, which is not read-only, came to this, or with no `outcome`, touched nothing.
+    Wrote { key: CallKey, outcome: Option<WriteOutcome> },
+    /// The call `key` did not start after all.
+    Withdrawn { key: CallKey },
+    /// It crashed for this reason, and was restarted.
+    Restarted(String),
+    /// It was refused the tool or route `name`.
+    Denied { name: String, reason: String },
+    /// Its call `key` asked for a child in the background, to be known as `id`.
+    Backgrounded { key: CallKey, id: SessionId, delegation: Box<Delegation> },
+    /// The `Output`s of these background `children` are the result of its call `by`.
+    Delivered { by: CallKey, children: Vec<CallKey> },
+    /// It cancelled the background child of its call `key`.
+    Cancelled { key: CallKey },
+    /// Its call `by` took up the history of the child of its call `key`.
+    Continued { key: CallKey, by: CallKey },
+    /// One of the host's own delegations has its result.
+    Delegated { index: u32, result: Box<Result<Output, Refusal>> },
+    /// It has ended.
+    Ended(Box<Output>),
+    /// A new owner has taken up the run.
+    Resumed,
+    /// Time has passed.
+    Tick,
+}
+
+impl Record {
+    /// A record in the current format.
+    pub fn new(at: u64, of: SessionId, fact: Fact) -> Self {
+        Self { v: FORMAT, at, of, fact }
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a record has no map with keys that are not strings")
+    }
+
+    /// Reads one record, or says why it cannot.
+    pub fn parse(json: &str) -> Result<Self, StoreError> {
+        #[derive(Deserialize)]
+        struct Version {
+            v: u32,
+        }
+        let parsed = serde_json::from_str::<Self>(json);
+        let format = parsed.as_ref().map(|record| record.v).or_else(|_| serde_json::from_str(json).map(|Version { v }| v));
+        if let Ok(newer @ 2..) = format {
+            let why = format!("it has a record of format {newer}, and this depute reads format {FORMAT}; upgrade depute");
+            return Err(StoreError::Unreadable(why));
+        }
+        parsed.map_err(|error| StoreError::Unreadable(format!("it has a damaged record ({error})")))
+    }
+}

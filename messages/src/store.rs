@@ -1,0 +1,226 @@
+//! Where journals are kept. A store orders and guards records; it never reads them.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+
+use crate::{Balance, Cost, Funds, RunId, Tokens};
+
+/// What a [`Store`] answers. The futures are boxed so that a store can be chosen at run time.
+pub type Stored<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+/// Keeps the records of runs, and gives each run one owner at a time.
+///
+/// `depute::testing::check_store` tests an implementation against all that is said here.
+pub trait Store: Send + Sync + 'static {
+    /// Takes a run that has not finished and has no live owner. With `create`, also one that does not exist.
+    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim>;
+
+    /// Adds a batch, all of it or none, and renews the lease. It returns once that would survive a crash.
+    ///
+    /// If the run has been claimed again or released since, it fails with [`StoreError::Fenced`].
+    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended>;
+
+    /// Leaves the run with no owner, unless the lease has been replaced.
+    fn release(&self, lease: Lease) -> Stored<'_, ()>;
+
+    /// All the records of a run, in order. A run that does not exist has none.
+    fn read(&self, run: RunId) -> Stored<'_, Vec<String>>;
+
+    /// The runs that match, the one that was created last first.
+    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>>;
+
+    /// Makes each later append to the run answer [`Appended::CancelRequested`].
+    fn request_cancel(&self, run: RunId) -> Stored<'_, ()>;
+
+    /// Deletes the runs that have no live owner and have had no record for `age`, and counts them.
+    /// What they drew on accounts stays spent.
+    fn prune(&self, age: Duration) -> Stored<'_, u64>;
+
+    /// How often an owner with nothing to record appends an empty batch, to renew its lease and to
+    /// hear of a cancel.
+    fn heartbeat(&self) -> Duration;
+
+    /// Opens the account if it is new, and adds to it. What had no limit has this much left.
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+        let _ = (tokens, cost);
+        no_accounts(account)
+    }
+
+    /// The account now. What a run with no live owner holds counts as spent.
+    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+        no_accounts(account)
+    }
+
+    /// Returns the account's balance without this run's part in it. In the same transaction, if the
+    /// draw [`fits`](Draw::fits) that balance, it replaces the run's part. It is fenced as an append is.
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+        let _ = (lease, draw);
+        no_accounts(account)
+    }
+}
+
+fn no_accounts<'a, T: Send + 'a>(account: &str) -> Stored<'a, T> {
+    Box::pin(std::future::ready(Err(StoreError::Failed(format!("this store cannot keep the account `{account}`")))))
+}
+
+/// Why a store did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The lease is no longer the run's.
+    #[error("the run has another owner now")]
+    Fenced,
+    /// Nothing was ever put into this account.
+    #[error("there is no account `{0}`; top it up first")]
+    NoAccount(String),
+    /// What is stored is damaged, is something else, or is of a newer format. It has been left as it was.
+    #[error("{0}")]
+    Unreadable(String),
+    /// It could not be reached, or could not write.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The right to add to a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Lease {
+    /// The run.
+    pub run: RunId,
+    /// The fencing token, which is greater with each claim of the run.
+    pub fence: u64,
+}
+
+impl Lease {
+    /// The lease that a claim won.
+    pub fn new(run: RunId, fence: u64) -> Self {
+        Self { run, fence }
+    }
+}
+
+/// What came of [`Store::claim`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Claim {
+    /// The run is the claimant's.
+    Won(Lease),
+    /// It has a live owner, who may be in this process.
+    Owned,
+    /// It has finished.
+    Finished,
+    /// It does not exist.
+    Missing,
+}
+
+/// Records to add to a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// How many records the run has before these, by which a store can tell a commit that it has already made.
+    pub first: u64,
+    /// The records, which are JSON text.
+    pub records: Vec<String>,
+    /// Replaces the run's [`Listing::summary`].
+    pub summary: Option<String>,
+    /// Whether the run has finished, which also ends the lease.
+    pub finish: bool,
+}
+
+/// What an owner hears when it appends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Appended {
+    /// Nothing.
+    Fine,
+    /// Somebody wants the run cancelled.
+    CancelRequested,
+}
+
+/// Where a stored run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunState {
+    /// It has a live owner.
+    Running,
+    /// It has not finished and has no live owner, so it can be resumed.
+    Interrupted,
+    /// It has ended.
+    Finished,
+}
+
+/// Which runs to list. The default is all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Query {
+    /// Only this run.
+    pub run: Option<RunId>,
+    /// Only those in this state.
+    pub state: Option<RunState>,
+    /// At most so many.
+    pub limit: Option<usize>,
+}
+
+impl Query {
+    /// Only this run.
+    pub fn run(self, run: RunId) -> Self {
+        Self { run: Some(run), ..self }
+    }
+
+    /// Only those in this state.
+    pub fn state(self, state: RunState) -> Self {
+        Self { state: Some(state), ..self }
+    }
+
+    /// At most so many.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// A run, as a store lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The run.
+    pub run: RunId,
+    /// Where it stands.
+    pub state: RunState,
+    /// When it was first claimed.
+    pub created: SystemTime,
+    /// The last [`Batch::summary`], or an empty text.
+    pub summary: String,
+}
+
+impl Listing {
+    /// One line of a list.
+    pub fn new(run: RunId, state: RunState, created: SystemTime, summary: String) -> Self {
+        Self { run, state, created, summary }
+    }
+}
+
+/// A run's whole part in an account. It is a total and not a change, so to repeat it does no harm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Draw {
+    /// All that the run has spent.
+    pub spent: Funds,
+    /// All that it holds.
+    pub held: Funds,
+    /// If it asks for more: what must be left over besides. If not, it fits any balance.
+    pub spare: Option<Funds>,
+}
+
+impl Draw {
+    /// Whether there is room for it beside the other runs, whose parts make up `others`.
+    pub fn fits(&self, others: &Balance) -> bool {
+        self.spare.is_none_or(|spare| {
+            let tokens = others.tokens_held + self.spent.tokens + self.held.tokens + spare.tokens;
+            let cost = others.cost_held + self.spent.cost + self.held.cost + spare.cost;
+            others.tokens_left.is_none_or(|left| tokens <= left) && others.cost_left.is_none_or(|left| cost <= left)
+        })
+    }
+}

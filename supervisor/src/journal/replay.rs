@@ -1,0 +1,290 @@
+//! A journal, folded: what its records add up to. No I/O and no clock.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use depute_actors::history::{Entry, Log};
+use depute_actors::journal::{Charter, Fact, Record, Work};
+use depute_messages::chat::Message;
+use depute_messages::output::{Output, Status};
+use depute_messages::posture::Fields;
+use depute_messages::store::StoreError;
+use depute_messages::tool::Effect;
+use depute_messages::{
+    Budget, CallKey, Caller, Delegation, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId, SessionReport,
+    Task, Usage, Write,
+};
+
+use crate::node::{Line, Records};
+
+/// All that a run has done.
+pub(crate) struct Replay {
+    pub(crate) charter: Charter,
+    pub(crate) postures: Vec<Fields>,
+    /// In the order that they started, so the root first and each parent before its children.
+    pub(crate) sessions: Vec<Past>,
+    /// In the order that they started. One that turned out to have touched nothing is `None`.
+    pub(crate) writes: Vec<Option<Write>>,
+    pub(crate) delegated: BTreeMap<u32, Result<Output, Refusal>>,
+    /// The running time, in milliseconds.
+    pub(crate) clock: u64,
+    places: HashMap<SessionId, usize>,
+}
+
+/// All that one session has done.
+pub(crate) struct Past {
+    pub(crate) caller: Caller,
+    parent: Option<usize>,
+    pub(crate) version: PostureVersion,
+    pub(crate) task: Name,
+    pub(crate) limits: Budget,
+    pub(crate) started: u64,
+    pub(crate) log: Log,
+    pub(crate) text: String,
+    pub(crate) restarts: u32,
+    pub(crate) ended: Option<Output>,
+    /// Its own bill, with the worst case of a request that was never settled.
+    pub(crate) own: Usage,
+    /// The bills of its descendants.
+    pub(crate) below: Usage,
+    unsettled: Usage,
+    /// The writes of its subtree, as indices into [`Replay::writes`].
+    pub(crate) writes: Vec<usize>,
+    /// Its own calls that are not read-only and have no result.
+    pub(crate) open_writes: BTreeMap<CallKey, (usize, Effect)>,
+    /// The children of each of its calls: one for each attempt.
+    pub(crate) children: BTreeMap<CallKey, Vec<usize>>,
+    /// Its background children whose `Output` it has not read, and whether it cancelled each.
+    pub(crate) background: BTreeMap<CallKey, (SessionId, Delegation, bool)>,
+    /// For the child of each call, the call that took up its history.
+    pub(crate) successors: BTreeMap<CallKey, CallKey>,
+    /// Those whose `Output` is in the result of a call, unless that result was lost.
+    deliveries: HashMap<CallKey, Vec<CallKey>>,
+}
+
+fn damaged(what: &str) -> StoreError {
+    StoreError::Unreadable(format!("it is damaged: {what}"))
+}
+
+impl Past {
+    fn new(caller: Caller, parent: Option<usize>, opening: Vec<Message>, limits: Budget, started: u64) -> Self {
+        Self {
+            caller,
+            parent,
+            version: PostureVersion::default(),
+            task: headline(&opening),
+            limits,
+            started,
+            log: Log::new(opening),
+            text: String::new(),
+            restarts: 0,
+            ended: None,
+            own: Usage::default(),
+            below: Usage::default(),
+            unsettled: Usage::default(),
+            writes: Vec::new(),
+            open_writes: BTreeMap::new(),
+            children: BTreeMap::new(),
+            background: BTreeMap::new(),
+            successors: BTreeMap::new(),
+            deliveries: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn total(&self) -> Usage {
+        let mut total = self.own;
+        total += self.below;
+        total
+    }
+}
+
+/// The start of the task with which `opening` ends.
+pub(crate) fn headline(opening: &[Message]) -> Name {
+    if let Some(Message::User(prompt)) = opening.last() { Task::headline(prompt) } else { Name::default() }
+}
+
+impl Replay {
+    /// Folds the records of `run`. `None` if there are none.
+    pub(crate) fn of(run: RunId, records: impl IntoIterator<Item = Result<Record, StoreError>>) -> Result<Option<Self>, StoreError> {
+        let mut records = records.into_iter();
+        let Some(first) = records.next().transpose()? else { return Ok(None) };
+        let Fact::Opened(charter) = first.fact else { return Err(damaged("its first record is missing")) };
+        let root = Caller::root(run, first.of, charter.posture.clone().unwrap_or_default(), HostData::default());
+        let opening = if let Work::Session(opening) = &charter.work { opening.clone() } else { Vec::new() };
+        let mut replay = Self {
+            sessions: vec![Past::new(root, None, opening, charter.limits, 0)],
+            places: HashMap::from([(first.of, 0)]),
+            charter: *charter,
+            postures: Vec::new(),
+            writes: Vec::new(),
+            delegated: BTreeMap::new(),
+            clock: 0,
+        };
+        records.try_for_each(|record| replay.apply(record?))?;
+        Ok(Some(replay))
+    }
+
+    pub(crate) fn root(&self) -> &Past {
+        &self.sessions[0]
+    }
+
+    fn place(&self, session: SessionId) -> Result<usize, StoreError> {
+        self.places.get(&session).copied().ok_or_else(|| damaged("a record is of a session that never started"))
+    }
+
+    pub(crate) fn apply(&mut self, Record { at, of, fact, .. }: Record) -> Result<(), StoreError> {
+        self.clock = self.clock.max(at);
+        if let Fact::Spawned { parent, key, posture, version, opening, limits } = fact {
+            let (parent, place) = (self.place(parent)?, self.sessions.len());
+            let caller = self.sessions[parent].caller.child(of, posture);
+            self.sessions.push(Past { version, ..Past::new(caller, Some(parent), opening, limits, at) });
+            self.places.insert(of, place);
+            self.sessions[parent].children.entry(key).or_default().push(place);
+            self.charge(parent, |bill| bill.delegations += 1);
+            return Ok(());
+        }
+        let place = self.place(of)?;
+        let session = &mut self.sessions[place];
+        match fact {
+            Fact::Posture(fields) => {
+                if place == 0 && *session.caller.posture() == fields.name {
+                    session.version = fields.version();
+                }
+                self.postures.push(*fields);
+            }
+            Fact::Step(entry) => self.step(place, entry),
+            // It stays charged unless a bill follows.
+            Fact::Held { worst, .. } => {
+                session.unsettled = worst;
+                self.charge(place, |bill| *bill += worst);
+            }
+            Fact::Billed(billed) => {
+                let worst = std::mem::take(&mut session.unsettled);
+                self.charge(place, |bill| {
+                    *bill = bill.since(worst);
+                    *bill += billed;
+                });
+            }
+            Fact::Wrote { key, outcome } => {
+                let &(index, _) = session.open_writes.get(&key).ok_or_else(|| damaged("a write never started"))?;
+                if outcome.is_none() {
+                    session.open_writes.remove(&key);
+                }
+                let write = self.writes[index].take();
+                self.writes[index] = write.zip(outcome).map(|(mut write, outcome)| {
+                    write.outcome = outcome;
+                    write
+                });
+            }
+            Fact::Withdrawn { key } => {
+                if let Some((index, _)) = session.open_writes.remove(&key) {
+                    self.writes[index] = None;
+                }
+                self.charge(place, |bill| bill.tool_calls = bill.tool_calls.saturating_sub(1));
+            }
+            Fact::Restarted(_) => session.restarts += 1,
+            Fact::Backgrounded { key, id, delegation } => _ = session.background.insert(key, (id, *delegation, false)),
+            Fact::Cancelled { key } => _ = session.background.entry(key).and_modify(|child| child.2 = true),
+            Fact::Delivered { by, children } if by.turn == CallKey::HOST => {
+                children.iter().for_each(|child| _ = session.background.remove(child));
+            }
+            Fact::Delivered { by, children } => _ = session.deliveries.insert(by, children),
+            Fact::Continued { key, by } => _ = session.successors.insert(key, by),
+            Fact::Delegated { index, result } => _ = self.delegated.insert(index, *result),
+            Fact::Ended(output) => session.ended = Some(*output),
+            Fact::Resumed => self.sessions.iter_mut().for_each(|session| session.deliveries.clear()),
+            Fact::Opened(_) => return Err(damaged("the run starts twice")),
+            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Tick => {}
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, place: usize, entry: Entry) {
+        let session = &mut self.sessions[place];
+        match &entry {
+            Entry::Replied { reply, .. } if !reply.turn.text.is_empty() => {
+                session.text += if session.text.is_empty() { "" } else { "\n\n" };
+                session.text += &reply.turn.text;
+            }
+            &Entry::Started { key, ref tool, effect, ref arguments } => {
+                if effect != Effect::Read {
+                    let (caller, index) = (&session.caller, self.writes.len());
+                    self.writes.push(Some(Write::started(caller.run(), caller.session(), key, tool.clone(), arguments.clone())));
+                    session.open_writes.insert(key, (index, effect));
+                    self.upwards(Some(place), |session| session.writes.push(index));
+                }
+                self.charge(place, |bill| bill.tool_calls += 1);
+            }
+            Entry::Returned(key, _) => {
+                session.open_writes.remove(key);
+                session.deliveries.remove(key).iter().flatten().for_each(|child| _ = session.background.remove(child));
+            }
+            _ => {}
+        }
+        self.sessions[place].log.apply(entry);
+    }
+
+    fn charge(&mut self, place: usize, change: impl Fn(&mut Usage)) {
+        change(&mut self.sessions[place].own);
+        self.upwards(self.sessions[place].parent, |ancestor| change(&mut ancestor.below));
+    }
+
+    fn upwards(&mut self, mut next: Option<usize>, change: impl Fn(&mut Past)) {
+        while let Some(place) = next {
+            change(&mut self.sessions[place]);
+            next = self.sessions[place].parent;
+        }
+    }
+
+    /// How a session ended. One that has not is given as it would end if it went no further.
+    pub(crate) fn output(&self, past: &Past) -> Output {
+        past.ended.clone().unwrap_or_else(|| {
+            let (mut output, total) = (Output::empty(&past.caller, past.version, Status::Cancelled), past.total());
+            (output.tokens_used, output.tool_calls_used) = (total.tokens, total.tool_calls);
+            (output.result, output.elapsed) = (past.text.clone(), self.time_of(past));
+            let writes = past.writes.iter().filter_map(|&write| self.writes[write].as_ref());
+            output.error = format!("it did not get to its end.{}", Write::warning(writes.collect()));
+            output
+        })
+    }
+
+    /// The running time since a session started.
+    pub(crate) fn time_of(&self, past: &Past) -> Duration {
+        Duration::from_millis(self.clock - past.started)
+    }
+
+    /// The makings of the report, which a resumed run goes on with.
+    pub(crate) fn records(&self) -> Records {
+        let line = |past: &Past| match past.caller.posture().is_empty() {
+            true => Line::Host,
+            false => {
+                let parent = past.caller.parent_session();
+                Line::Ended(SessionReport::new(&self.output(past), parent, past.task.clone(), past.own, past.restarts))
+            }
+        };
+        let asked = if let Work::Host(delegations) = &self.charter.work { delegations.len() } else { 0 };
+        let result = |index| self.delegated.get(&index).cloned().unwrap_or(Err(Refusal::Stopping));
+        Records {
+            sessions: self.sessions.iter().map(line).collect(),
+            writes: self.writes.clone(),
+            delegated: (0..).take(asked).map(result).collect(),
+        }
+    }
+
+    /// The report of the run, as far as it has got, for a host that has put `data` on it.
+    pub(crate) fn report(&self, data: HostData) -> Report {
+        let root = self.root();
+        let caller = Caller::root(root.caller.run(), root.caller.session(), root.caller.posture().clone(), data);
+        let mut report = self.records().into_report(&caller, self.output(root), root.total());
+        report.resumable = root.ended.is_none();
+        report
+    }
+
+    /// The writes that are not to run again, and have no result: each with its session and its call.
+    pub(crate) fn interrupted(&self) -> impl Iterator<Item = (SessionId, CallKey, &Write)> {
+        self.sessions.iter().filter(|past| past.ended.is_none()).flat_map(move |past| {
+            let writes = past.open_writes.iter().filter(|(_, (_, effect))| *effect != Effect::Idempotent);
+            writes.filter_map(move |(&key, &(index, _))| Some((past.caller.session(), key, self.writes[index].as_ref()?)))
+        })
+    }
+}

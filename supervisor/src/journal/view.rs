@@ -1,0 +1,183 @@
+//! A stored run, as a host reads it.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use depute_actors::history::Entry;
+use depute_actors::journal::{Fact, Record};
+use depute_messages::chat::Message;
+use depute_messages::output::Status;
+use depute_messages::store::{Listing, RunState};
+use depute_messages::{CallKey, HostData, Name, Report, RunId, SessionId, Usage, Write, WriteOutcome};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Replay;
+
+/// A run's line in [`Journal::runs`](super::Journal::runs).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// The run.
+    pub id: RunId,
+    /// Where it stands.
+    pub state: RunState,
+    /// When it started.
+    pub created: SystemTime,
+    /// The posture of its root, which is empty if the host is the root.
+    pub posture: Name,
+    /// The first 200 bytes of its task.
+    pub task: Name,
+    /// How it ended, if it has.
+    pub status: Option<Status>,
+    /// Its bill when it ended or was set aside. After a crash, [`Journal::read`](super::Journal::read) has it.
+    pub usage: Option<Usage>,
+}
+
+/// The part of a [`RunSummary`] that the store keeps as text.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Summary {
+    pub(crate) posture: Name,
+    pub(crate) task: Name,
+    pub(crate) status: Option<Status>,
+    pub(crate) usage: Option<Usage>,
+}
+
+impl Summary {
+    pub(crate) fn of(report: &Report) -> Self {
+        let root = report.sessions.first().filter(|root| root.depth == 0);
+        let (posture, task) = root.map(|root| (root.posture.clone(), root.task.clone())).unwrap_or_default();
+        Self { posture, task, status: (!report.resumable).then_some(report.output.status), usage: Some(report.usage) }
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("strings and integers always serialise")
+    }
+}
+
+impl From<Listing> for RunSummary {
+    fn from(listing: Listing) -> Self {
+        let Summary { posture, task, status, usage } = serde_json::from_str(&listing.summary).unwrap_or_default();
+        Self { id: listing.run, state: listing.state, created: listing.created, posture, task, status, usage }
+    }
+}
+
+/// All that a journal has of one run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoredRun {
+    /// Its line in the list.
+    pub summary: RunSummary,
+    /// What the host gave to [`RunBuilder::note`](crate::RunBuilder::note).
+    pub note: Value,
+    /// Its limits.
+    pub budget: depute_messages::Budget,
+    /// Its report. If it has not ended, each session that has not is given as `cancelled`, and each
+    /// request in flight is charged its hold.
+    pub report: Report,
+    /// What each session said and did, in the order of the report's sessions.
+    pub sessions: Vec<StoredSession>,
+    /// The writes that were cut off with their outcome unknown, which a resume can [settle](crate::RunBuilder::settle).
+    pub interrupted: Vec<Write>,
+}
+
+/// What one session said and did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoredSession {
+    /// The session.
+    pub id: SessionId,
+    /// When it started, in the run's running time.
+    pub started: Duration,
+    /// Whether it has ended.
+    pub ended: bool,
+    /// Its transcript, with its answer.
+    pub transcript: Vec<Message>,
+    /// What it spent its time on, in the order that each started.
+    pub spans: Vec<Span>,
+}
+
+/// A stretch of a session's time.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Span {
+    /// Its start, in the run's running time.
+    pub start: Duration,
+    /// Its end, which is its start if it is a moment, and `None` if it was cut off or still goes on.
+    pub end: Option<Duration>,
+    /// What it was.
+    pub kind: SpanKind,
+}
+
+/// What a [`Span`] was.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum SpanKind {
+    /// A request waited for the budget, a permit or a rate limit.
+    Wait,
+    /// A request to this model, and its bill.
+    Request(Name, Usage),
+    /// A call of this tool.
+    Call(Name),
+    /// The session crashed for this reason, and was restarted.
+    Restart(String),
+    /// The tool or route of this name was refused, for this reason.
+    Denial(String, String),
+}
+
+/// Gathers spans from records.
+#[derive(Default)]
+pub(super) struct Timeline {
+    spans: HashMap<SessionId, Vec<Span>>,
+    /// The place of each open call, and under no key, of the open request.
+    open: HashMap<(SessionId, Option<CallKey>), usize>,
+}
+
+impl Timeline {
+    pub(super) fn add(&mut self, &Record { at, of, ref fact, .. }: &Record) {
+        let (now, spans) = (Duration::from_millis(at), self.spans.entry(of).or_default());
+        let (key, kind) = match fact {
+            Fact::Held { model, worst, waited } => {
+                if *waited > 0 {
+                    spans.push(Span { start: Duration::from_millis(at.saturating_sub(*waited)), end: Some(now), kind: SpanKind::Wait });
+                }
+                (None, Some(SpanKind::Request(model.clone(), *worst)))
+            }
+            Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call(tool.clone()))),
+            Fact::Billed(_) => (None, None),
+            Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
+            Fact::Restarted(cause) => return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Restart(cause.clone()) }),
+            Fact::Denied { name, reason } => {
+                return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Denial(name.clone(), reason.clone()) });
+            }
+            Fact::Resumed => return self.open.clear(),
+            _ => return,
+        };
+        if let Some(kind) = kind {
+            self.open.insert((of, key), spans.len());
+            spans.push(Span { start: now, end: None, kind });
+        } else if let Some(span) = self.open.remove(&(of, key)).map(|place| &mut spans[place]) {
+            span.end = Some(now);
+            if let (SpanKind::Request(_, bill), Fact::Billed(billed)) = (&mut span.kind, fact) {
+                *bill = *billed;
+            }
+        }
+    }
+}
+
+impl StoredRun {
+    pub(super) fn new(summary: RunSummary, replay: Replay, mut timeline: Timeline) -> Self {
+        let unknown = replay.interrupted().map(|(.., write)| write).filter(|write| write.outcome == WriteOutcome::Unknown);
+        let (report, interrupted) = (replay.report(HostData::default()), unknown.cloned().collect());
+        let sessions = replay.sessions.into_iter().filter(|past| !past.caller.posture().is_empty()).map(|past| StoredSession {
+            id: past.caller.session(),
+            started: Duration::from_millis(past.started),
+            ended: past.ended.is_some(),
+            spans: timeline.spans.remove(&past.caller.session()).unwrap_or_default(),
+            transcript: past.log.into_conversation(),
+        });
+        let (note, budget) = (replay.charter.note, replay.charter.limits);
+        Self { summary, note, budget, report, sessions: sessions.collect(), interrupted }
+    }
+}

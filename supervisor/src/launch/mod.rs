@@ -1,0 +1,127 @@
+//! From a run's options to its root node: check all that can be checked, and only then start.
+
+mod durable;
+
+use std::sync::Arc;
+
+use depute_actors::budget::{Backing, Payer, Treasury};
+use depute_actors::journal::{Work, Writer};
+use depute_actors::{Bus, RunShared};
+use depute_messages::chat::Message;
+use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
+use parking_lot::Mutex;
+
+pub use self::durable::Settlement;
+use crate::catalog::Catalog;
+use crate::journal::Replay;
+use crate::models::Models;
+use crate::node::{self, Exit, RunContext, Start};
+use crate::run_builder::Origin;
+use crate::seat::{Seat, Seating};
+use crate::{Run, RunBuilder, StartError};
+
+/// A run that has passed its checks.
+struct Plan {
+    seating: Arc<Seating>,
+    seat: Arc<Seat>,
+    models: Arc<Models>,
+    limits: Budget,
+    max_turns: Option<u32>,
+    work: Work,
+}
+
+/// What a run has besides its plan.
+#[derive(Default)]
+struct Means {
+    events: Bus,
+    account: Option<Backing>,
+    journal: Option<Arc<Writer>>,
+    replay: Option<Replay>,
+}
+
+impl RunBuilder {
+    pub(crate) async fn launch(mut self, events: Bus) -> Result<Run, StartError> {
+        if let Some(journal) = self.runtime.0.journal.clone() {
+            return Box::pin(self.launch_durably(journal, events)).await;
+        }
+        let (Origin::New(posture, work), None) = (&mut self.origin, &self.stored_account) else {
+            return Err(StartError::NoJournal);
+        };
+        let (posture, work) = (posture.take(), std::mem::replace(work, Work::Open));
+        let seating = self.runtime.0.seating.read().clone();
+        let plan = self.plan(seating, posture.as_deref(), self.capabilities.clone(), work)?;
+        let id = self.id.unwrap_or_else(RunId::random);
+        self.begin(id, SessionId::random(), plan, Means { events, ..Means::default() })
+    }
+
+    fn plan(&self, seating: Arc<Seating>, posture: Option<&str>, held: Option<CapabilitySet>, work: Work) -> Result<Plan, StartError> {
+        let runtime = &self.runtime.0;
+        let mut seat = seating.root(posture, held)?;
+        if let Some(shape) = &self.shape {
+            seat = seating.shaped(&seat, shape);
+        }
+        if matches!(&work, Work::Session(opening) if matches!(opening.last(), Some(Message::User(task)) if task.trim().is_empty())) {
+            return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
+        }
+        let models = if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
+        let models = models.ok_or(StartError::NoModel)?;
+        let posture = seat.route.as_ref().map(|route| &route.posture);
+        let (default, most) = posture.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
+        let limits = self.budget.or(default).or(runtime.settings.default_budget).within(most);
+        let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
+        check_prices(&models, &seating.catalog, &seat, &work, limited)?;
+        Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work })
+    }
+
+    fn begin(self, id: RunId, root: SessionId, plan: Plan, means: Means) -> Result<Run, StartError> {
+        let Plan { seating, seat, models, limits, max_turns, work } = plan;
+        let Means { events, account, journal, replay } = means;
+        let runtime = &self.runtime.0;
+        let settings = &runtime.settings;
+        let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
+        let caller = Caller::root(id, root, seat.brief.preamble.posture.clone(), self.data);
+        let (handle, delivery, report) = runtime.live.admit(caller.clone())?;
+
+        let account = account.or_else(|| self.account.map(Backing::local));
+        let spent = replay.as_ref().map(|replay| replay.root().total()).unwrap_or_default();
+        let treasury = Treasury::open(&limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
+        let recorded = replay.iter().flat_map(|replay| &replay.postures).map(|posture| posture.name.clone());
+        let run = Arc::new(RunContext {
+            shared: Arc::new(RunShared { services: runtime.services.clone(), treasury, events, journal }),
+            runtime: settings.clone(),
+            seating,
+            models,
+            cache,
+            max_turns,
+            shape: self.shape,
+            faults: self.faults,
+            recorded_postures: Mutex::new(recorded.collect()),
+            records: Mutex::new(replay.as_ref().map(Replay::records).unwrap_or_default()),
+            replay: replay.map(Box::new),
+        });
+        if let Some(route) = &seat.route {
+            run.record_posture(root, route);
+        }
+        let (past, exit) = (run.replay.as_ref().map(|_| 0), Exit::Host(delivery));
+        let start = Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work, past, keepsake: None, exit };
+        node::spawn_root(start).then(|| Run::new(handle, report)).ok_or(StartError::ShuttingDown)
+    }
+}
+
+/// Refuses a run before any request, if part of it could never be paid for.
+fn check_prices(models: &Models, catalog: &Catalog, root: &Seat, work: &Work, limited: bool) -> Result<(), StartError> {
+    if !(limited || catalog.limits_cost) || models.are_priced() {
+        return Ok(());
+    }
+    let tops = match work {
+        Work::Session(_) | Work::Open => {
+            let reachable = root.authority.reachable.iter().filter_map(|name| catalog.postures.get(name));
+            reachable.chain(&root.route).map(|route| (route, limited)).collect()
+        }
+        Work::Host(delegations) => (delegations.iter())
+            .filter_map(|it| Some((catalog.postures.get(&*it.posture)?, limited || it.budget.cost.is_some())))
+            .collect(),
+    };
+    models.unpriced(catalog, &root.authority, tops).map_or(Ok(()), |model| Err(StartError::Unpriced(model)))
+}
+

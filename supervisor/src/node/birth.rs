@@ -1,0 +1,95 @@
+//! Makes a node's context and its history, from nothing or from its past.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use depute_actors::history::{HistoryActor, HistoryMessage, Keepsake, Log};
+use depute_actors::journal::Work;
+use depute_actors::{Desk, Meter, spawn_now};
+use depute_messages::{CallKey, Delegation, Name, Refusal};
+use parking_lot::Mutex;
+use ractor::{ActorRef, SpawnErr};
+use tokio::time::Instant;
+
+use super::context::Tally;
+use super::{Context, Exit, Line, NodeMessage, Start};
+use crate::cache::Reuse;
+use crate::journal::{Past, headline};
+
+/// What the node's actor keeps.
+pub(super) struct Newborn {
+    pub(super) node: Arc<Context>,
+    pub(super) history: Option<ActorRef<HistoryMessage>>,
+    pub(super) batch: Option<Vec<Delegation>>,
+    /// Its place among the report's sessions.
+    pub(super) line: usize,
+    pub(super) max_turns: u32,
+    /// Its deadline, if that comes before those of its ancestors.
+    pub(super) own_deadline: Option<Instant>,
+    pub(super) keepsake: Option<Keepsake>,
+    pub(super) exit: Exit,
+}
+
+pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, SpawnErr> {
+    let Start { caller, seat, run, payer, limits, origin, work, past: place, keepsake, exit } = start;
+    let replay = run.replay.as_deref().zip(place).map(|(replay, place)| (replay, &replay.sessions[place]));
+    let past = replay.map(|(_, past)| past);
+
+    let (started, used) = (Instant::now(), replay.map(|(replay, past)| replay.time_of(past)).unwrap_or_default());
+    let inherited = if let Exit::Parent { parent, .. } = &exit { parent.desk.deadline } else { None };
+    let own_deadline = limits.timeout.and_then(|timeout| started.checked_add(timeout.saturating_sub(used)));
+    let own_deadline = own_deadline.filter(|&own| inherited.is_none_or(|inherited| own < inherited));
+
+    let (mut history, mut batch, mut task) = (None, None, Name::default());
+    match work {
+        Work::Session(opening) => {
+            task = past.map_or_else(|| headline(&opening), |past| past.task.clone());
+            let log = past.map_or_else(|| Log::new(opening), |past| past.log.clone().recounted());
+            history = Some(spawn_now(HistoryActor, Box::new(log), Some(actor.get_cell()))?);
+        }
+        Work::Host(delegations) => {
+            run.records.lock().delegated.resize(delegations.len(), Err(Refusal::Stopping));
+            batch = Some(delegations);
+        }
+        Work::Open => {}
+    }
+
+    let mut desk = Desk::new(caller, run.shared.clone(), payer, own_deadline.or(inherited), origin, history.clone());
+    let mut tally = Tally::default();
+    if let Some((replay, past)) = replay {
+        *desk.meter.get_mut() = Meter::after(past.own, past.text.clone());
+        (tally.below, tally.reuse) = (past.below, Reuse::Never);
+        tally.writes = past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect();
+    }
+    let (max_turns, host_calls) = (limits.turns.into_iter().chain(run.max_turns).min(), past.map_or(0, host_calls));
+    let node = Arc::new(Context {
+        desk,
+        seat,
+        run,
+        actor,
+        children: AtomicUsize::new(0),
+        tally: Mutex::new(tally),
+        task,
+        started,
+        past: place,
+        broods: Default::default(),
+        host_calls: host_calls.into(),
+    });
+
+    let line = if history.is_some() { Line::Live(Arc::downgrade(&node)) } else { Line::Host };
+    let line = {
+        let sessions = &mut node.run.records.lock().sessions;
+        match place.and_then(|place| sessions.get_mut(place)) {
+            Some(earlier) => *earlier = line,
+            None => sessions.push(line),
+        }
+        place.unwrap_or(sessions.len() - 1)
+    };
+    Ok(Newborn { node, history, batch, line, max_turns: max_turns.unwrap_or(u32::MAX), own_deadline, keepsake, exit })
+}
+
+/// How many of the host's keys are taken.
+fn host_calls(past: &Past) -> u32 {
+    let last = past.children.keys().chain(past.background.keys()).filter(|key| key.turn == CallKey::HOST).max();
+    last.map_or(0, |key| key.index + 1)
+}

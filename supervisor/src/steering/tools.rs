@@ -1,0 +1,102 @@
+//! Steering as a model sees it: four tools beside `delegate`.
+
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::tool::ToolSpec;
+use depute_messages::{CallKey, Delegation, Refusal, SessionId, arguments, text};
+use serde_json::{Value, json};
+
+use super::Until;
+use crate::cache::Reuse;
+use crate::gateway::delegate_tool;
+use crate::node::Context;
+
+const START: &str = "delegate_start";
+const WAIT: &str = "delegate_wait";
+const CANCEL: &str = "delegate_cancel";
+const CONTINUE: &str = "delegate_continue";
+
+static WAIT_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
+    json!({"type": "object", "properties": {
+        "ids": {"type": "array", "items": {"type": "string"}, "description": "SubSessionIDs; leave out for all"},
+        "mode": {"type": "string", "enum": ["any", "all"], "description": "Default: all"},
+        "timeout_seconds": {"type": "integer"},
+    }})
+});
+
+static CANCEL_PARAMETERS: LazyLock<Value> =
+    LazyLock::new(|| json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}}));
+
+static CONTINUE_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
+    let mut properties = delegate_tool::PARAMETERS["properties"].clone();
+    properties.as_object_mut().map(|properties| properties.remove("posture"));
+    properties["id"] = json!({"type": "string"});
+    properties["task"] = json!({"type": "string", "description": "What to do next; it remembers all that it did"});
+    json!({"type": "object", "required": ["id", "task"], "properties": properties})
+});
+
+pub(crate) fn is_tool(name: &str) -> bool {
+    [START, WAIT, CANCEL, CONTINUE].contains(&name)
+}
+
+/// The four tools of a session that is offered `delegate`.
+pub(crate) fn specs(delegate: &ToolSpec) -> [ToolSpec; 4] {
+    let wait = "Waits for background children, and returns a list of their Outputs, each once. It is empty when none is left.";
+    let resume = "Takes up a child that has ended, with its history, on a fresh budget. Use it after a partial Output.";
+    [
+        ToolSpec::new(START, "As delegate, but the child runs in the background. Returns its SubSessionID.", delegate.parameters.clone()),
+        ToolSpec::new(WAIT, wait, WAIT_PARAMETERS.clone()),
+        ToolSpec::new(CANCEL, "Cancels a background child, and returns its Output.", CANCEL_PARAMETERS.clone()),
+        ToolSpec::new(CONTINUE, resume, CONTINUE_PARAMETERS.clone()),
+    ]
+}
+
+/// The result of a call of one of the four, unless the node stops first.
+pub(crate) async fn call(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+    // What it reads depends on when its children end.
+    parent.tally.lock().limit_reuse(Reuse::Never);
+    let result = parent.desk.unless_stopped(pin!(carry_out(parent, key, call))).await?;
+    Some(result.unwrap_or_else(|refusal| parent.read_refusal("", &refusal)))
+}
+
+async fn carry_out(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Result<ToolResult, Refusal> {
+    let parse = |schema: &Value| arguments::parse(&call.arguments, schema).map_err(Refusal::BadArguments);
+    match &*call.name {
+        START => {
+            let (posture, task, overrides) = delegate_tool::parse(&call.arguments)?;
+            let id = super::start(parent, key, Delegation::new(posture, task).budget(overrides)).await?;
+            Ok(ToolResult::ok(json!({"SubSessionID": id}).to_string()))
+        }
+        WAIT => {
+            let arguments = parse(&WAIT_PARAMETERS)?;
+            let ids = match &arguments["ids"] {
+                Value::Null => Vec::new(),
+                Value::Array(ids) => ids.iter().map(id).collect::<Result<_, _>>()?,
+                one => vec![id(one)?],
+            };
+            let until = match arguments["mode"].as_str().map(str::to_ascii_lowercase).as_deref() {
+                Some("any") => Until::Any,
+                Some("all") | None => Until::All,
+                _ => return Err(Refusal::BadArguments("the argument `mode` must be \"any\" or \"all\"".to_owned())),
+            };
+            let outputs = super::wait(parent, key, &ids, until, delegate_tool::overrides(&arguments)?.timeout).await?;
+            let outputs: Vec<String> = outputs.iter().map(|output| parent.read(output).content).collect();
+            Ok(ToolResult::delegation(format!("[{}]", outputs.join(",")), false))
+        }
+        CANCEL => Ok(parent.read(&super::cancel(parent, key, id(&parse(&CANCEL_PARAMETERS)?["id"])?).await?)),
+        _ => {
+            let mut arguments = parse(&CONTINUE_PARAMETERS)?;
+            let (task, overrides) = (delegate_tool::task(&mut arguments)?, delegate_tool::overrides(&arguments)?);
+            Ok(parent.read(&super::resume(parent, key, id(&arguments["id"])?, task, overrides).await?))
+        }
+    }
+}
+
+fn id(given: &Value) -> Result<SessionId, Refusal> {
+    given.as_str().and_then(|id| id.parse().ok()).ok_or_else(|| {
+        let given = text::cut(&given.to_string(), 128).into_owned();
+        Refusal::BadArguments(format!("you have no child {given}; use a SubSessionID that you were given"))
+    })
+}
