@@ -8,12 +8,13 @@ pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
-    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError, ParseIdError, SessionView, PostureVersion, Price,
-    Refusal, Report, RunId, SessionId, SessionReport, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
+    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError,
+    ParseIdError, PostureVersion, Price, Refusal, Report, RunId, SessionId, SessionReport, SessionView, Task,
+    TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
-    Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime, RuntimeBuilder,
-    StartError,
+    Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime,
+    RuntimeBuilder, StartError,
 };
 
 #[cfg(feature = "files")]
@@ -29,8 +30,8 @@ pub mod postures {
 
 /// Runs that outlive their process.
 pub mod journal {
-    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
     pub use depute_messages::store::{Query, RunState, StoreError};
+    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
 
     /// What it takes to write a store of your own.
     pub mod store {

@@ -200,15 +200,19 @@ async fn two_runtimes_with_the_same_names_share_nothing() {
         let marker = Tool::new("marker", "", move |_: Value| async move { Ok(side) }).read_only();
         (team(&model).tool(marker).max_concurrency(1).build().unwrap(), model)
     });
-    let start = |runtime: &Runtime| join_all((0..200).map(|_| runtime.run("lead", "go").start().await.unwrap()));
+    let start = async |runtime: &Runtime| {
+        let runs = join_all((0..200).map(|_| runtime.run("lead", "go").start())).await;
+        join_all(runs.into_iter().map(Result::unwrap))
+    };
 
-    let (easts, wests) = unless_hung(async { tokio::join!(start(&east), start(&west)) }).await;
+    let (easts, wests) = (start(&east).await, start(&west).await);
+    let (easts, wests) = unless_hung(async { tokio::join!(easts, wests) }).await;
     for (reports, model, answer) in [(easts, east_model, "easteast"), (wests, west_model, "westwest")] {
         assert!(reports.iter().all(|report| report.output.result == answer));
         assert_eq!(reports.iter().map(|report| report.usage.tokens.get()).sum::<u64>(), model.billed().get());
     }
 
-    let (_cancelled, survivors) = (start(&east), start(&west));
+    let (_cancelled, survivors) = (start(&east).await, start(&west).await);
     unless_hung(east.shutdown(Duration::ZERO)).await;
     assert!(unless_hung(survivors).await.iter().all(|report| report.output.result == "westwest"));
     assert_nothing_is_left(&east).await;

@@ -29,7 +29,8 @@ impl Task {
     /// The start of the task in `prompt`, to tell sessions apart by.
     #[doc(hidden)]
     pub fn headline(prompt: &str) -> Name {
-        let after_context = prompt.strip_prefix("<delegate_context>").and_then(|rest| rest.split_once("</delegate_context>"));
+        let after_context =
+            prompt.strip_prefix("<delegate_context>").and_then(|rest| rest.split_once("</delegate_context>"));
         let task = after_context.map_or(prompt, |(_, task)| task).trim_start();
         task[..task.floor_char_boundary(200)].into()
     }

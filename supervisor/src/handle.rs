@@ -33,7 +33,10 @@ impl RunHandle {
     }
 
     pub(crate) fn root(&self) -> Result<&Arc<Context>, Refusal> {
-        self.0.1.get().ok_or_else(|| Refusal::BadArguments("only the handle that started a run can steer it".to_owned()))
+        self.0
+            .1
+            .get()
+            .ok_or_else(|| Refusal::BadArguments("only the handle that started a run can steer it".to_owned()))
     }
 
     pub(crate) fn stop(&self, cause: Stop) {
@@ -119,7 +122,12 @@ impl RunHandle {
 
     /// Takes up one of the host's children that has ended, with its history, on a fresh `budget`.
     /// It counts as a delegation, and dropping the future cancels it.
-    pub async fn continue_child(&self, child: SessionId, task: impl Into<Task>, budget: Budget) -> Result<Output, Refusal> {
+    pub async fn continue_child(
+        &self,
+        child: SessionId,
+        task: impl Into<Task>,
+        budget: Budget,
+    ) -> Result<Output, Refusal> {
         let root = self.root()?;
         steering::resume(root, root.next_host_key(), child, task.into(), budget).await
     }

@@ -71,7 +71,9 @@ impl Live {
         {
             let mut runs = self.runs.lock();
             self.room_in(&runs)?;
-            let Entry::Vacant(place) = runs.roots.entry(root.id()) else { return Err(StartError::InProgress(root.id())) };
+            let Entry::Vacant(place) = runs.roots.entry(root.id()) else {
+                return Err(StartError::InProgress(root.id()));
+            };
             place.insert(root.clone());
         }
         let (handle, report) = oneshot::channel();

@@ -55,7 +55,8 @@ impl Seating {
 
     /// This seating, with `postures` in place of those of their names, and no deeper than `depth_cap`.
     pub(crate) fn keeping(self: Arc<Self>, postures: &[Fields], depth_cap: u32) -> Result<Arc<Self>, BuildError> {
-        let differs = |kept: &&Fields| self.catalog.postures.get(&kept.name).is_none_or(|now| now.version != kept.version());
+        let differs =
+            |kept: &&Fields| self.catalog.postures.get(&kept.name).is_none_or(|now| now.version != kept.version());
         let changed: Vec<&Fields> = postures.iter().filter(differs).collect();
         if changed.is_empty() && self.depth_cap <= depth_cap {
             return Ok(self);

@@ -16,7 +16,8 @@ pub(crate) async fn lines(events: Events) -> Vec<Value> {
 async fn watched() -> (Report, Vec<Value>) {
     let model =
         play([("lead", vec![to("mid", "go")]), ("mid", vec![to("worker", "dig")]), ("worker", vec![call("read")])]);
-    let (run, events) = trio(&model).tool(reader("read").tool()).build().unwrap().run("lead", "go").watch().await.unwrap();
+    let (run, events) =
+        trio(&model).tool(reader("read").tool()).build().unwrap().run("lead", "go").watch().await.unwrap();
     (run.await, lines(events).await)
 }
 

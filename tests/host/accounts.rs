@@ -66,7 +66,8 @@ async fn an_empty_account_sends_nothing_until_it_is_topped_up() {
 async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
     let (model, account) = (play([]), Account::with_tokens(1500));
     let runtime = runtime(&model);
-    let [_holding, waiting] = ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().await.unwrap());
+    let [_holding, waiting] =
+        ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().await.unwrap());
     sleep(secs(5)).await;
     assert_eq!(model.requests().len(), 1);
     account.top_up_tokens(1500);

@@ -96,7 +96,10 @@ impl Treasury {
             let mut left = Budget::new();
             (left.tokens, left.cost) = (balance.tokens_left, balance.cost_left);
             let reach = left.within(*limits);
-            (account, Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) })
+            (
+                account,
+                Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) },
+            )
         };
         Ok(Self { actor, tickets: AtomicU64::new(0), account: account.map(reach), turnstile: Mutex::new(()), share })
     }

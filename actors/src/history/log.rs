@@ -65,7 +65,8 @@ fn hash(id: &str) -> u64 {
 impl Log {
     /// The history of a session that starts from `opening`: its task, after any earlier conversation.
     pub fn new(opening: Vec<Message>) -> Self {
-        let turns = opening.iter().filter_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
+        let turns =
+            opening.iter().filter_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
         let ids = turns.flat_map(|turn| turn.calls.iter()).map(|call| hash(&call.id)).collect();
         let bound = InputBound { counted: None, since: opening.iter().map(Message::token_bound).sum() };
         Self { transcript: Arc::new(opening), bound, ids, ..Self::default() }
@@ -92,7 +93,10 @@ impl Log {
     /// Forgets the provider's count, since a resumed session may have another model.
     #[must_use]
     pub fn recounted(self) -> Self {
-        Self { bound: InputBound { counted: None, since: self.transcript.iter().map(Message::token_bound).sum() }, ..self }
+        Self {
+            bound: InputBound { counted: None, since: self.transcript.iter().map(Message::token_bound).sum() },
+            ..self
+        }
     }
 
     /// All that was said, as a transcript that is valid once a user's message follows it.
@@ -155,7 +159,9 @@ impl Log {
                 let advice = "Answer again, with only the JSON.";
                 return self.send_back(turn, format!("That does not match the schema: {why}. {advice}"));
             }
-            (Finish::Complete, Some(why)) => Ending::error(format!("the answer does not match the output schema: {why}")),
+            (Finish::Complete, Some(why)) => {
+                Ending::error(format!("the answer does not match the output schema: {why}"))
+            }
             (Finish::ContextFull, _) => Ending::partial("the model's context window is full"),
             (Finish::Refused(why), _) => Ending::error(format!("the provider stopped the answer: {why}")),
             // Calls that were cut off may be incomplete, so none of them runs.

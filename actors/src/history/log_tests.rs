@@ -1,8 +1,8 @@
 //! The step log against a simple model: the script that its entries were drawn from.
 
+use depute_messages::CallKey;
 use depute_messages::chat::{self, Finish, Message, Reply, ToolCall, ToolResult};
 use depute_messages::output::Status;
-use depute_messages::CallKey;
 use fastrand::Rng;
 
 use super::{Ending, Entry, Log, Step};

@@ -5,7 +5,9 @@ use depute_messages::chat::Message;
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
-use depute_messages::{Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, WriteOutcome};
+use depute_messages::{
+    Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, WriteOutcome,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -68,7 +70,14 @@ pub enum Fact {
     /// The run uses this posture, which it keeps from here on.
     Posture(Box<Fields>),
     /// The session starts, for the call `key` of its `parent`.
-    Spawned { parent: SessionId, key: CallKey, posture: Name, version: PostureVersion, opening: Vec<Message>, limits: Budget },
+    Spawned {
+        parent: SessionId,
+        key: CallKey,
+        posture: Name,
+        version: PostureVersion,
+        opening: Vec<Message>,
+        limits: Budget,
+    },
     /// An entry of its history.
     Step(Entry),
     /// It is about to ask `model`, after it `waited` so many milliseconds. If no bill follows, it is charged the `worst`.
@@ -118,9 +127,11 @@ impl Record {
             v: u32,
         }
         let parsed = serde_json::from_str::<Self>(json);
-        let format = parsed.as_ref().map(|record| record.v).or_else(|_| serde_json::from_str(json).map(|Version { v }| v));
+        let format =
+            parsed.as_ref().map(|record| record.v).or_else(|_| serde_json::from_str(json).map(|Version { v }| v));
         if let Ok(newer @ 2..) = format {
-            let why = format!("it has a record of format {newer}, and this depute reads format {FORMAT}; upgrade depute");
+            let why =
+                format!("it has a record of format {newer}, and this depute reads format {FORMAT}; upgrade depute");
             return Err(StoreError::Unreadable(why));
         }
         parsed.map_err(|error| StoreError::Unreadable(format!("it has a damaged record ({error})")))

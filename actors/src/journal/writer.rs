@@ -206,7 +206,8 @@ impl Writer {
     /// Keeps the running time true to a second or a hundredth, in few records however long the run waits.
     fn tick(&self) {
         let last_at = self.queue.lock().last_at;
-        if Duration::from_millis(self.now().saturating_sub(last_at)) >= Duration::from_millis((last_at / 100).max(1000)) {
+        if Duration::from_millis(self.now().saturating_sub(last_at)) >= Duration::from_millis((last_at / 100).max(1000))
+        {
             self.record(self.root, Fact::Tick);
         }
     }

@@ -136,7 +136,8 @@ impl<N: Node> Assignment<N> {
         tokio::spawn(Box::pin(async move {
             let desk = flight.desk();
             let entry = {
-                let asking = pin!(request::ask(&**flight, &brief, &model, request, preamble.saturating_add(bound.since)));
+                let asking =
+                    pin!(request::ask(&**flight, &brief, &model, request, preamble.saturating_add(bound.since)));
                 contain(desk.unless_stopped(asking)).await
             };
             match entry {

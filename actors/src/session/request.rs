@@ -3,8 +3,8 @@
 use std::future::pending;
 use std::time::Duration;
 
-use depute_messages::chat::{self, Reply};
 use depute_messages::Activity;
+use depute_messages::chat::{self, Reply};
 use depute_messages::hook::Subject;
 use depute_messages::model::{ModelError, NamedModel, RateLimits, Request};
 use depute_messages::output::Status;

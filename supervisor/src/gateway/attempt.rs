@@ -17,7 +17,7 @@ use crate::node::{self, Exit, Finished, Start, Strays};
 use crate::seat::Seat;
 
 pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
-    let Order { parent, route, key, brood, .. } = *order;
+    let Order { parent, key, brood, .. } = *order;
     let (desk, run) = (&parent.desk, &parent.run);
     let past = recall::rest(order).next();
     if desk.is_stopping() || (past.is_none() && brood.is_some_and(|brood| brood.is_cancelled(key))) {
@@ -39,7 +39,11 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
     };
 
     let limits = past.map_or_else(|| limits(order), |(_, past)| past.limits);
-    let payer = desk.run.treasury.delegate(parent.childrens_payer(), limits, past.map(|(_, past)| Box::new(past.total()))).await;
+    let payer = desk
+        .run
+        .treasury
+        .delegate(parent.childrens_payer(), limits, past.map(|(_, past)| Box::new(past.total())))
+        .await;
     let payer = payer.filter(|_| !desk.is_stopping()).ok_or(Refusal::Stopping)?.ok_or(Refusal::NoDelegationsLeft)?;
 
     let (reply, finished) = oneshot::channel();
@@ -82,7 +86,10 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
         brood.name(order.key, Some(output.session));
         brood.keep(order.key, past.log.clone());
     }
-    Some(Finished { output, writes: past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect() })
+    Some(Finished {
+        output,
+        writes: past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect(),
+    })
 }
 
 fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refusal> {
@@ -122,12 +129,17 @@ fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reu
 }
 
 /// Gives the child its id, unless it has one, and publishes its start.
-fn announce(&Order { parent, route, key, brood, .. }: &Order<'_>, id: Option<SessionId>, task: Task) -> (Caller, Option<u64>) {
+fn announce(
+    &Order { parent, route, key, brood, .. }: &Order<'_>,
+    id: Option<SessionId>,
+    task: Task,
+) -> (Caller, Option<u64>) {
     let id = brood.map(|brood| brood.name(key, id)).or(id).unwrap_or_else(SessionId::random);
     let child = parent.desk.caller.child(id, route.posture.name.clone());
     let origin = parent.desk.run.events.emit(|| {
         let turn = if key.turn == CallKey::HOST { 0 } else { key.turn };
-        let start = EventKind::delegate_start(id, child.posture().clone(), route.version, child.depth(), task.text, turn);
+        let start =
+            EventKind::delegate_start(id, child.posture().clone(), route.version, child.depth(), task.text, turn);
         Event::new(Some(child.clone()), parent.desk.last_reply(), start)
     });
     (child, origin)
@@ -137,5 +149,8 @@ fn record(&Order { parent, route, key, .. }: &Order<'_>, child: SessionId, openi
     let Some(journal) = &parent.desk.run.journal else { return };
     let (session, posture) = (parent.desk.caller.session(), route.posture.name.clone());
     parent.run.record_posture(session, route);
-    journal.record(child, Fact::Spawned { parent: session, key, posture, version: route.version, opening: opening.to_vec(), limits });
+    journal.record(
+        child,
+        Fact::Spawned { parent: session, key, posture, version: route.version, opening: opening.to_vec(), limits },
+    );
 }

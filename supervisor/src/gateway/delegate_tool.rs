@@ -58,7 +58,8 @@ pub(crate) fn overrides(arguments: &Value) -> Result<Budget, Refusal> {
     let mut budget = Budget::new();
     budget.tokens = limit(arguments, "max_tokens")?.map(|tokens| (tokens as u64).into());
     budget.tool_calls = limit(arguments, "max_tool_calls")?.map(|calls| calls as u64);
-    budget.timeout = limit(arguments, "timeout_seconds")?.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+    budget.timeout = limit(arguments, "timeout_seconds")?
+        .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
     Ok(budget)
 }
 

@@ -6,7 +6,8 @@ use crate::journal::Past;
 /// Those that have not been taken up, each with its place in the replay.
 pub(super) fn rest<'a>(order: &Order<'a>) -> impl Iterator<Item = (usize, &'a Past)> + use<'a> {
     let attempts = order.parent.past().and_then(|(replay, parent)| {
-        let (attempts, taken) = (parent.children.get(&order.key)?, order.parent.tally.lock().recalled.get(&order.key).copied());
+        let (attempts, taken) =
+            (parent.children.get(&order.key)?, order.parent.tally.lock().recalled.get(&order.key).copied());
         Some(attempts.iter().skip(taken.unwrap_or(0)).map(|&place| (place, &replay.sessions[place])))
     });
     attempts.into_iter().flatten()

@@ -11,8 +11,8 @@ use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
 use depute_messages::{
-    Budget, CallKey, Caller, Delegation, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId, SessionReport,
-    Task, Usage, Write,
+    Budget, CallKey, Caller, Delegation, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId,
+    SessionReport, Task, Usage, Write,
 };
 
 use crate::node::{Line, Records};
@@ -105,7 +105,10 @@ pub(crate) fn headline(opening: &[Message]) -> Name {
 
 impl Replay {
     /// Folds the records of `run`. `None` if there are none.
-    pub(crate) fn of(run: RunId, records: impl IntoIterator<Item = Result<Record, StoreError>>) -> Result<Option<Self>, StoreError> {
+    pub(crate) fn of(
+        run: RunId,
+        records: impl IntoIterator<Item = Result<Record, StoreError>>,
+    ) -> Result<Option<Self>, StoreError> {
         let mut records = records.into_iter();
         let Some(first) = records.next().transpose()? else { return Ok(None) };
         let Fact::Opened(charter) = first.fact else { return Err(damaged("its first record is missing")) };
@@ -209,7 +212,13 @@ impl Replay {
             &Entry::Started { key, ref tool, effect, ref arguments } => {
                 if effect != Effect::Read {
                     let (caller, index) = (&session.caller, self.writes.len());
-                    self.writes.push(Some(Write::started(caller.run(), caller.session(), key, tool.clone(), arguments.clone())));
+                    self.writes.push(Some(Write::started(
+                        caller.run(),
+                        caller.session(),
+                        key,
+                        tool.clone(),
+                        arguments.clone(),
+                    )));
                     session.open_writes.insert(key, (index, effect));
                     self.upwards(Some(place), |session| session.writes.push(index));
                 }
@@ -284,7 +293,8 @@ impl Replay {
     pub(crate) fn interrupted(&self) -> impl Iterator<Item = (SessionId, CallKey, &Write)> {
         self.sessions.iter().filter(|past| past.ended.is_none()).flat_map(move |past| {
             let writes = past.open_writes.iter().filter(|(_, (_, effect))| *effect != Effect::Idempotent);
-            writes.filter_map(move |(&key, &(index, _))| Some((past.caller.session(), key, self.writes[index].as_ref()?)))
+            writes
+                .filter_map(move |(&key, &(index, _))| Some((past.caller.session(), key, self.writes[index].as_ref()?)))
         })
     }
 }

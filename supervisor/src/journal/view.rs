@@ -140,16 +140,26 @@ impl Timeline {
         let (key, kind) = match fact {
             Fact::Held { model, worst, waited } => {
                 if *waited > 0 {
-                    spans.push(Span { start: Duration::from_millis(at.saturating_sub(*waited)), end: Some(now), kind: SpanKind::Wait });
+                    spans.push(Span {
+                        start: Duration::from_millis(at.saturating_sub(*waited)),
+                        end: Some(now),
+                        kind: SpanKind::Wait,
+                    });
                 }
                 (None, Some(SpanKind::Request(model.clone(), *worst)))
             }
             Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call(tool.clone()))),
             Fact::Billed(_) => (None, None),
             Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
-            Fact::Restarted(cause) => return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Restart(cause.clone()) }),
+            Fact::Restarted(cause) => {
+                return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Restart(cause.clone()) });
+            }
             Fact::Denied { name, reason } => {
-                return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Denial(name.clone(), reason.clone()) });
+                return spans.push(Span {
+                    start: now,
+                    end: Some(now),
+                    kind: SpanKind::Denial(name.clone(), reason.clone()),
+                });
             }
             Fact::Resumed => return self.open.clear(),
             _ => return,
@@ -168,15 +178,17 @@ impl Timeline {
 
 impl StoredRun {
     pub(super) fn new(summary: RunSummary, replay: Replay, mut timeline: Timeline) -> Self {
-        let unknown = replay.interrupted().map(|(.., write)| write).filter(|write| write.outcome == WriteOutcome::Unknown);
+        let unknown =
+            replay.interrupted().map(|(.., write)| write).filter(|write| write.outcome == WriteOutcome::Unknown);
         let (report, interrupted) = (replay.report(HostData::default()), unknown.cloned().collect());
-        let sessions = replay.sessions.into_iter().filter(|past| !past.caller.posture().is_empty()).map(|past| StoredSession {
-            id: past.caller.session(),
-            started: Duration::from_millis(past.started),
-            ended: past.ended.is_some(),
-            spans: timeline.spans.remove(&past.caller.session()).unwrap_or_default(),
-            transcript: past.log.into_conversation(),
-        });
+        let sessions =
+            replay.sessions.into_iter().filter(|past| !past.caller.posture().is_empty()).map(|past| StoredSession {
+                id: past.caller.session(),
+                started: Duration::from_millis(past.started),
+                ended: past.ended.is_some(),
+                spans: timeline.spans.remove(&past.caller.session()).unwrap_or_default(),
+                transcript: past.log.into_conversation(),
+            });
         let (note, budget) = (replay.charter.note, replay.charter.limits);
         Self { summary, note, budget, report, sessions: sessions.collect(), interrupted }
     }

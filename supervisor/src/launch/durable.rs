@@ -91,9 +91,11 @@ impl RunBuilder {
         let charter = &replay.charter;
         let seating = self.runtime.0.seating.read().clone();
         let seating = seating.keeping(&replay.postures, charter.depth_cap);
-        let seating = seating.map_err(|error| Refusal::BadArguments(format!("a posture of the run no longer fits: {error}")))?;
+        let seating =
+            seating.map_err(|error| Refusal::BadArguments(format!("a posture of the run no longer fits: {error}")))?;
         let everything = seating.catalog.everything();
-        let is_given = |name: &&Name| everything.contains(name) && self.capabilities.as_ref().is_none_or(|now| now.contains(name));
+        let is_given =
+            |name: &&Name| everything.contains(name) && self.capabilities.as_ref().is_none_or(|now| now.contains(name));
         let held: CapabilitySet = charter.held.iter().filter(is_given).cloned().collect();
         self.plan(seating, charter.posture.as_deref(), Some(held), work)
     }
@@ -110,13 +112,22 @@ impl RunBuilder {
         Ok(Plan { limits: self.budget, max_turns: charter.max_turns.into_iter().chain(asked.turns).min(), ..plan })
     }
 
-    async fn take_up(mut self, journal: &Journal, claimed: Claimed, plan: Option<Plan>, events: Bus) -> Result<Run, StartError> {
+    async fn take_up(
+        mut self,
+        journal: &Journal,
+        claimed: Claimed,
+        plan: Option<Plan>,
+        events: Bus,
+    ) -> Result<Run, StartError> {
         let Claimed { tenure, lease, stored, mut replay } = claimed;
-        let (root, clock) = replay.as_ref().map_or_else(|| (SessionId::random(), 0), |it| (it.root().caller.session(), it.clock));
+        let (root, clock) =
+            replay.as_ref().map_or_else(|| (SessionId::random(), 0), |it| (it.root().caller.session(), it.clock));
         let writer = Writer::new(journal.0.clone(), lease, root, clock);
         let started = async {
             let plan = match &mut replay {
-                Some(replay) => self.plan_resume(replay).and_then(|plan| self.close_writes(replay, &writer).map(|()| plan))?,
+                Some(replay) => {
+                    self.plan_resume(replay).and_then(|plan| self.close_writes(replay, &writer).map(|()| plan))?
+                }
                 None => self.open(plan.ok_or(StartError::NoSuchRun(lease.run))?, root, &writer),
             };
             let (mut backing, mut account) = (None, None);
@@ -145,7 +156,8 @@ impl RunBuilder {
     fn open(&mut self, plan: Plan, root: SessionId, writer: &Writer) -> Plan {
         let posture = plan.seat.route.as_ref().map(|route| route.name.clone());
         let task = if let Work::Session(opening) = &plan.work { headline(opening) } else { Name::default() };
-        writer.summarise(Summary { posture: posture.clone().unwrap_or_default(), task, ..Summary::default() }.to_json());
+        writer
+            .summarise(Summary { posture: posture.clone().unwrap_or_default(), task, ..Summary::default() }.to_json());
         let charter = Charter {
             posture,
             work: plan.work.clone(),
@@ -170,7 +182,9 @@ impl RunBuilder {
             let (outcome, result) = match (settlement, write.outcome) {
                 (Some(Settlement::Run), _) => (None, None),
                 (Some(Settlement::Happened(result)), _) => (Some(WriteOutcome::Done), Some(ToolResult::ok(result))),
-                (None, WriteOutcome::Done) => (Some(write.outcome), Some(ToolResult::ok("it succeeded, but its result was lost".to_owned()))),
+                (None, WriteOutcome::Done) => {
+                    (Some(write.outcome), Some(ToolResult::ok("it succeeded, but its result was lost".to_owned())))
+                }
                 (None, outcome) => {
                     let why = "the call was interrupted; outcome unknown: it may have taken effect, so check before you repeat it";
                     (Some(outcome), Some(ToolResult::error(why)))

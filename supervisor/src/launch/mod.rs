@@ -54,16 +54,24 @@ impl RunBuilder {
         self.begin(id, SessionId::random(), plan, Means { events, ..Means::default() })
     }
 
-    fn plan(&self, seating: Arc<Seating>, posture: Option<&str>, held: Option<CapabilitySet>, work: Work) -> Result<Plan, StartError> {
+    fn plan(
+        &self,
+        seating: Arc<Seating>,
+        posture: Option<&str>,
+        held: Option<CapabilitySet>,
+        work: Work,
+    ) -> Result<Plan, StartError> {
         let runtime = &self.runtime.0;
         let mut seat = seating.root(posture, held)?;
         if let Some(shape) = &self.shape {
             seat = seating.shaped(&seat, shape);
         }
-        if matches!(&work, Work::Session(opening) if matches!(opening.last(), Some(Message::User(task)) if task.trim().is_empty())) {
+        if matches!(&work, Work::Session(opening) if matches!(opening.last(), Some(Message::User(task)) if task.trim().is_empty()))
+        {
             return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
         }
-        let models = if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
+        let models =
+            if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
         let models = models.ok_or(StartError::NoModel)?;
         let posture = seat.route.as_ref().map(|route| &route.posture);
         let (default, most) = posture.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
@@ -84,7 +92,8 @@ impl RunBuilder {
 
         let account = account.or_else(|| self.account.map(Backing::local));
         let spent = replay.as_ref().map(|replay| replay.root().total()).unwrap_or_default();
-        let treasury = Treasury::open(&limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
+        let treasury =
+            Treasury::open(&limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
         let recorded = replay.iter().flat_map(|replay| &replay.postures).map(|posture| posture.name.clone());
         let run = Arc::new(RunContext {
             shared: Arc::new(RunShared { services: runtime.services.clone(), treasury, events, journal }),
@@ -103,7 +112,8 @@ impl RunBuilder {
             run.record_posture(root, route);
         }
         let (past, exit) = (run.replay.as_ref().map(|_| 0), Exit::Host(delivery));
-        let start = Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work, past, keepsake: None, exit };
+        let start =
+            Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work, past, keepsake: None, exit };
         node::spawn_root(start).then(|| Run::new(handle, report)).ok_or(StartError::ShuttingDown)
     }
 }
@@ -124,4 +134,3 @@ fn check_prices(models: &Models, catalog: &Catalog, root: &Seat, work: &Work, li
     };
     models.unpriced(catalog, &root.authority, tops).map_or(Ok(()), |model| Err(StartError::Unpriced(model)))
 }
-

@@ -57,7 +57,6 @@ pub(crate) struct Records {
 }
 
 /// A node's place in the report.
-#[expect(clippy::large_enum_variant, reason = "every line but the host's ends up as the large one")]
 pub(crate) enum Line {
     /// The host is no session.
     Host,

@@ -69,7 +69,9 @@ pub(super) fn deny(node: &Context, name: &str, reason: String) -> ToolResult {
 }
 
 fn is_route(node: &Context, name: &str) -> bool {
-    name == DELEGATE || (node.steers() && steering::is_tool(name)) || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
+    name == DELEGATE
+        || (node.steers() && steering::is_tool(name))
+        || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
 }
 
 async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {

@@ -49,8 +49,7 @@ impl Exit {
 
         let version = node.seat.route.as_ref().map(|route| route.version).unwrap_or_default();
         let mut output = Output::empty(&desk.caller, version, Status::Success);
-        (output.tokens_used, output.tool_calls_used, output.elapsed) =
-            (total.tokens, total.tool_calls, node.elapsed());
+        (output.tokens_used, output.tool_calls_used, output.elapsed) = (total.tokens, total.tool_calls, node.elapsed());
         match epitaph.ending {
             Ending::Answer(answer) => output.result = answer,
             Ending::Short(status, why) => {
@@ -73,7 +72,8 @@ impl Exit {
                     scope.store(miss, &output.result, reuse);
                 }
                 // A resumed parent has counted what this subtree did before.
-                let (earlier, earlier_writes) = node.past().map(|(all, past)| (past.total(), all.writes.len())).unwrap_or_default();
+                let (earlier, earlier_writes) =
+                    node.past().map(|(all, past)| (past.total(), all.writes.len())).unwrap_or_default();
                 {
                     let mut above = parent.tally.lock();
                     above.below += total.since(earlier);
@@ -105,7 +105,8 @@ fn finish(root: &Context, delivery: Delivery, output: Output, usage: Usage, set_
         if let Err(cause) = stored {
             (report.resumable, report.output.status) = (true, Status::Error);
             let rest = std::mem::take(&mut report.output.error);
-            report.output.error = format!("the journal failed: {cause}{}{rest}", if rest.is_empty() { "" } else { "; " });
+            report.output.error =
+                format!("the journal failed: {cause}{}{rest}", if rest.is_empty() { "" } else { "; " });
         }
         delivery.deliver(report);
     };

@@ -51,7 +51,8 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
     let summary = (effect != Effect::Read).then(|| arguments::summary(&arguments));
     // With a journal a read waits too, so that an owner who has lost the run starts none.
     if summary.is_some() || desk.run.journal.is_some() {
-        let started = Entry::Started { key, tool: name.clone(), effect, arguments: summary.clone().unwrap_or_default() };
+        let started =
+            Entry::Started { key, tool: name.clone(), effect, arguments: summary.clone().unwrap_or_default() };
         let mut committing = pin!(desk.commit_and_wait(started));
         // Polled before the node's state is looked at, so that the record always precedes its withdrawal.
         let recorded = match poll_immediate(committing.as_mut()).await {
@@ -93,7 +94,8 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
             None => Err(Lost::Interrupted),
         },
     };
-    let is_lasting = write.and_then(|write| settle_write(node, key, write, &returned)).is_some_and(|it| it != WriteOutcome::Unknown);
+    let is_lasting =
+        write.and_then(|write| settle_write(node, key, write, &returned)).is_some_and(|it| it != WriteOutcome::Unknown);
     Some((result_of(returned, write.is_some()), Some(Invoked { event, is_lasting })))
 }
 

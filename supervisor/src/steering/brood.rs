@@ -50,7 +50,8 @@ impl Ward {
     pub(super) fn output(&self, parent: &Caller) -> Option<Output> {
         let mut output = self.result.clone()?.unwrap_or_else(|refusal| {
             let status = if refusal == Refusal::Stopping { Status::Cancelled } else { Status::Error };
-            let mut output = Output::empty(&parent.child(self.id, self.route.posture.name.clone()), self.route.version, status);
+            let mut output =
+                Output::empty(&parent.child(self.id, self.route.posture.name.clone()), self.route.version, status);
             output.error = refusal.to_string();
             output
         });
@@ -65,7 +66,8 @@ impl Ward {
 
 impl Wards {
     pub(super) fn key_of(&self, id: SessionId) -> Result<CallKey, Refusal> {
-        let unknown = || Refusal::BadArguments(format!("you have no child `{id}`; use a SubSessionID that you were given"));
+        let unknown =
+            || Refusal::BadArguments(format!("you have no child `{id}`; use a SubSessionID that you were given"));
         self.keys.get(&id).copied().ok_or_else(unknown)
     }
 
@@ -81,7 +83,16 @@ impl Wards {
     pub(super) fn enter(&mut self, key: CallKey, id: SessionId, route: &Arc<Route>) -> &mut Ward {
         self.keys.insert(id, key);
         let (route, history) = (route.clone(), Keepsake::default());
-        let ward = Ward { id, route, result: None, rein: None, successor: None, is_named: false, is_cancelled: false, history };
+        let ward = Ward {
+            id,
+            route,
+            result: None,
+            rein: None,
+            successor: None,
+            is_named: false,
+            is_cancelled: false,
+            history,
+        };
         self.all.entry(key).insert_entry(ward).into_mut()
     }
 

@@ -55,7 +55,8 @@ pub(crate) async fn start(parent: &Arc<Context>, key: CallKey, delegation: Deleg
     // After a resume, the child may be running already.
     if brood.with(|wards| wards.get(key).is_none()) {
         let id = SessionId::random();
-        gateway::resolve(parent, &delegation.posture).inspect_err(|refusal| gateway::refused(parent, &delegation.posture, refusal))?;
+        gateway::resolve(parent, &delegation.posture)
+            .inspect_err(|refusal| gateway::refused(parent, &delegation.posture, refusal))?;
         parent.desk.record(|| Fact::Backgrounded { key, id, delegation: Box::new(delegation.clone()) });
         let child = background(parent, key, id, delegation)?;
         Flight::launch_in_order(parent, |flight| child.run(flight));
@@ -75,7 +76,12 @@ pub(crate) async fn start(parent: &Arc<Context>, key: CallKey, delegation: Deleg
 /// A background child that has its place in the brood. If it never runs, it ends as refused.
 struct Background(Arc<Context>, CallKey, Option<Delegation>);
 
-fn background(parent: &Arc<Context>, key: CallKey, id: SessionId, delegation: Delegation) -> Result<Background, Refusal> {
+fn background(
+    parent: &Arc<Context>,
+    key: CallKey,
+    id: SessionId,
+    delegation: Delegation,
+) -> Result<Background, Refusal> {
     let route = gateway::resolve(parent, &delegation.posture)?;
     parent.brood(key).with(|wards| {
         wards.enter(key, id, route);
@@ -121,7 +127,8 @@ pub(crate) async fn wait(
         // Each id is dropped once, so that a wait for many is not quadratic.
         while awaited.pop_if(|key| !wards.running.contains(key)).is_some() {}
         let none_runs = if keys.is_empty() { wards.running.is_empty() } else { awaited.is_empty() };
-        let one_is_ready = || if keys.is_empty() { !wards.ready.is_empty() } else { keys.iter().any(|key| wards.ready.contains(key)) };
+        let one_is_ready =
+            || if keys.is_empty() { !wards.ready.is_empty() } else { keys.iter().any(|key| wards.ready.contains(key)) };
         (none_runs || (until == Until::Any && one_is_ready())).then(|| take(wards))
     });
     Ok(tokio::time::timeout(timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| brood.with(take)))
@@ -153,12 +160,21 @@ pub(crate) async fn cancel(parent: &Context, by: CallKey, id: SessionId) -> Resu
 }
 
 /// For the call `key`, takes up the latest history of a child that has ended, in a new session.
-pub(crate) async fn resume(parent: &Arc<Context>, key: CallKey, id: SessionId, task: Task, budget: Budget) -> Result<Output, Refusal> {
+pub(crate) async fn resume(
+    parent: &Arc<Context>,
+    key: CallKey,
+    id: SessionId,
+    task: Task,
+    budget: Budget,
+) -> Result<Output, Refusal> {
     let _flight = Flight::new(parent).ok_or(Refusal::Stopping)?;
     let (route, earlier) = parent.brood(key).with(|wards| {
-        let chain = std::iter::successors(Some(wards.key_of(id)?), |&child| wards.get(child)?.successor.filter(|&next| next != key));
+        let chain = std::iter::successors(Some(wards.key_of(id)?), |&child| {
+            wards.get(child)?.successor.filter(|&next| next != key)
+        });
         // One that was refused said nothing.
-        let latest = chain.filter(|&child| wards.get(child).is_some_and(|ward| !matches!(ward.result, Some(Err(_))))).last();
+        let latest =
+            chain.filter(|&child| wards.get(child).is_some_and(|ward| !matches!(ward.result, Some(Err(_))))).last();
         let Some((latest, ward)) = latest.and_then(|latest| Some((latest, wards.get_mut(latest)?))) else {
             return Err(Refusal::BadArguments(format!("the child `{id}` never started; delegate anew")));
         };
@@ -179,7 +195,8 @@ pub(crate) async fn resume(parent: &Arc<Context>, key: CallKey, id: SessionId, t
 pub(crate) fn recall(parent: &Arc<Context>) {
     let Some((replay, past)) = parent.past() else { return };
     let is_named = |key: &CallKey| key.turn == CallKey::HOST || parent.steers();
-    for (&key, attempts) in past.children.iter().filter(|(key, _)| is_named(key) && !past.background.contains_key(key)) {
+    for (&key, attempts) in past.children.iter().filter(|(key, _)| is_named(key) && !past.background.contains_key(key))
+    {
         let (Some(&first), Some(&last)) = (attempts.first(), attempts.last()) else { continue };
         let (brood, last) = (parent.brood(key), &replay.sessions[last]);
         let own_routes = parent.seat.route.iter().flat_map(|own| own.children.values());
@@ -191,7 +208,9 @@ pub(crate) fn recall(parent: &Arc<Context>) {
         brood.finish(key, Ok(replay.output(last)));
     }
     for (&key, (id, delegation, is_cancelled)) in &past.background {
-        let (Ok(child), Some(flight)) = (background(parent, key, *id, delegation.clone()), Flight::new(parent)) else { continue };
+        let (Ok(child), Some(flight)) = (background(parent, key, *id, delegation.clone()), Flight::new(parent)) else {
+            continue;
+        };
         if *is_cancelled {
             parent.brood(key).with(|wards| wards.cancel(key));
         }

@@ -43,10 +43,15 @@ pub(crate) fn is_tool(name: &str) -> bool {
 
 /// The four tools of a session that is offered `delegate`.
 pub(crate) fn specs(delegate: &ToolSpec) -> [ToolSpec; 4] {
-    let wait = "Waits for background children, and returns a list of their Outputs, each once. It is empty when none is left.";
+    let wait =
+        "Waits for background children, and returns a list of their Outputs, each once. It is empty when none is left.";
     let resume = "Takes up a child that has ended, with its history, on a fresh budget. Use it after a partial Output.";
     [
-        ToolSpec::new(START, "As delegate, but the child runs in the background. Returns its SubSessionID.", delegate.parameters.clone()),
+        ToolSpec::new(
+            START,
+            "As delegate, but the child runs in the background. Returns its SubSessionID.",
+            delegate.parameters.clone(),
+        ),
         ToolSpec::new(WAIT, wait, WAIT_PARAMETERS.clone()),
         ToolSpec::new(CANCEL, "Cancels a background child, and returns its Output.", CANCEL_PARAMETERS.clone()),
         ToolSpec::new(CONTINUE, resume, CONTINUE_PARAMETERS.clone()),
