@@ -22,7 +22,16 @@ impl Bench {
         fs::create_dir(outer.path().join("inner")).unwrap();
         fs::write(outer.path().join("secret"), "SECRET").unwrap();
         let workspace = Workspace::open(outer.path().join("inner")).unwrap();
-        Self { outer, workspace, caller: Caller::root(RunId::random(), "test".into(), HostData::default()) }
+        Self {
+            outer,
+            workspace,
+            caller: Caller::root(
+                RunId::random(),
+                depute_messages::SessionId::random(),
+                "test".into(),
+                HostData::default(),
+            ),
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {

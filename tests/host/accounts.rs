@@ -22,8 +22,8 @@ fn runtime(model: &ScriptedModel) -> Runtime {
 
 /// Starts 50 runs of two children each, on each of the runtimes in turn.
 async fn race(runtimes: &[Runtime], account: &Account) -> Vec<Report> {
-    let start = |runtime| ask_all(runtime, ["a", "b"]).account(account).start().await.unwrap();
-    join_all(runtimes.iter().cycle().take(50).map(start)).await
+    let run = |runtime| ask_all(runtime, ["a", "b"]).account(account);
+    join_all(start_all(runtimes.iter().cycle().take(50).map(run)).await).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -66,8 +66,8 @@ async fn an_empty_account_sends_nothing_until_it_is_topped_up() {
 async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
     let (model, account) = (play([]), Account::with_tokens(1500));
     let runtime = runtime(&model);
-    let [_holding, waiting] =
-        ["hang", "go"].map(|task| runtime.run("worker", task).account(&account).start().await.unwrap());
+    let _holding = runtime.run("worker", "hang").account(&account).start().await.unwrap();
+    let waiting = runtime.run("worker", "go").account(&account).start().await.unwrap();
     sleep(secs(5)).await;
     assert_eq!(model.requests().len(), 1);
     account.top_up_tokens(1500);
@@ -79,10 +79,10 @@ async fn a_top_up_frees_a_request_that_waits_behind_another_runs_hold() {
 async fn cancelled_runs_leave_no_hold_whether_they_held_or_waited() {
     let account = Account::with_tokens(1500);
     let runtime = runtime(&play([]));
-    let runs = [(); 3].map(|()| runtime.run("worker", "hang").account(&account).start().await.unwrap());
+    let runs = start_all([(); 3].map(|()| runtime.run("worker", "hang").account(&account))).await;
     sleep(secs(1)).await;
     assert!(account.balance().tokens_held > 1000);
-    runs.iter().for_each(Run::cancel);
+    runs.iter().for_each(|run| run.cancel());
     let billed: u64 = join_all(runs).await.iter().map(|report| report.usage.tokens.get()).sum();
     assert_eq!((account.balance().tokens_spent.get(), account.balance().tokens_held.get()), (billed, 0));
 }

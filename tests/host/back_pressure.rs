@@ -11,7 +11,7 @@ use crate::fixtures::*;
 async fn one_run_too_many_is_overloaded_and_leaves_no_trace() {
     let model = play([]);
     let (runtime, bills) = with_sink(trio(&model).max_runs(2), 0);
-    let runs = ["sleep 1", "sleep 2"].map(|task| runtime.run("lead", task).start().await.unwrap());
+    let runs = start_all(["sleep 1", "sleep 2"].map(|task| runtime.run("lead", task))).await;
     assert!(matches!(runtime.run("lead", "go").start().await, Err(StartError::Overloaded { max_runs: 2, .. })));
     assert!(matches!(ask(&runtime, "worker", "go").start().await, Err(StartError::Overloaded { .. })));
     join_all(runs).await;
@@ -42,7 +42,7 @@ async fn a_slow_sink_holds_back_new_runs() {
 async fn the_limit_on_requests_holds_across_runs() {
     let model = play([]);
     let runtime = trio(&model).max_concurrency(3).build().unwrap();
-    let _runs = [(); 4].map(|()| ask_all(&runtime, ["hang"; 5]).start().await.unwrap());
+    let _runs = start_all([(); 4].map(|()| ask_all(&runtime, ["hang"; 5]))).await;
     sleep(secs(1)).await;
     assert_eq!((runtime.load().runs, runtime.load().requests, model.requests().len()), (4, 3, 3));
 }

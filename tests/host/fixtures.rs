@@ -77,3 +77,8 @@ pub(crate) fn denial(report: &Report) -> &str {
         other => panic!("not denied: {other:?}"),
     }
 }
+
+/// Starts the runs, in order.
+pub(crate) async fn start_all(runs: impl IntoIterator<Item = RunBuilder>) -> Vec<Run> {
+    futures_util::future::try_join_all(runs.into_iter().map(RunBuilder::start)).await.unwrap()
+}

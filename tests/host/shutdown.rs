@@ -39,7 +39,7 @@ async fn a_run_in_progress_may_still_delegate_but_no_new_run_starts() {
 #[tokio::test(start_paused = true)]
 async fn runs_that_outlast_the_grace_are_cancelled_and_all_are_billed_before_it_returns() {
     let (runtime, bills) = with_sink(trio(&play([])), 60);
-    let _runs = ["sleep 5", "hang"].map(|task| ask(&runtime, "worker", task).start().await.unwrap());
+    let _runs = start_all(["sleep 5", "hang"].map(|task| ask(&runtime, "worker", task))).await;
     assert_eq!(shut_down(&runtime, 10).await, 70);
     assert_eq!(bills.all().iter().map(statuses).collect::<Vec<_>>(), [[Status::Success], [Status::Cancelled]]);
     assert_eq!(runtime.load(), Load::default());
