@@ -28,6 +28,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 struct Key {
     runtime: runtime::Id,
     local: bool,
+    pooled: bool,
 }
 
 static CLIENTS: LazyLock<Mutex<HashMap<Key, Client>>> = LazyLock::new(Mutex::default);
@@ -35,13 +36,13 @@ static CLIENTS: LazyLock<Mutex<HashMap<Key, Client>>> = LazyLock::new(Mutex::def
 /// The current runtime's client for `endpoint`.
 pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, BoxError> {
     let runtime = Handle::try_current()?;
-    let key = Key { runtime: runtime.id(), local: endpoint.is_local() };
+    let key = Key { runtime: runtime.id(), local: endpoint.is_local(), pooled: endpoint.keeps_connections() };
     let mut clients = CLIENTS.lock();
     if let Some(client) = clients.get(&key) {
         return Ok(client.clone());
     }
     // Built under the lock, so that a burst of first requests reads the root certificates once.
-    let client = build(key.local)?;
+    let client = build(key)?;
     clients.insert(key, client.clone());
     // A runtime that is shutting down drops the task at once, and its guard takes the lock.
     drop(clients);
@@ -53,13 +54,16 @@ pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, BoxError> {
     Ok(client)
 }
 
-fn build(local: bool) -> Result<Client, BoxError> {
+fn build(Key { local, pooled, .. }: Key) -> Result<Client, BoxError> {
     let mut http = Client::builder()
         .user_agent(concat!("depute/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_CONNECTION)
         // Following one would send the transcript a second time, to a place that nobody configured.
         .redirect(Policy::none());
+    if !pooled {
+        http = http.pool_max_idle_per_host(0);
+    }
     if local {
         // A proxy cannot reach this machine's loopback, and a bare container has no certificates to read.
         http = http.no_proxy().tls_certs_only([]);

@@ -1,10 +1,11 @@
 //! Where requests go and with what credentials, and names for that place that are safe to show.
 
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reqwest::header::HeaderValue;
+use reqwest::header::{HeaderMap, HeaderValue, SERVER};
 use reqwest::{RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
@@ -22,6 +23,7 @@ pub(super) struct Endpoint {
     pub(super) idle_timeout: Duration,
     /// What the server has refused for good.
     pub(super) declined: Mutex<Extras>,
+    keeps_connections: AtomicBool,
 }
 
 impl Endpoint {
@@ -48,7 +50,30 @@ impl Endpoint {
         };
         base.set_path(&path);
         base.set_fragment(None);
-        Ok(Self { vendor, base, key: key.map(str::to_owned), idle_timeout, declined: Mutex::default() })
+        let keeps_connections = AtomicBool::new(base.scheme() == "https");
+        Ok(Self {
+            vendor,
+            base,
+            key: key.map(str::to_owned),
+            idle_timeout,
+            declined: Mutex::default(),
+            keeps_connections,
+        })
+    }
+
+    /// Whether a connection may be used again.
+    ///
+    /// llama.cpp promises to keep one, and closes it after a stream. A request that meets that close
+    /// looks like one that was taken and lost. So without TLS, where a new connection is cheap, none
+    /// is kept until a reply has shown who the server is.
+    pub(super) fn keeps_connections(&self) -> bool {
+        self.keeps_connections.load(Ordering::Relaxed)
+    }
+
+    /// Learns from the headers of a reply who the server is.
+    pub(super) fn recognise(&self, headers: &HeaderMap) {
+        let hangs_up = headers.get(SERVER).is_some_and(|server| server.as_bytes().starts_with(b"llama.cpp"));
+        self.keeps_connections.store(!hangs_up, Ordering::Relaxed);
     }
 
     /// The URL of `route`, whose segments stay segments whatever they hold.

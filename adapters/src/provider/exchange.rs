@@ -65,6 +65,7 @@ pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
 async fn post(endpoint: &Endpoint, url: Url, json: &Value) -> Result<Response, Failure> {
     let request = client::shared(endpoint).map_err(Failure::Unsendable)?.post(url).json(json);
     let response = patiently(endpoint, endpoint.sign(request).send()).await?;
+    endpoint.recognise(response.headers());
     if response.status().is_success() {
         return Ok(response);
     }

@@ -2,6 +2,7 @@
 #![cfg(feature = "providers")]
 
 mod caching;
+mod connections;
 mod counting;
 mod endings;
 mod failures;

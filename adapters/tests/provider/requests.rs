@@ -153,7 +153,8 @@ fn a_provider_works_on_a_second_runtime_while_the_first_is_idle_or_gone() {
         assert_eq!(runtime.block_on(send(&provider, &task("go"))).unwrap().turn.text, "ok");
         runtime
     };
-    let _idle = use_a_runtime();
+    // The first request of all keeps no connection.
+    let _idle = [use_a_runtime(), use_a_runtime()];
     drop(use_a_runtime());
     use_a_runtime();
 }
