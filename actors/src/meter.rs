@@ -67,6 +67,13 @@ impl Meter {
         self.text.push_str(text);
     }
 
+    /// Takes the open request to have used its whole output limit, unless a bill says otherwise.
+    pub(crate) fn unseen(&mut self) {
+        if let Some(open) = &mut self.open {
+            open.streamed = open.output_limit;
+        }
+    }
+
     /// Puts a whole reply of `bytes` bytes in place of what streamed of it.
     pub(crate) fn replied(&mut self, text: &str, bytes: u64) {
         self.text.truncate(self.turn_start);

@@ -83,7 +83,7 @@ pub enum TokenCount {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelError {
-    /// The provider asked for a pause, of this length if it said. Free, and tried again; every
+    /// The provider asked for a pause, of at least this length if it said. Free, and tried again; every
     /// session in the model's rate-limit group waits.
     #[error("{0}")]
     RateLimited(String, Option<Duration>),
@@ -115,12 +115,21 @@ impl Progress<'_> {
     pub fn other(&self, bytes: usize) {
         self.0.heard("", bytes);
     }
+
+    /// Output may be billed that never arrives, such as hidden reasoning. Call it before sending: a
+    /// request that then ends with no bill is charged its whole output limit.
+    pub fn unseen(&self) {
+        self.0.unseen();
+    }
 }
 
 /// What stands behind a [`Progress`].
 pub trait Listener: Sync {
     /// `bytes` of output arrived, of which `text` is the visible part.
     fn heard(&self, text: &str, bytes: usize);
+
+    /// More may be billed than arrives.
+    fn unseen(&self) {}
 }
 
 /// What every request of a session starts with. Siblings share one.

@@ -33,21 +33,29 @@ impl TokenUsage {
 }
 
 /// What a model charges for a million tokens of each kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 #[must_use]
 pub struct Price {
     input: Cost,
     output: Cost,
     cache_read: Cost,
-    cache_write: Cost,
+    /// `None` until it is set, so that a provider can put its own default here.
+    cache_write: Option<Cost>,
     reasoning: Cost,
+}
+
+impl PartialEq for Price {
+    fn eq(&self, other: &Self) -> bool {
+        let rates = |price: &Self| [price.input, price.output, price.cache_read, price.write(), price.reasoning];
+        rates(self) == rates(other)
+    }
 }
 
 impl Price {
     /// Dollars for a million tokens. Cached input costs as other input does, and reasoning as other output.
     pub fn per_million(input: f64, output: f64) -> Self {
         let (input, output) = (Cost::from_dollars(input), Cost::from_dollars(output));
-        Self { input, output, cache_read: input, cache_write: input, reasoning: output }
+        Self { input, output, cache_read: input, cache_write: None, reasoning: output }
     }
 
     /// Sets the dollars for a million tokens read from the provider's cache.
@@ -57,7 +65,18 @@ impl Price {
 
     /// Sets the dollars for a million tokens written to the provider's cache.
     pub fn cache_write(self, dollars: f64) -> Self {
-        Self { cache_write: Cost::from_dollars(dollars), ..self }
+        Self { cache_write: Some(Cost::from_dollars(dollars)), ..self }
+    }
+
+    /// Prices a write to the cache at `percent` of plain input, unless its rate has been set.
+    #[doc(hidden)]
+    pub fn or_cache_write_percent(self, percent: u64) -> Self {
+        let default = Cost::from_micros(self.input.micros().saturating_mul(percent).div_ceil(100));
+        Self { cache_write: self.cache_write.or(Some(default)), ..self }
+    }
+
+    fn write(&self) -> Cost {
+        self.cache_write.unwrap_or(self.input)
     }
 
     /// Sets the dollars for a million tokens of reasoning.
@@ -71,7 +90,7 @@ impl Price {
         let parts = [
             (usage.input.get().saturating_sub(cached.get()), self.input),
             (usage.cache_read.get(), self.cache_read),
-            (usage.cache_write.get(), self.cache_write),
+            (usage.cache_write.get(), self.write()),
             (usage.output.get().saturating_sub(usage.reasoning.get()), self.output),
             (usage.reasoning.get(), self.reasoning),
         ];
@@ -83,13 +102,13 @@ impl Price {
     /// The dearest rates that could apply to input and to output.
     #[doc(hidden)]
     pub fn dearest(&self) -> (Cost, Cost) {
-        (self.input.max(self.cache_read).max(self.cache_write), self.output.max(self.reasoning))
+        (self.input.max(self.cache_read).max(self.write()), self.output.max(self.reasoning))
     }
 
     /// This price with every token at the dearest rate that could apply to it.
     #[doc(hidden)]
     pub fn worst(self) -> Self {
         let (input, output) = self.dearest();
-        Self { input, output, cache_read: input, cache_write: input, reasoning: output }
+        Self { input, output, cache_read: input, cache_write: None, reasoning: output }
     }
 }

@@ -116,3 +116,43 @@ async fn neither_a_restart_nor_a_lost_call_repeats_a_request_or_a_write() {
         assert_eq!((model.requests().len(), pay.calls().len()), (2, 1), "{at:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_is_never_shorter_than_the_back_off() {
+    let (model, _) = flaky(4, retry_after(0));
+    let output = trio(&model).build().unwrap().run("worker", "go").await.unwrap().output;
+    assert_eq!(output.status, Status::Success);
+    assert!(output.elapsed.as_millis() >= 125 + 250 + 500 + 1000, "{:?}", output.elapsed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_must_be_cut_after_it_was_counted_stays_under_the_ceiling() {
+    let tries = AtomicUsize::new(0);
+    let model = ScriptedModel::from_async(move |request| {
+        let is_first_try = (request.posture(), request.turn()) == ("mid", 1) && tries.fetch_add(1, SeqCst) == 0;
+        async move {
+            match (request.posture(), request.turn()) {
+                ("worker", _) => act(&request).await,
+                // It shrinks the budget during the back-off.
+                ("spender", _) => {
+                    sleep(secs(1) / 10).await;
+                    Ok(Reply::text("spent").usage(TokenUsage::new(14_000, 1)))
+                }
+                (_, 0) => Ok(Reply::calls([to("worker", "write 32000")])),
+                _ if is_first_try => Err(overloaded()),
+                _ => Ok(Reply::text("x".repeat(request.max_output_tokens().get() as usize * 4))),
+            }
+        }
+    });
+    let postures = [
+        Posture::new("mid").delegates(["worker"]),
+        Posture::new("worker"),
+        Posture::new("spender").max_output_tokens(10),
+    ];
+    let runtime = team(&Quirky::counting(&model, Some(TokenCount::Estimate)), postures).build().unwrap();
+    let both = ["mid", "spender"].map(|posture| Delegation::new(posture, "go"));
+    runtime.delegate_all(both).budget(tokens(30_000)).await.unwrap();
+    assert_says(&results(&model, "mid")[0], "truncated");
+    assert_eq!(model.requests_from("mid").len(), 3);
+    assert!(model.billed() <= 30_000, "billed {}", model.billed());
+}

@@ -22,6 +22,8 @@ const ROOMY_OUTPUT: u64 = 1024;
 /// What a hold was taken for.
 pub(super) struct Afforded {
     pub(super) input: u64,
+    /// The bound of the request as it now is. Bytes that are cut can be taken from this, but not from a count.
+    pub(super) bound: u64,
     pub(super) price: Option<Price>,
 }
 
@@ -61,7 +63,7 @@ async fn try_for(
 ) -> Result<Afforded, Denial> {
     let (output, price) = (request.output_limit, model.model.price(input.into()).map(Price::worst));
     request.output_limit = hold.reserve(Want { input, output, min_output: min_output.min(output), price }).await?;
-    Ok(Afforded { input, price })
+    Ok(Afforded { input, bound: input, price })
 }
 
 async fn economise(
@@ -97,7 +99,7 @@ async fn economise(
                 request.transcript = Arc::new(shorter);
                 (*cut_to, bytes) = (Some(cap), byte_bound(request));
             }
-            other => return other,
+            other => return other.map(|afforded| Afforded { bound, ..afforded }),
         }
     }
 }

@@ -26,7 +26,7 @@ pub(super) async fn send(
     quota: Option<Box<Quota>>,
     model: &NamedModel,
     request: &Request,
-    Afforded { input, price }: Afforded,
+    Afforded { input, price, .. }: Afforded,
 ) -> Result<Reply, ModelError> {
     let output = request.output_limit;
     let sent = desk.emit(desk.last_reply().or(desk.origin), || {
@@ -78,6 +78,10 @@ impl Drop for Exchange<'_> {
 }
 
 impl Listener for Exchange<'_> {
+    fn unseen(&self) {
+        self.desk.meter.lock().unseen();
+    }
+
     fn heard(&self, text: &str, bytes: usize) {
         self.desk.meter.lock().heard(text, bytes);
         if !text.is_empty() {

@@ -87,7 +87,7 @@ async fn persist(
         let mut hold = Hold::new(desk);
         let afforded = afford::reserve(desk, &mut hold, model, request, bound, cut_to).await.map_err(Failure::Final)?;
         // The request may have been cut, and another try sends it as it now is.
-        bound = afforded.input;
+        bound = afforded.bound;
         let permit = services.permits.acquire(desk.caller.run(), 1).await;
         // After the permit, or a crash would charge for all that only waited.
         if let Some((journal, since)) = queued.filter(|_| !desk.is_stopping()) {
@@ -111,7 +111,7 @@ async fn persist(
         let delay = match error {
             // The pause is set before the permit is free, so that whoever gets it next sees the pause.
             ModelError::RateLimited(_, asked) => {
-                services.pauses.pause(&model.group, asked.unwrap_or(back_off));
+                services.pauses.pause(&model.group, asked.unwrap_or_default().max(back_off));
                 Duration::ZERO
             }
             ModelError::Unavailable(_) => back_off,
