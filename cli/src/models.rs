@@ -73,8 +73,7 @@ fn key_in(variable: &str) -> Option<String> {
 
 fn build(spec: &str, config: &Config) -> Result<Configured, SetupError> {
     let backend = Backend::Provider(provider(spec, config)?);
-    let rates = config.prices.iter().find(|(priced, _)| priced.eq_ignore_ascii_case(spec));
-    Ok(Configured { spec: spec.to_owned(), price: rates.map(|(_, rates)| rates.price()), backend })
+    Ok(Configured { spec: spec.to_owned(), backend })
 }
 
 fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
@@ -84,6 +83,9 @@ fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
         .requests(server.requests_per_minute.unwrap_or_default())
         .tokens(server.tokens_per_minute.unwrap_or_default());
     let mut builder = Provider::builder(&built_in_spec(spec, config)).rate_limits(limits);
+    if let Some((_, rates)) = config.prices.iter().find(|(priced, _)| priced.eq_ignore_ascii_case(spec)) {
+        builder = builder.price(rates.price());
+    }
     if let Some(url) = &server.base_url {
         builder = builder.base_url(url);
     }
@@ -142,7 +144,6 @@ fn at(key: String, message: impl ToString) -> SetupError {
 /// A model under the spec that the user wrote, so that a message names what `prices` is keyed by.
 struct Configured {
     spec: String,
-    price: Option<Price>,
     backend: Backend,
 }
 
@@ -173,7 +174,7 @@ impl Model for Configured {
     }
 
     fn price(&self, input: Tokens) -> Option<Price> {
-        self.price.or_else(|| on_backend!(self, model => model.price(input)))
+        on_backend!(self, model => model.price(input))
     }
 
     fn rate_limit_group(&self) -> &str {

@@ -71,10 +71,11 @@ pub(crate) struct Rates {
 impl Rates {
     pub(crate) fn price(&self) -> Price {
         let dollars = |rate: Dollars| rate.0.micros() as f64 / 1e6;
-        Price::per_million(dollars(self.input), dollars(self.output))
+        let price = Price::per_million(dollars(self.input), dollars(self.output))
             .cache_read(dollars(self.cache_read.unwrap_or(self.input)))
-            .cache_write(dollars(self.cache_write.unwrap_or(self.input)))
-            .reasoning(dollars(self.reasoning.unwrap_or(self.output)))
+            .reasoning(dollars(self.reasoning.unwrap_or(self.output)));
+        // Left unset, it gets the provider's default.
+        self.cache_write.map_or(price, |rate| price.cache_write(dollars(rate)))
     }
 }
 

@@ -55,6 +55,7 @@ impl ProviderBuilder {
     /// Charges this for a request of any size, in place of the listed price.
     ///
     /// A model that is not listed has no price without it, and cannot run under a limit on cost.
+    /// For Anthropic's models, a write to the cache costs 1.25 times the input unless its rate is set.
     pub fn price(self, price: Price) -> Self {
         Self { price: Some(price), ..self }
     }

@@ -12,10 +12,12 @@ pub(super) enum Cause {
     /// The request alone is over the limit for a minute.
     Oversized,
     Context,
+    /// The model takes no tools over Chat Completions, even with reasoning off.
+    Effort,
 }
 
 /// Codes and phrases, in lower case. The word "quota" is not one: Gemini says it of a limit that lifts in a minute.
-const SIGNS: [(Cause, &[&str]); 4] = [
+const SIGNS: [(Cause, &[&str]); 5] = [
     (Cause::Key, &["api_key_invalid", "api key not valid", "incorrect api key"]),
     (
         Cause::Quota,
@@ -31,6 +33,8 @@ const SIGNS: [(Cause, &[&str]); 4] = [
             "spending cap",
             "credits are depleted",
             "perday",
+            "per day",
+            "per-day",
         ],
     ),
     (
@@ -49,6 +53,7 @@ const SIGNS: [(Cause, &[&str]); 4] = [
         ],
     ),
     (Cause::Oversized, &["request too large"]),
+    (Cause::Effort, &["reasoning_effort"]),
 ];
 
 pub(super) fn cause(body: &Value) -> Option<Cause> {

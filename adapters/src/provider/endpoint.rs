@@ -10,7 +10,7 @@ use reqwest::{RequestBuilder, Url};
 use sha2::{Digest, Sha256};
 
 use super::ProviderError;
-use super::extras::Extras;
+use super::amend::Amendments;
 use super::secrets::Secrets;
 use super::vendor::{self, Quirk, Vendor};
 
@@ -21,8 +21,8 @@ pub(super) struct Endpoint {
     base: Url,
     key: Option<String>,
     pub(super) idle_timeout: Duration,
-    /// What the server has refused for good.
-    pub(super) declined: Mutex<Extras>,
+    /// What the server has asked of every request to the model.
+    pub(super) amendments: Mutex<Amendments>,
     keeps_connections: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl Endpoint {
             base,
             key: key.map(str::to_owned),
             idle_timeout,
-            declined: Mutex::default(),
+            amendments: Mutex::default(),
             keeps_connections,
         })
     }

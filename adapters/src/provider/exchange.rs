@@ -9,7 +9,6 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::endpoint::Endpoint;
-use super::extras::Extra;
 use super::failure::Failure;
 use super::frames::{self, Frames};
 use super::wire::{Decoder, Draft, Prompt};
@@ -26,22 +25,26 @@ const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Added, with a fiftieth, to a count that the bill may differ from a little.
 const COUNT_MARGIN: u64 = 32;
 
-/// Gets a reply, leaving out each extra that the server refuses.
+/// Gets a reply, amending the request for as long as a refusal says how.
 pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> Result<Reply, Failure> {
     let endpoint = prompt.endpoint;
     let (response, mut decoder) = loop {
+        if prompt.reasons_unseen() {
+            progress.unseen();
+        }
         let (body, decoder) = endpoint.vendor.wire.encode(&prompt);
         let failure = match post(endpoint, endpoint.stream_url(prompt.model), &body).await {
             Ok(response) => break (response, decoder),
             Err(failure) => failure,
         };
-        let Some(extra) = Extra::blamed(&failure, &body) else { return Err(failure) };
-        tracing::warn!(model = prompt.name, ?extra, "the server refused a part of the request, which is left out");
-        prompt.declined.add(extra);
-        if extra.is_lasting() {
-            endpoint.declined.lock().add(extra);
-        }
+        let Some(amended) = prompt.amendments.after(&failure, &body, prompt.output_limit()) else {
+            return Err(failure);
+        };
+        let refusal = failure.explain(endpoint, prompt.model);
+        tracing::warn!(model = prompt.name, %refusal, "sending the request again, changed as the refusal asks");
+        prompt.amendments = amended;
     };
+    endpoint.amendments.lock().learn(prompt.amendments);
     let mut draft = Draft::new(progress);
     let ended = follow(endpoint, response, &mut *decoder, &mut draft).await;
     draft.conclude(&prompt, ended)

@@ -1,8 +1,9 @@
 //! Models behind a provider's HTTP API.
 //!
-//! A provider sends a request once and says what became of it. Retries, back-off and the budget
+//! A provider has a request served at most once, and says what became of it. Retries, back-off and the budget
 //! belong to the core.
 
+mod amend;
 mod builder;
 mod client;
 mod complaint;
@@ -11,8 +12,8 @@ mod detect;
 mod endpoint;
 mod error;
 mod exchange;
-mod extras;
 mod failure;
+mod family;
 mod frames;
 mod prices;
 mod retry_after;
@@ -71,7 +72,7 @@ impl Provider {
 
     fn prompt<'a>(&'a self, request: &'a Request) -> Prompt<'a> {
         let Inner { endpoint, model, name, .. } = &*self.0;
-        Prompt { endpoint, model, name, request, declined: *endpoint.declined.lock() }
+        Prompt { endpoint, model, name, request, amendments: *endpoint.amendments.lock() }
     }
 }
 

@@ -20,6 +20,8 @@ const STEP: Duration = Duration::from_secs(30 * 60);
 /// How long tiers are kept. They cover an hour more, for the requests that are then in flight.
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const STEPS_COVERED: u32 = 50;
+/// What Anthropic charges for a write to its five-minute cache, against plain input.
+const CLAUDE_CACHE_WRITE_PERCENT: u64 = 125;
 
 /// The price of one model at one server.
 pub(super) enum Prices {
@@ -30,6 +32,8 @@ pub(super) enum Prices {
 impl Prices {
     pub(super) fn new(given: Option<Price>, vendor: &'static Vendor, model: &str, base_url: Option<&str>) -> Self {
         let base_url = base_url.map(str::to_owned);
+        let write_percent = if vendor.serves_claude(model) { CLAUDE_CACHE_WRITE_PERCENT } else { 100 };
+        let given = given.map(|price| price.or_cache_write_percent(write_percent));
         given
             .map_or_else(|| Self::Listed { vendor, model: model.to_owned(), base_url, tiers: None.into() }, Self::Given)
     }

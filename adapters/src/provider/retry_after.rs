@@ -1,4 +1,4 @@
-//! Reads how long a rate-limited client is asked to wait.
+//! Reads how long a client is asked to wait.
 
 use std::time::{Duration, SystemTime};
 

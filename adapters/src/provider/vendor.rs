@@ -106,6 +106,11 @@ impl Vendor {
         Self { schema_beside_tools, ..self }
     }
 
+    /// Whether `model` is cached on Anthropic's terms here: only if asked, and at a surcharge.
+    pub(super) fn serves_claude(&self, model: &str) -> bool {
+        self.prefix == "anthropic" || (self.has(AskToCacheClaude) && model.starts_with("anthropic/"))
+    }
+
     pub(super) fn has(&self, quirk: Quirk) -> bool {
         self.quirks.contains(&quirk)
     }

@@ -193,3 +193,19 @@ async fn an_event_without_end_is_given_up() {
     let got = failure(stream(&[]) + "data: " + &"x".repeat(17 << 20)).await;
     assert!(matches!(&got, Interrupted(why) if why.contains("over 16 MiB")), "{got:?}");
 }
+
+#[tokio::test]
+async fn a_server_fault_that_asks_for_a_pause_gets_it() {
+    for code in [503, 529] {
+        let got = failure(status(code, &["retry-after: 7"], error("busy"))).await;
+        assert!(matches!(got, RateLimited(_, Some(pause)) if pause.as_secs() == 7), "{got:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_daily_quota_is_rejected_however_it_is_spelt() {
+    for message in ["Rate limit reached on tokens per day (TPD)", "Rate limit exceeded: free-models-per-day"] {
+        let got = failure(status(429, &["retry-after: 600"], error(message))).await;
+        assert!(matches!(got, Rejected(_)), "{got:?}");
+    }
+}

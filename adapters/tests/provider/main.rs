@@ -1,6 +1,7 @@
 //! The provider against scripted and strict servers on loopback.
 #![cfg(feature = "providers")]
 
+mod amendments;
 mod caching;
 mod connections;
 mod counting;
@@ -14,3 +15,4 @@ mod server;
 mod session;
 mod settings;
 mod strict;
+mod unseen;

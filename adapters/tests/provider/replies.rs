@@ -97,3 +97,40 @@ async fn a_finished_reply_needs_no_end_marker() {
 async fn a_bill_and_an_end_marker_stand_in_for_a_finish_reason() {
     assert_eq!(reply(&[say("ok"), bill(7, 3)]).await.finish, Finish::Complete);
 }
+
+#[tokio::test]
+async fn a_finish_reason_is_known_by_its_start_in_any_case() {
+    for reason in ["content_filter: RECITATION", "Content_Filter", "safety"] {
+        assert_eq!(reply(&[say("so"), finish(reason)]).await.finish, Finish::Refused(reason.into()));
+    }
+    assert_eq!(reply(&[say("so"), finish("LENGTH")]).await.finish, Finish::Length);
+    assert!(outcome(stream(&[say("so"), finish("ERROR")]) + DONE).await.is_err());
+}
+
+/// Text, with the running total of output.
+fn tallied(output: i64) -> Value {
+    let mut chunk = say("so");
+    chunk["usage"] = bill(7, output)["usage"].take();
+    chunk
+}
+
+#[tokio::test]
+async fn a_running_total_does_not_stand_in_for_a_finish_reason() {
+    for chunks in [[tallied(1), tallied(2)], [tallied(1), say("more")]] {
+        assert!(outcome(stream(&chunks) + DONE).await.is_err(), "{chunks:?}");
+    }
+    assert_eq!(reply(&[tallied(1), tallied(2), bill(7, 2)]).await.finish, Finish::Complete);
+}
+
+#[tokio::test]
+async fn only_a_bill_that_came_with_or_after_the_last_output_is_settled() {
+    assert_eq!(reply(&[tallied(1), say("more"), finish("stop")]).await.usage, None);
+    assert_eq!(reply(&[tallied(1), tallied(2), finish("stop")]).await.usage, Some(TokenUsage::new(7, 2)));
+}
+
+#[tokio::test]
+async fn a_bill_for_the_whole_limit_with_no_finish_reason_is_length() {
+    for chunks in [[say("so"), bill(7, 100)], [tallied(1), tallied(100)]] {
+        assert_eq!(reply(&chunks).await.finish, Finish::Length);
+    }
+}

@@ -34,6 +34,7 @@ async fn a_model_name_reaches_the_wire_unchanged() {
         ("qwen-max", "max_tokens"),
         ("ft:gpt-4.1:org::id", "max_tokens"),
         ("o3-mini-high", "max_completion_tokens"),
+        ("openai/gpt-5", "max_completion_tokens"),
         ("gpt-5-mini", "max_completion_tokens"),
     ] {
         let provider = Provider::builder(&format!("openai:{model}")).base_url(&server.url).api_key(KEY).build();

@@ -1,6 +1,7 @@
 //! Building a provider, and the names that it goes by.
 
 use depute_adapters::provider::{Provider, ProviderError};
+use depute_messages::Price;
 use depute_messages::model::Model;
 
 use crate::server::KEY;
@@ -83,5 +84,19 @@ fn each_vendor_names_its_own_key_and_finds_its_own_prices() {
     ] {
         assert_eq!(Provider::builder(spec).api_key("").build().unwrap_err(), ProviderError::MissingKey(variable));
         assert!(Provider::builder(spec).api_key(KEY).build().unwrap().price(1000.into()).is_some(), "{spec}");
+    }
+}
+
+#[test]
+fn a_given_price_has_anthropics_surcharge_on_cache_writes_unless_it_sets_their_rate() {
+    let plain = Price::per_million(4.0, 20.0);
+    for (spec, given, write) in [
+        ("anthropic:m", plain, 5.0),
+        ("openrouter:anthropic/m", plain, 5.0),
+        ("anthropic:m", plain.cache_write(4.0), 4.0),
+        ("openrouter:openai/m", plain, 4.0),
+    ] {
+        let provider = Provider::builder(spec).api_key(KEY).price(given).build().unwrap();
+        assert_eq!(provider.price(1000.into()), Some(plain.cache_write(write)), "{spec}");
     }
 }

@@ -14,7 +14,10 @@ pub(in crate::provider) struct Draft<'a> {
     text: String,
     pub(super) calls: Vec<ToolCall>,
     pub(super) layout: Layout,
-    pub(super) usage: Option<TokenUsage>,
+    /// The bill, if one came with or after the last output.
+    usage: Option<TokenUsage>,
+    /// Whether the bill is one of a series of running totals, and so no sign that the reply is over.
+    is_running_total: bool,
     pub(super) finish: Option<Finish>,
     /// The model's words, if it declined to answer.
     pub(super) refusal: String,
@@ -34,6 +37,7 @@ impl<'a> Draft<'a> {
             calls: Vec::new(),
             layout: Layout::default(),
             usage: None,
+            is_running_total: false,
             finish: None,
             refusal: String::new(),
             abandoned: None,
@@ -55,15 +59,31 @@ impl<'a> Draft<'a> {
             Some(Slot::Text(bytes, _)) => *bytes += more.len(),
             _ => self.layout.slots.push(Slot::Text(more.len(), Value::Null)),
         }
-        self.had_output = true;
+        self.grow(more.len());
         self.text.push_str(more);
         self.progress.text(more);
     }
 
     /// Notes output that is billed, but is not text.
     pub(super) fn hear(&mut self, bytes: usize) {
-        self.had_output = true;
+        self.grow(bytes);
         self.progress.other(bytes);
+    }
+
+    /// More output makes an earlier bill stale.
+    fn grow(&mut self, bytes: usize) {
+        self.had_output = true;
+        if bytes > 0 && self.usage.take().is_some() {
+            self.is_running_total = true;
+        }
+    }
+
+    /// Takes the bill of a frame, once the frame's output has been added.
+    pub(super) fn bill(&mut self, usage: Option<TokenUsage>) {
+        // One that follows another with no output between them closes the series.
+        if usage.is_some_and(|usage| self.usage.replace(usage).is_some()) {
+            self.is_running_total = false;
+        }
     }
 
     /// Adds a call, and returns its position among the calls.
@@ -90,8 +110,9 @@ impl<'a> Draft<'a> {
             // After a finish reason the reply is whole and paid for. At worst its usage is lost.
             (Ok(()) | Err(Failure::Cut(_)), Some(finish)) => finish,
             (Err(failure), _) => return Err(failure),
-            (Ok(()), None) if self.usage.is_some() => Finish::Complete,
-            // A gateway may add the end marker to a stream that broke behind it, but it will have no bill.
+            (Ok(()), None) if self.usage.is_some_and(|usage| usage.output >= prompt.output_limit()) => Finish::Length,
+            (Ok(()), None) if self.usage.is_some() && !self.is_running_total => Finish::Complete,
+            // A gateway may add the end marker to a stream that broke behind it, but it will have no final bill.
             (Ok(()), None) => return Err(Failure::Cut("it ended with no finish reason".to_owned())),
         };
         let finish = if self.refusal.is_empty() { finish } else { Finish::Refused(self.refusal) };

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::layout::{Layout, Slot};
 use super::{names, schema, set};
+use crate::provider::amend::{Amendments, Change};
 use crate::provider::endpoint::{Endpoint, fingerprint};
-use crate::provider::extras::{Extra, Extras};
+use crate::provider::family;
 
 pub(in crate::provider) struct Prompt<'a> {
     pub(in crate::provider) endpoint: &'a Endpoint,
@@ -18,8 +19,7 @@ pub(in crate::provider) struct Prompt<'a> {
     /// The model as the core knows it.
     pub(in crate::provider) name: &'a str,
     pub(in crate::provider) request: &'a Request,
-    /// What is to be left out.
-    pub(in crate::provider) declined: Extras,
+    pub(in crate::provider) amendments: Amendments,
 }
 
 /// One part of an earlier turn, with the provider's marks on it.
@@ -69,23 +69,29 @@ impl<'a> Prompt<'a> {
     }
 
     /// Some servers read zero as no limit.
-    pub(super) fn output_limit(&self) -> u64 {
-        self.request.max_output_tokens().get().clamp(1, i32::MAX as u64)
+    pub(in crate::provider) fn output_limit(&self) -> u64 {
+        self.amendments.limit(self.request.max_output_tokens().get().clamp(1, i32::MAX as u64))
+    }
+
+    /// Whether output may be billed that is never streamed. A deployment's name hides its model, but
+    /// only a reasoning model insists on the newer field for the limit.
+    pub(in crate::provider) fn reasons_unseen(&self) -> bool {
+        family::reasons_unseen(self.model) || self.needs(Change::CompletionLimit)
     }
 
     pub(super) fn temperature(&self) -> Option<f64> {
-        self.request.temperature().filter(|_| self.allows(Extra::Temperature))
+        self.request.temperature().filter(|_| !self.needs(Change::NoTemperature))
     }
 
-    pub(super) fn allows(&self, extra: Extra) -> bool {
-        !self.declined.has(extra)
+    pub(super) fn needs(&self, change: Change) -> bool {
+        self.amendments.has(change)
     }
 
     /// The schema for the server to enforce, if it can. Most servers enforce one with a grammar
     /// that leaves no way to call a tool, so beside tools it goes only to those known to do better.
     pub(super) fn answer_schema(&self, optional: schema::Optional) -> Option<Value> {
         let beside_tools = self.endpoint.is_official() && (self.endpoint.vendor.schema_beside_tools)(self.model);
-        let usable = self.allows(Extra::Schema) && (beside_tools || !self.has_tools());
+        let usable = !self.needs(Change::NoSchema) && (beside_tools || !self.has_tools());
         schema::of_answer(self.request.output_schema().filter(|_| usable)?, optional)
     }
 

@@ -36,7 +36,7 @@ impl Decoder for Reader {
             "message_delta" => {
                 self.bill(&event["usage"]);
                 // The count of output in `message_start` is only that of the first token or so.
-                draft.usage = count(&event["usage"]["output_tokens"]).and_then(|_| self.usage());
+                draft.bill(count(&event["usage"]["output_tokens"]).and_then(|_| self.usage()));
                 draft.finish = finish(&event["delta"]).or(draft.finish.take());
             }
             "message_stop" => draft.closed = true,

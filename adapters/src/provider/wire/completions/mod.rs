@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::prompt::{Part, parts};
 use super::schema::Optional;
 use super::{Decoder, Prompt, Wire, names, set};
-use crate::provider::extras::Extra;
+use crate::provider::amend::Change;
+use crate::provider::family;
 use crate::provider::vendor::Quirk;
 
 /// OpenAI's limit.
@@ -26,18 +27,21 @@ impl Wire for Completions {
         let messages = system.into_iter().chain(prompt.messages().filter_map(|next| message(prompt, next)));
         let mut body = json!({ "model": prompt.model, "stream": true, limit_field(prompt): prompt.output_limit() });
         body["messages"] = messages.collect();
-        if prompt.allows(Extra::StreamOptions) {
+        if !prompt.needs(Change::NoStreamOptions) {
             body["stream_options"] = json!({ "include_usage": true });
         }
         let tools = prompt.tools("parameters").into_iter().map(|tool| json!({ "type": "function", "function": tool }));
         set(&mut body, "tools", tools.collect::<Value>());
+        if prompt.needs(Change::NoReasoningBesideTools) && prompt.has_tools() {
+            body["reasoning_effort"] = "none".into();
+        }
         set(&mut body, "temperature", prompt.temperature());
         set(&mut body, "prompt_cache_key", prompt.cache_key());
         if let Some(schema) = prompt.answer_schema(Optional::Refused) {
             let format = json!({ "name": "answer", "strict": true, "schema": schema });
             body["response_format"] = json!({ "type": "json_schema", "json_schema": format });
         }
-        if prompt.endpoint.vendor.has(Quirk::AskToCacheClaude) && prompt.model.starts_with("anthropic/") {
+        if prompt.endpoint.vendor.serves_claude(prompt.model) {
             body["cache_control"] = json!({ "type": "ephemeral" });
         }
         (body, Box::<reply::Reader>::default())
@@ -47,7 +51,7 @@ impl Wire for Completions {
 /// OpenAI's reasoning models refuse `max_tokens`, also behind a gateway. Other servers may not know
 /// the newer field, and ignoring it would leave the output unbounded.
 fn limit_field(prompt: &Prompt<'_>) -> &'static str {
-    let reasons = ["gpt-5", "gpt-6", "o1", "o3", "o4"].iter().any(|family| prompt.model.starts_with(family));
+    let reasons = family::is_openai_reasoner(prompt.model) || prompt.needs(Change::CompletionLimit);
     let newer = reasons || prompt.endpoint.is_openai() || prompt.endpoint.vendor.has(Quirk::CompletionLimit);
     if newer { "max_completion_tokens" } else { "max_tokens" }
 }

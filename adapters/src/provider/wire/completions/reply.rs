@@ -39,21 +39,12 @@ impl Decoder for Reader {
             draft.hear(refusal.len());
             draft.refusal.push_str(refusal);
         }
-        match text(&choice["finish_reason"]) {
-            None => {}
-            Some(reason @ ("error" | "abort" | "cancelled" | "insufficient_system_resource" | "network_error")) => {
-                draft.abandoned = Some(reason.to_owned());
-            }
-            Some("length" | "max_tokens" | "MAX_TOKENS") => draft.finish = Some(Finish::Length),
-            Some("model_length" | "model_context_window_exceeded") => draft.finish = Some(Finish::ContextFull),
-            Some(reason @ ("content_filter" | "sensitive" | "refusal" | "SAFETY")) => {
-                draft.finish = Some(Finish::Refused(reason.to_owned()));
-            }
-            Some(_) => draft.finish = Some(Finish::Complete),
+        if let Some(reason) = text(&choice["finish_reason"]) {
+            finish(reason, draft);
         }
         // Some servers send a running total with every chunk.
         let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
-        draft.usage = places.into_iter().find_map(usage).or(draft.usage);
+        draft.bill(places.into_iter().find_map(usage));
     }
 }
 
@@ -127,6 +118,23 @@ impl Reader {
         }
         let added = call.name.len() + call.arguments.len() - before;
         draft.hear(added);
+    }
+}
+
+/// Gateways pass on a reason in its maker's case, and may add to it, as in `content_filter: RECITATION`.
+fn finish(reason: &str, draft: &mut Draft<'_>) {
+    let lower = reason.to_lowercase();
+    let is = |kinds: &[&str]| kinds.iter().any(|kind| lower.starts_with(kind));
+    if is(&["error", "abort", "cancelled", "insufficient_system_resource", "network_error"]) {
+        draft.abandoned = Some(reason.to_owned());
+    } else if is(&["length", "max_tokens"]) {
+        draft.finish = Some(Finish::Length);
+    } else if is(&["model_length", "model_context_window_exceeded"]) {
+        draft.finish = Some(Finish::ContextFull);
+    } else if is(&["content_filter", "sensitive", "refusal", "safety", "recitation"]) {
+        draft.finish = Some(Finish::Refused(reason.to_owned()));
+    } else {
+        draft.finish = Some(Finish::Complete);
     }
 }
 

@@ -20,7 +20,7 @@ impl Decoder for Reader {
             // The rest are filters, and calls that the server could not read.
             Some(reason) => draft.finish = Some(Finish::Refused(reason.to_owned())),
         }
-        draft.usage = usage(&chunk["usageMetadata"]).or(draft.usage);
+        draft.bill(usage(&chunk["usageMetadata"]));
     }
 }
 

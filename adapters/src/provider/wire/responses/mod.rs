@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::prompt::{Part, parts};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, names, set, without};
-use crate::provider::extras::Extra;
+use crate::provider::amend::Change;
 
 const LONGEST_ID: usize = 64;
 
@@ -35,7 +35,7 @@ impl Wire for Responses {
         let limit = prompt.output_limit();
         let mut body = json!({ "model": prompt.model, "stream": true, "store": false, "max_output_tokens": limit });
         body["input"] = input.into();
-        if prompt.allows(Extra::EncryptedReasoning) {
+        if !prompt.needs(Change::NoEncryptedReasoning) {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         let mut tools = prompt.tools("parameters");

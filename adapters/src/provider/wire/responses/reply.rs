@@ -70,7 +70,7 @@ impl Reader {
             items(&response["output"]).for_each(|item| self.item(item, draft));
         }
         draft.layout.slots = std::mem::take(&mut self.slots);
-        draft.usage = usage(&response["usage"]);
+        draft.bill(usage(&response["usage"]));
         draft.finish = Some(match text(&response["incomplete_details"]["reason"]) {
             None if response["status"] != "incomplete" => Finish::Complete,
             None | Some("max_output_tokens" | "max_tokens") => Finish::Length,

@@ -1,0 +1,102 @@
+//! A refusal that says what to change is answered by changing it.
+
+use std::sync::Arc;
+
+use depute_messages::chat::Message;
+use depute_messages::model::{ModelError, Preamble, Request};
+use depute_messages::tool::ToolSpec;
+use serde_json::{Value, json};
+
+use crate::server::{Server, finish, say, status, stream};
+use crate::session::{request, send, task};
+
+const NO_TOOLS: &str = "Function tools with reasoning_effort are not supported for this model.";
+
+/// A server that refuses a body with the words that `objection` has for it.
+async fn objecting(objection: impl Fn(&Value) -> Option<&'static str> + Send + 'static) -> Server {
+    Server::with(move |seen| match objection(&seen.body) {
+        Some(message) => status(400, &[], json!({"error": {"message": message}})),
+        None => stream(&[say("ok"), finish("stop")]),
+    })
+    .await
+}
+
+fn sent(server: &mut Server, field: &str) -> Value {
+    server.bodies().iter().map(|body| body[field].clone()).collect()
+}
+
+fn with_tool() -> Request {
+    let tools = vec![Arc::new(ToolSpec::new("read", "", json!({"type": "object"})))];
+    request(Preamble { tools, ..Preamble::default() }, vec![Message::User("go".into())])
+}
+
+fn wordy(words: &str) -> Request {
+    let mut request = task(words);
+    request.output_limit = 8192;
+    request
+}
+
+#[tokio::test]
+async fn reasoning_is_turned_off_beside_tools_once_the_model_asks() {
+    let mut server =
+        objecting(|body| (body["tools"].is_array() && body["reasoning_effort"] != "none").then_some(NO_TOOLS)).await;
+    let provider = server.model("openai:gpt-5.6");
+    for request in [with_tool(), with_tool(), task("go")] {
+        assert_eq!(send(&provider, &request).await.unwrap().turn.text, "ok");
+    }
+    assert_eq!(sent(&mut server, "reasoning_effort"), json!([null, "none", "none", null]));
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_tools_even_so_is_pointed_to_responses() {
+    let mut server = objecting(|_| Some(NO_TOOLS)).await;
+    let got = send(&server.provider(), &with_tool()).await;
+    assert!(matches!(&got, Err(ModelError::Rejected(why)) if why.contains("openai-responses:NAME")), "{got:?}");
+    assert_eq!(server.bodies().len(), 2);
+}
+
+#[tokio::test]
+async fn a_deployment_that_asks_for_the_newer_limit_field_gets_it_from_then_on() {
+    let refusal = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.";
+    let mut server = objecting(move |body| body.get("max_tokens").map(|_| refusal)).await;
+    let provider = server.model("openai:production");
+    for _ in 0..2 {
+        assert_eq!(send(&provider, &task("go")).await.unwrap().turn.text, "ok");
+    }
+    assert_eq!(sent(&mut server, "max_completion_tokens"), json!([null, 100, 100]));
+}
+
+#[tokio::test]
+async fn a_limit_that_overfills_the_window_is_halved_for_that_request_alone() {
+    for refusal in [
+        "The maximum context length is 9000 tokens. You requested 14192 (6000 in the messages, 8192 in the completion)",
+        "'max_tokens' or 'max_completion_tokens' is too large: 8192. The maximum context length is 9000 tokens",
+        "The maximum context length is 9000 tokens. However, you requested 8192 output tokens",
+    ] {
+        let overfills = |body: &Value| body["messages"][0]["content"] == "long" && body["max_tokens"] != 2048;
+        let mut server = objecting(move |body| overfills(body).then_some(refusal)).await;
+        let provider = server.provider();
+        for words in ["long", "short"] {
+            assert_eq!(send(&provider, &wordy(words)).await.unwrap().turn.text, "ok");
+        }
+        assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096, 2048, 8192]), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_models_own_limit_is_remembered_and_never_raises_a_lower_one() {
+    let mut server = objecting(|body| (body["max_tokens"] == 8192).then_some("max_tokens is too large")).await;
+    let provider = server.provider();
+    for request in [wordy("go"), wordy("go"), task("go")] {
+        assert_eq!(send(&provider, &request).await.unwrap().turn.text, "ok");
+    }
+    assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096, 4096, 100]));
+}
+
+#[tokio::test]
+async fn an_input_that_leaves_no_room_still_ends_as_a_full_context() {
+    let mut server = objecting(|_| Some("input length and `max_tokens` exceed context limit")).await;
+    let got = send(&server.model("anthropic:m"), &wordy("go")).await;
+    assert!(matches!(got, Err(ModelError::ContextFull(_))), "{got:?}");
+    assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096, 2048, 1024, 512, 256, 128]));
+}
