@@ -12,6 +12,9 @@ use crate::Desk;
 use crate::fault::Checkpoint;
 use crate::history::Ending;
 
+/// How many flights start before other tasks get a turn.
+const BURST: usize = 16;
+
 /// A node, as its session and its flights see it.
 pub trait Node: Send + Sync + Sized + 'static {
     /// What the node shares with them.
@@ -53,6 +56,22 @@ impl<N: Node> Flight<N> {
         // The task's first poll replaces the waker, and sees whatever happened in between.
         if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
             tokio::spawn(work);
+        }
+    }
+
+    /// Launches `work` for each of `items`, in order, a few at a time.
+    ///
+    /// The first of many children thus run, and end, while the last have yet to start. To start them
+    /// all at once would keep them all in memory, and would hold a thread for as long as that takes.
+    pub async fn launch_each<T, F>(self, items: impl IntoIterator<Item = T>, work: impl Fn(Self, T) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        for (launched, item) in items.into_iter().enumerate() {
+            if launched > 0 && launched % BURST == 0 {
+                tokio::task::yield_now().await;
+            }
+            Self::launch_in_order(&self, |flight| work(flight, item));
         }
     }
 }

@@ -116,7 +116,8 @@ impl<N: Node> Assignment<N> {
                 node.reached(Checkpoint::BeforeCalls);
                 if desk.claim(u64::from(turn) * 2 + 2) {
                     *desk.activity.lock() = Activity::Delegating;
-                    owed.into_iter().for_each(|index| self.call(CallKey { turn, index }, calls.clone()));
+                    let each = move |flight, index| call(flight, CallKey { turn, index }, calls.clone());
+                    Flight::launch_in_order(node, |launcher| launcher.launch_each(owed, each));
                 }
                 node.reached(Checkpoint::DuringCalls);
             }
@@ -148,14 +149,12 @@ impl<N: Node> Assignment<N> {
             }
         }));
     }
+}
 
-    fn call(&self, key: CallKey, calls: Arc<[ToolCall]>) {
-        Flight::launch_in_order(&self.node, |flight| async move {
-            let result = contain(flight.call(key, &calls[key.index as usize])).await;
-            let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
-            if let Some(result) = result {
-                flight.desk().commit(Entry::Returned(key, result));
-            }
-        });
+async fn call<N: Node>(flight: Flight<N>, key: CallKey, calls: Arc<[ToolCall]>) {
+    let result = contain(flight.call(key, &calls[key.index as usize])).await;
+    let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
+    if let Some(result) = result {
+        flight.desk().commit(Entry::Returned(key, result));
     }
 }

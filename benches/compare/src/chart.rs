@@ -1,7 +1,7 @@
 //! The medians as SVG: a panel of bars for each measurement that has more than one contestant.
 
 use crate::contestants::Name;
-use crate::results::{Figure, Row};
+use crate::results::{Figure, NOTES, Row};
 
 const COLUMNS: usize = 2;
 const MARGIN: usize = 16;
@@ -10,22 +10,23 @@ const LINE: usize = 18;
 const PANEL_HEIGHT: usize = LINE * (Name::ALL.len() + 2);
 const BAR_START: usize = 64;
 const LONGEST_BAR: f64 = 210.0;
-const CAPTION: &str = "Shorter is better. Each panel has its own scale. The floor is bare ractor actors.";
 
 pub fn draw(rows: &[Row]) -> String {
     let is_contest = |row: &&Row| row.figures.iter().filter(|figure| !matches!(figure, Figure::Absent)).count() > 1;
     let panels: Vec<String> = rows.iter().filter(is_contest).enumerate().map(panel).collect();
     let width = 2 * MARGIN + COLUMNS * PANEL_WIDTH;
     let bottom = MARGIN + LINE + panels.len().div_ceil(COLUMNS) * PANEL_HEIGHT;
-    let height = bottom + MARGIN;
+    let note =
+        |(line, note)| format!("<text x=\"{MARGIN}\" y=\"{}\" fill=\"#59636e\">{note}</text>\n", bottom + line * LINE);
+    let notes: String = NOTES.lines().enumerate().map(note).collect();
+    let height = bottom + NOTES.lines().count() * LINE;
     // The white ground keeps the text readable on a dark page.
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
 <title>depute beside other delegation runtimes</title>
 <rect width="{width}" height="{height}" fill="#fff"/>
 <g font-family="sans-serif" font-size="12" fill="#1f2328">
-{}<text x="{MARGIN}" y="{bottom}" fill="#59636e">{CAPTION}</text>
-</g>
+{}{notes}</g>
 </svg>
 "##,
         panels.concat()

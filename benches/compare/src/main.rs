@@ -76,6 +76,7 @@ fn compare(flags: &[&str]) -> Result<()> {
     let chosen = MEASUREMENTS.iter().filter(|measurement| only.is_empty() || only.contains(&measurement.key));
     let rows = race::run(chosen)?;
     println!("{}", if json { results::json(&rows) } else { results::table(&rows) });
+    eprintln!("{}", results::NOTES);
     if let Some(file) = chart {
         fs::write(file, chart::draw(&rows)).with_context(|| format!("cannot write the chart to {file}"))?;
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 
 use crate::catalog::Measurement;
@@ -66,6 +66,9 @@ async fn round(cells: &mut [Cell], binary: Option<&Path>) -> Result<Duration> {
                 cells[index].samples.push(figure);
                 spent += start.elapsed();
             }
+            None if name == Name::Depute => bail!("depute ran out of time in {key}"),
+            // One slow sample does not undo a peer's good ones.
+            None if !cells[index].samples.is_empty() => cells[index].samples.push(f64::INFINITY),
             None => cells[index].too_slow = true,
         }
     }
@@ -91,7 +94,7 @@ fn row(cells: &mut [Cell]) -> Row {
     let Measurement { key, about, .. } = cells[0].measurement;
     let figures = Name::ALL.map(|name| match cells.iter_mut().find(|cell| cell.name == name) {
         None => Figure::Absent,
-        Some(cell) if cell.too_slow => Figure::TooSlow,
+        Some(cell) if cell.too_slow || median(&mut cell.samples).is_infinite() => Figure::TooSlow,
         Some(cell) => Figure::Is(median(&mut cell.samples)),
     });
     Row { key, about: (*about).to_owned(), figures }

@@ -8,7 +8,7 @@ use crate::catalog::RATIOS;
 use crate::contestants::Name;
 use crate::race::PATIENCE;
 
-const NOTES: &str = "\
+pub const NOTES: &str = "\
 Medians; less is better. The floor is two bare ractor actors for each agent.
 runifold runs siblings one at a time, so for memory, cancel and overshoot it has as many roots on one budget.
 rig and the floor have no token limit, and keep no bill to settle on cancel.";
@@ -67,7 +67,7 @@ pub fn table(rows: &[Row]) -> String {
     let line = |Row { key, about, figures }| {
         format!("{key:<20}{}   {about}\n", figures.map(|figure| format!("{figure:>11}")).concat())
     };
-    format!("{:<20}{names}\n{}\n{NOTES}", "", with_ratios(rows).map(line).collect::<String>())
+    format!("{:<20}{names}\n{}", "", with_ratios(rows).map(line).collect::<String>())
 }
 
 /// Every key has every contestant, with `null` where there is no figure.

@@ -15,26 +15,24 @@ use crate::gateway::{self, Order};
 struct Batch(Flight<Context>);
 
 pub(super) fn launch(node: &Arc<Context>, delegations: Vec<Delegation>) {
-    let Some(flight) = Flight::new(node) else { return };
+    let Some((launcher, batch)) = Flight::new(node).zip(Flight::new(node)) else { return };
+    let batch = Arc::new(Batch(batch));
+    let is_done = |index: &u32| node.past().is_some_and(|(replay, _)| replay.delegated.contains_key(index));
+    let owed: Vec<_> = (0..).zip(delegations).filter(|(index, _)| !is_done(index)).collect();
     // As a task, because starting a delegation runs middleware, which a node's handler must not.
-    tokio::spawn(async move {
-        let batch = Arc::new(Batch(flight));
-        let is_done = |index: &u32| batch.0.past().is_some_and(|(replay, _)| replay.delegated.contains_key(index));
-        for (index, delegation) in (0..).zip(delegations).filter(|(index, _)| !is_done(index)) {
-            let share = batch.clone();
-            Flight::launch_in_order(&batch.0, |flight| async move {
-                let result = delegate(&flight, CallKey { turn: 0, index }, delegation).await;
-                if !flight.desk.caller.is_set_aside() {
-                    flight.desk.record(|| Fact::Delegated { index, result: Box::new(result.clone()) });
-                }
-                if let Some(slot) = flight.run.records.lock().delegated.get_mut(index as usize) {
-                    *slot = result;
-                }
-                drop(share);
-            });
-            tokio::task::coop::consume_budget().await;
+    tokio::spawn(launcher.launch_each(owed, move |flight, (index, delegation)| {
+        let share = batch.clone();
+        async move {
+            let result = delegate(&flight, CallKey { turn: 0, index }, delegation).await;
+            if !flight.desk.caller.is_set_aside() {
+                flight.desk.record(|| Fact::Delegated { index, result: Box::new(result.clone()) });
+            }
+            if let Some(slot) = flight.run.records.lock().delegated.get_mut(index as usize) {
+                *slot = result;
+            }
+            drop(share);
         }
-    });
+    }));
 }
 
 async fn delegate(

@@ -4,19 +4,22 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use depute::{
-    Budget, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime, Status, TokenUsage, ToolCall,
+    Account, Budget, EventKind, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime, Status,
+    TokenUsage, ToolCall,
 };
 use futures_util::future::BoxFuture;
 
 use super::{AMPLE_TOKENS, Contestant, Ending, Setup, Stop};
 use crate::script::{
-    INPUT_TOKENS, LEAD, LEAD_PROMPT, LEAD_TOKENS, Move, Script, TASK, WORKER, WORKER_DESCRIPTION, WORKER_PROMPT,
+    INPUT_TOKENS, LEAD, LEAD_PROMPT, LEAD_TOKENS, Move, Pace, Script, TASK, WORKER, WORKER_DESCRIPTION, WORKER_PROMPT,
 };
 
 pub struct Depute {
     runtime: Runtime,
     children: usize,
     watched: bool,
+    /// For a crowd that is cancelled: an account, which shows whether every hold was settled.
+    account: Option<Account>,
 }
 
 impl Depute {
@@ -40,19 +43,20 @@ impl Depute {
             .default_budget(budget)
             .max_concurrency(usize::MAX)
             .build()?;
-        Ok(Self { runtime, children, watched: setup.watched })
+        let account = matches!(plan.pace, Pace::Never).then(|| Account::with_tokens(AMPLE_TOKENS));
+        Ok(Self { runtime, children, watched: setup.watched, account })
     }
 
     async fn report(&self, stop: Stop) -> Result<Report> {
-        let run = self.runtime.run(LEAD, TASK);
+        let run = self.account.iter().fold(self.runtime.run(LEAD, TASK), |run, account| run.account(account));
         if !self.watched {
             return Ok(finish(run.start().await?, stop).await);
         }
         let (run, mut events) = run.watch().await?;
         let count = async {
             let mut count = 0;
-            while events.next().await.is_some() {
-                count += 1;
+            while let Some(event) = events.next().await {
+                count += u64::from(!matches!(event.kind, EventKind::Missed { .. }));
             }
             count
         };
@@ -77,6 +81,9 @@ impl Contestant for Depute {
             ensure!(sessions.len() == self.children + 1, "only {} sessions ran: {}", sessions.len(), output.error);
             let bills = || sessions.iter().map(|session| session.usage.tokens.get());
             ensure!(usage.tokens == bills().sum::<u64>(), "the sessions' bills do not add up to the run's");
+            if let Some(balance) = self.account.as_ref().map(Account::balance) {
+                ensure!(balance.tokens_held == 0 && balance.tokens_spent == usage.tokens, "a hold was not settled");
+            }
             match output.status {
                 Status::Success => Ok(Ending::Answered),
                 Status::Partial => Ok(Ending::OutOfBudget),
