@@ -202,11 +202,11 @@ async fn two_runtimes_with_the_same_names_share_nothing() {
     });
     let start = async |runtime: &Runtime| {
         let runs = join_all((0..200).map(|_| runtime.run("lead", "go").start())).await;
-        join_all(runs.into_iter().map(Result::unwrap))
+        runs.into_iter().map(Result::unwrap).collect::<Vec<_>>()
     };
 
     let (easts, wests) = (start(&east).await, start(&west).await);
-    let (easts, wests) = unless_hung(async { tokio::join!(easts, wests) }).await;
+    let (easts, wests) = unless_hung(async { tokio::join!(join_all(easts), join_all(wests)) }).await;
     for (reports, model, answer) in [(easts, east_model, "easteast"), (wests, west_model, "westwest")] {
         assert!(reports.iter().all(|report| report.output.result == answer));
         assert_eq!(reports.iter().map(|report| report.usage.tokens.get()).sum::<u64>(), model.billed().get());
@@ -214,7 +214,7 @@ async fn two_runtimes_with_the_same_names_share_nothing() {
 
     let (_cancelled, survivors) = (start(&east).await, start(&west).await);
     unless_hung(east.shutdown(Duration::ZERO)).await;
-    assert!(unless_hung(survivors).await.iter().all(|report| report.output.result == "westwest"));
+    assert!(unless_hung(join_all(survivors)).await.iter().all(|report| report.output.result == "westwest"));
     assert_nothing_is_left(&east).await;
     assert_nothing_is_left(&west).await;
 }

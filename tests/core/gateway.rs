@@ -257,3 +257,12 @@ async fn a_role_picks_the_model_and_the_default_serves_the_rest() {
     team(&default, postures).role("reasoning", reasoning.clone()).build().unwrap().run("lead", "go").await.unwrap();
     assert_eq!((default.requests().len(), reasoning.requests_from("worker").len()), (2, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_tokio_is_about_to_make_yield_still_starts_a_run() {
+    let runtime = trio(&play([])).build().unwrap();
+    while tokio::task::coop::has_budget_remaining() {
+        tokio::task::coop::consume_budget().await;
+    }
+    assert_eq!(runtime.run("worker", "go").await.unwrap().output.result, "go done");
+}

@@ -94,8 +94,8 @@ fn row(cells: &mut [Cell]) -> Row {
     let Measurement { key, about, .. } = cells[0].measurement;
     let figures = Name::ALL.map(|name| match cells.iter_mut().find(|cell| cell.name == name) {
         None => Figure::Absent,
-        Some(cell) if cell.too_slow || median(&mut cell.samples).is_infinite() => Figure::TooSlow,
-        Some(cell) => Figure::Is(median(&mut cell.samples)),
+        Some(cell) if cell.too_slow => Figure::TooSlow,
+        Some(cell) => Some(median(&mut cell.samples)).filter(|it| it.is_finite()).map_or(Figure::TooSlow, Figure::Is),
     });
     Row { key, about: (*about).to_owned(), figures }
 }
