@@ -12,8 +12,10 @@ use crate::Desk;
 use crate::fault::Checkpoint;
 use crate::history::Ending;
 
-/// How many flights start before other tasks get a turn.
-const BURST: usize = 16;
+/// How many flights start together, which covers an ordinary turn.
+const AT_ONCE: usize = 32;
+/// How many more start between yields. tokio runs some 60 tasks in a yield, and a child's life is about 30.
+const STRIDE: usize = 2;
 
 /// A node, as its session and its flights see it.
 pub trait Node: Send + Sync + Sized + 'static {
@@ -68,7 +70,7 @@ impl<N: Node> Flight<N> {
         F: Future<Output = ()> + Send + 'static,
     {
         for (launched, item) in items.into_iter().enumerate() {
-            if launched > 0 && launched % BURST == 0 {
+            if launched >= AT_ONCE && launched % STRIDE == 0 {
                 tokio::task::yield_now().await;
             }
             Self::launch_in_order(&self, |flight| work(flight, item));
