@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use depute_messages::Name;
+use depute_messages::{Name, SessionId};
 use lru::LruCache;
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
@@ -37,7 +37,12 @@ pub(crate) enum Reuse {
     Always,
 }
 
+/// The turn of a parent that asked for a delegation. The calls of one turn run together, so none is
+/// served another's result, however early that came.
+pub(crate) type Asker = (SessionId, u32);
+
 struct Entry {
+    asker: Option<Asker>,
     result: String,
     reuse: Reuse,
     writes_before: u64,
@@ -76,6 +81,7 @@ pub(crate) struct Writing(Arc<Scope>);
 /// A lookup that missed, to be filled if the child succeeds.
 pub(crate) struct Miss {
     key: [u8; 32],
+    asker: Option<Asker>,
     writes_before: u64,
 }
 
@@ -148,7 +154,7 @@ impl Scope {
     }
 
     /// The result for the delegation that `digest` describes.
-    pub(crate) fn look_up(&self, mut digest: Digest) -> Result<(String, Reuse), Miss> {
+    pub(crate) fn look_up(&self, mut digest: Digest, asker: Option<Asker>) -> Result<(String, Reuse), Miss> {
         if let Some(name) = &self.name {
             digest.add(&**name);
         }
@@ -157,14 +163,14 @@ impl Scope {
         let hit = self.with_entries(|entries| {
             let mut lru = entries.lru.lock();
             let entry = lru.get(&key).filter(|entry| self.is_fresh(entry, entries.ttl))?;
-            Some((entry.result.clone(), entry.reuse))
+            (asker.is_none() || entry.asker != asker).then(|| (entry.result.clone(), entry.reuse))
         });
-        hit.ok_or_else(|| Miss { key, writes_before: self.writes.lock().ended })
+        hit.ok_or_else(|| Miss { key, asker, writes_before: self.writes.lock().ended })
     }
 
-    pub(crate) fn store(self: &Arc<Self>, Miss { key, writes_before }: Miss, result: &str, reuse: Reuse) {
+    pub(crate) fn store(self: &Arc<Self>, Miss { key, asker, writes_before }: Miss, result: &str, reuse: Reuse) {
         let _scope = self.name.is_some().then(|| self.clone());
-        let entry = Entry { result: result.to_owned(), reuse, writes_before, _scope };
+        let entry = Entry { asker, result: result.to_owned(), reuse, writes_before, _scope };
         self.with_entries(|entries| {
             let mut lru = self.is_fresh(&entry, entries.ttl).then(|| entries.lru.lock())?;
             lru.put(key, entry);

@@ -224,3 +224,10 @@ async fn an_entry_that_used_no_tools_outlasts_time_and_writes() {
     sleep(secs(86_400)).await;
     assert!(hits(ask(&runtime, "worker", "go")).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_calls_of_one_turn_all_run_even_if_the_first_end_before_the_last_start() {
+    let model = play([("lead", vec![to("worker", "go"); 100])]);
+    trio(&model).build().unwrap().run("lead", "go").await.unwrap();
+    assert_eq!(model.requests_from("worker").len(), 100);
+}

@@ -113,7 +113,8 @@ fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(Strin
     digest.add(seat.fingerprint);
     digest.add(prompt);
     run.models.names().for_each(|name| digest.add(&**name));
-    Some(scope.look_up(digest))
+    let turn = order.key.turn;
+    Some(scope.look_up(digest, (turn != CallKey::HOST).then(|| (order.parent.desk.caller.session(), turn))))
 }
 
 fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
