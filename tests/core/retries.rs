@@ -136,23 +136,24 @@ async fn a_retry_that_must_be_cut_after_it_was_counted_stays_under_the_ceiling()
                 // It shrinks the budget during the back-off.
                 ("spender", _) => {
                     sleep(secs(1) / 10).await;
-                    Ok(Reply::text("spent").usage(TokenUsage::new(14_000, 1)))
+                    Ok(Reply::text("spent").usage(TokenUsage::new(6500, 1)))
                 }
-                (_, 0) => Ok(Reply::calls([to("worker", "write 32000")])),
+                (_, 0) => Ok(Reply::calls([to("worker", "write 16000")])),
                 _ if is_first_try => Err(overloaded()),
                 _ => Ok(Reply::text("x".repeat(request.max_output_tokens().get() as usize * 4))),
             }
         }
     });
     let postures = [
-        Posture::new("mid").delegates(["worker"]),
+        Posture::new("mid").delegates(["worker"]).max_output_tokens(1024),
         Posture::new("worker"),
         Posture::new("spender").max_output_tokens(10),
     ];
     let runtime = team(&Quirky::counting(&model, Some(TokenCount::Estimate)), postures).build().unwrap();
     let both = ["mid", "spender"].map(|posture| Delegation::new(posture, "go"));
-    runtime.delegate_all(both).budget(tokens(30_000)).await.unwrap();
-    assert_says(&results(&model, "mid")[0], "truncated");
-    assert_eq!(model.requests_from("mid").len(), 3);
-    assert!(model.billed() <= 30_000, "billed {}", model.billed());
+    let report = runtime.delegate_all(both).budget(tokens(14_000)).await.unwrap();
+    let sent = model.requests_from("mid");
+    assert_ne!(sent[1].messages(), sent[2].messages(), "the retry was to be cut");
+    assert_eq!(report.sessions[0].usage.overrun_tokens, 0);
+    assert!(model.billed() <= 14_000, "billed {}", model.billed());
 }
