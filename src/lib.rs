@@ -19,6 +19,8 @@ pub use depute_supervisor::{
 
 #[cfg(feature = "files")]
 pub use depute_adapters::files::Workspace;
+#[cfg(feature = "local")]
+pub use depute_adapters::local::{Loading, LocalModel, LocalModelBuilder, LocalModelError};
 #[cfg(feature = "providers")]
 pub use depute_adapters::provider::{Provider, ProviderBuilder, ProviderError};
 

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "files")]
 pub mod files;
+#[cfg(feature = "local")]
+pub mod local;
 pub mod middleware;
 #[cfg(feature = "postures")]
 pub mod postures;

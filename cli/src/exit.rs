@@ -41,11 +41,19 @@ impl From<Exit> for ExitCode {
 pub(crate) enum SetupError {
     #[error("{place}: {message}")]
     InFile { place: String, message: String },
+    #[cfg(not(feature = "local"))]
     #[error(
         "no model is named, and no key is set. Do one of these:{0}\n  \
-         pass --model openai:NAME --base-url URL, for a server of your own"
+         pass --model openai:NAME --base-url URL, for a server of your own\n  \
+         build with --features local, for a small model that needs neither"
     )]
     NoModel(String),
+    #[cfg(not(feature = "local"))]
+    #[error("this build has no local model; build depute with --features local")]
+    NoLocal,
+    #[cfg(feature = "local")]
+    #[error(transparent)]
+    Local(#[from] depute::LocalModelError),
     #[error("a base URL needs a model, to tell whose API it is: pass --model PROVIDER:NAME, such as openai:NAME")]
     UrlWithoutModel,
     #[error(

@@ -6,6 +6,8 @@ mod config;
 mod events;
 mod exit;
 mod flags;
+#[cfg(feature = "local")]
+mod local;
 mod models;
 mod print;
 mod run;

@@ -53,7 +53,7 @@ pub(crate) fn register(
     Ok(builder)
 }
 
-/// The model of a run that names none: that of the first provider whose key is set.
+/// The model of a run that names none: that of the first provider whose key is set, or else the local one.
 fn unasked_default(config: &Config) -> Result<String, SetupError> {
     for (spec, variable) in Provider::default_specs() {
         let configured = config.providers.get(provider_of(spec)).and_then(|server| server.api_key_env.as_deref());
@@ -63,6 +63,20 @@ fn unasked_default(config: &Config) -> Result<String, SetupError> {
             return Ok(spec.to_owned());
         }
     }
+    keyless_default()
+}
+
+#[cfg(feature = "local")]
+fn keyless_default() -> Result<String, SetupError> {
+    let spec = format!("local:{}", depute::LocalModel::DEFAULT);
+    print::note(format_args!(
+        "using {spec}, since no key is set. It is only for trying depute out; pass --model for another"
+    ));
+    Ok(spec)
+}
+
+#[cfg(not(feature = "local"))]
+fn keyless_default() -> Result<String, SetupError> {
     let choices = Provider::default_specs().map(|(spec, variable)| format!("\n  set {variable}, to use {spec}"));
     Err(SetupError::NoModel(choices.collect()))
 }
@@ -72,8 +86,20 @@ fn key_in(variable: &str) -> Option<String> {
 }
 
 fn build(spec: &str, config: &Config) -> Result<Configured, SetupError> {
-    let backend = Backend::Provider(provider(spec, config)?);
+    let backend = match local_source(spec, config) {
+        #[cfg(feature = "local")]
+        Some(source) => Backend::Local(crate::local::load(source)?),
+        #[cfg(not(feature = "local"))]
+        Some(_) => return Err(SetupError::NoLocal),
+        None => Backend::Provider(provider(spec, config)?),
+    };
     Ok(Configured { spec: spec.to_owned(), backend })
+}
+
+/// The name or folder in `local:NAME`, unless the user has a server that they call `local`.
+fn local_source<'a>(spec: &'a str, config: &Config) -> Option<&'a str> {
+    let (provider, source) = spec.split_once(':')?;
+    (provider.eq_ignore_ascii_case("local") && !config.providers.contains_key(provider)).then_some(source)
 }
 
 fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
@@ -133,8 +159,7 @@ fn check_names(config: &Config) -> Result<(), SetupError> {
             return Err(at(key, format!("{error}, or set `protocol: openai` here")));
         }
     }
-    let mut prices = config.prices.keys().filter(|spec| provider_of(spec) != "local");
-    prices.try_for_each(|spec| fault(spec).map_or(Ok(()), |error| Err(at("prices".to_owned(), error))))
+    config.prices.keys().try_for_each(|spec| fault(spec).map_or(Ok(()), |error| Err(at("prices".to_owned(), error))))
 }
 
 fn at(key: String, message: impl ToString) -> SetupError {
@@ -150,12 +175,16 @@ struct Configured {
 /// Each kind of model that a spec can name. A new kind is a variant, an arm of `on_backend!`, and a line in [`build`].
 enum Backend {
     Provider(Provider),
+    #[cfg(feature = "local")]
+    Local(depute::LocalModel),
 }
 
 macro_rules! on_backend {
     ($configured:expr, $model:ident => $call:expr) => {
         match &$configured.backend {
             Backend::Provider($model) => $call,
+            #[cfg(feature = "local")]
+            Backend::Local($model) => $call,
         }
     };
 }
@@ -171,6 +200,10 @@ impl Model for Configured {
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
         on_backend!(self, model => model.count_tokens(request).await)
+    }
+
+    fn only_appends(&self) -> bool {
+        on_backend!(self, model => model.only_appends())
     }
 
     fn price(&self, input: Tokens) -> Option<Price> {

@@ -29,6 +29,12 @@ pub trait Model: Send + Sync + 'static {
         async { None }
     }
 
+    /// Whether each input of a session is the one before it, with the new messages added. If so, the last bill
+    /// helps to bound the next input. A model that lays out each prompt afresh must say no.
+    fn only_appends(&self) -> bool {
+        true
+    }
+
     /// The price of a request with so much `input`. It must not fall as `input` grows.
     fn price(&self, input: Tokens) -> Option<Price> {
         let _ = input;
@@ -305,6 +311,8 @@ pub struct NamedModel {
     pub group: Name,
     /// [`Model::rate_limits`].
     pub rate_limits: RateLimits,
+    /// [`Model::only_appends`].
+    pub only_appends: bool,
     /// Whether it has a price.
     pub priced: bool,
     /// The model.
@@ -320,6 +328,7 @@ impl NamedModel {
             name: model.name().into(),
             group: model.rate_limit_group().into(),
             rate_limits: model.rate_limits(),
+            only_appends: model.only_appends(),
             priced: model.price(Tokens::default()).is_some(),
             model: Box::new(model),
             fallback,

@@ -267,3 +267,31 @@ async fn a_request_that_the_provider_refused_is_free() {
     let report = trio(&play([])).build().unwrap().run("worker", "fail").await.unwrap();
     assert_eq!((report.output.status, report.usage), (Status::Error, Usage::default()));
 }
+
+/// Its second prompt is far longer than its first with the new messages, though within a token a byte.
+struct Relaying;
+
+impl Model for Relaying {
+    fn name(&self) -> &str {
+        "relaying"
+    }
+
+    async fn complete(&self, request: &Request, _: Progress<'_>) -> Result<Reply, ModelError> {
+        Ok(match request.turn() {
+            0 => Reply::calls([call("missing")]).usage(TokenUsage::new(1, 1)),
+            _ => Reply::text("done").usage(TokenUsage::new(request.task().len() as u64, 1)),
+        })
+    }
+
+    fn only_appends(&self) -> bool {
+        false
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_bill_is_no_bound_for_a_model_that_lays_out_each_prompt_afresh() {
+    let runtime =
+        Runtime::builder().model(Relaying).posture(Posture::new("root").max_output_tokens(1)).build().unwrap();
+    let report = runtime.run("root", "x".repeat(5000)).await.unwrap();
+    assert_eq!((report.usage.tokens.get(), report.usage.overrun_tokens.get()), (5003, 0));
+}

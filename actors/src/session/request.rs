@@ -54,7 +54,8 @@ pub(super) async fn ask(
         }
     };
     let is_the_logs = std::ptr::eq(model, first) && !request.is_rewritten();
-    let counted = reply.usage.map(|usage| usage.input.get()).filter(|&input| input > 0 && is_the_logs);
+    let counted =
+        reply.usage.map(|usage| usage.input.get()).filter(|&input| input > 0 && is_the_logs && model.only_appends);
     let objection = brief.objection(&mut reply);
     Ok(Entry::Replied { turn: request.turn(), reply, counted, cut_to, objection, running: node.running() })
 }

@@ -155,6 +155,7 @@ fn a_bad_entry_is_named_before_any_request() {
 }
 
 #[test]
+#[cfg(not(feature = "local"))]
 fn with_no_model_the_key_that_is_set_chooses_one_or_the_choices_are_listed() {
     let world = World::new(|_| Reply::Text("done"));
     world.put("my.yaml", &format!("providers: {{openai: {{base_url: '{}'}}}}", world.url));

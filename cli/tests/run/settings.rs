@@ -33,7 +33,11 @@ fn bad_usage_exits_2_with_the_way_out_before_any_request() {
         world.run(flags, 2).assert_says(words);
     }
     ended(world.bare().args([" ", "--model", "openai:scripted"]).output(), 2).assert_says("the task is empty");
-    ended(world.bare().arg("go").output(), 2).assert_says("pass --model");
+    if cfg!(not(feature = "local")) {
+        ended(world.bare().arg("go").output(), 2).assert_says("pass --model");
+    }
+    let way_out = if cfg!(feature = "local") { "neither a folder nor" } else { "--features local" };
+    ended(world.bare().args(["go", "--model", "local:./nowhere"]).output(), 2).assert_says(way_out);
     assert!(world.requests().is_empty());
 }
 
