@@ -21,10 +21,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let lines = questions.trim_start_matches('\u{feff}').lines().map(str::trim);
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (question, labels) = line.split_once(" => ").ok_or_else(|| format!("no ` => ` in the line `{line}`"))?;
-        let output = runtime.run("lead", question).await?.output;
+        let report = runtime.run("lead", question).await?;
+        let output = &report.output;
         // The lead has no tool of its own, so a tool call shows that the reader was asked and looked.
         let is_right = output.status.is_success() && output.tool_calls_used > 0 && says(&output.result, labels);
-        println!("{} {question}\n      {:?} {}", if is_right { "right" } else { "WRONG" }, output.result, output.error);
+        println!("{} {question}", if is_right { "right" } else { "WRONG" });
+        for session in &report.sessions {
+            println!("      {}: {:?} => {:?} {}", session.posture, session.task, session.result, session.error);
+        }
         right += u32::from(is_right);
         asked += 1;
     }

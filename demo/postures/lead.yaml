@@ -7,16 +7,17 @@ model: {max_tokens: 128}
 default_budget: {max_turns: 3}
 
 # A very small model learns what a call looks like from these. None is about the demo's file.
+# Each task starts with the path, which the model otherwise leaves out.
 examples:
   - task: In notes/trip.md, when does the train leave?
     calls:
       - name: delegate
-        arguments: {posture: reader, task: "In notes/trip.md, when does the train leave?"}
+        arguments: {posture: reader, task: "Read notes/trip.md. When does the train leave?"}
         result: The train leaves at 9:15.
     answer: The train leaves at 9:15.
   - task: Who baked the cake, according to party.txt?
     calls:
       - name: delegate
-        arguments: {posture: reader, task: "Who baked the cake, according to party.txt?"}
+        arguments: {posture: reader, task: "Read party.txt. Who baked the cake?"}
         result: The neighbours baked the cake.
     answer: The neighbours baked the cake.

@@ -1,11 +1,12 @@
 description: Reads a file, and answers a question about it.
 system_prompt: You answer questions about files, in one short sentence.
 allowed_tools: [read_file]
+delegates: []
 model: {max_tokens: 128}
 default_budget: {max_turns: 3}
 
 examples:
-  - task: In notes/trip.md, when does the train leave?
+  - task: Read notes/trip.md. When does the train leave?
     calls:
       - name: read_file
         arguments: {path: notes/trip.md}

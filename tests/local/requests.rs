@@ -81,7 +81,7 @@ async fn it_is_free_and_serves_the_next_request_after_a_cancel() {
     let model = Tiny::new("\naba").builder().load().await.unwrap();
     let postures = [root(), Posture::new("brief").max_output_tokens(2)];
     let runtime = Runtime::builder().model(model).postures(postures).build().unwrap();
-    let (run, mut events) = runtime.run("root", "go").watch().unwrap();
+    let (run, mut events) = runtime.run("root", "go").watch().await.unwrap();
     while !matches!(events.next().await.unwrap().kind, EventKind::LlmDelta { .. }) {}
     run.cancel();
     let output = run.await.output;
