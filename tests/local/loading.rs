@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use depute::{LocalModel, Posture, Runtime};
+use depute::{LocalModel, Runtime};
 
-use crate::tiny::{END, Tiny};
+use crate::tiny::{END, Tiny, talker};
 
 /// What a fresh load of the model says, and whether that load quantised.
 async fn load_and_ask(tiny: &Tiny) -> (String, bool) {
     let quantised = Arc::new(AtomicBool::new(false));
     let seen = quantised.clone();
     let model = tiny.builder().on_progress(move |_| seen.store(true, Ordering::Relaxed)).load().await.unwrap();
-    let runtime = Runtime::builder().model(model).posture(Posture::new("root")).build().unwrap();
+    let runtime = Runtime::builder().model(model).posture(talker("root")).build().unwrap();
     (runtime.run("root", "go").await.unwrap().output.result, quantised.load(Ordering::Relaxed))
 }
 

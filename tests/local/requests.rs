@@ -5,7 +5,7 @@ use std::sync::Arc;
 use depute::*;
 use parking_lot::Mutex;
 
-use crate::tiny::{END, Tiny, WINDOW};
+use crate::tiny::{END, Tiny, WINDOW, talker};
 
 /// Checks each bill against the count, and keeps it.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ async fn ask(chain: &str, posture: Posture, task: &str) -> (Output, Vec<(TokenUs
 }
 
 fn root() -> Posture {
-    Posture::new("root").system("S")
+    talker("root")
 }
 
 /// The tokens of a prompt of [`root`], whose task has so many.
@@ -79,7 +79,7 @@ async fn a_full_context_window_ends_a_reply_or_refuses_the_request() {
 #[tokio::test]
 async fn it_is_free_and_serves_the_next_request_after_a_cancel() {
     let model = Tiny::new("\naba").builder().load().await.unwrap();
-    let postures = [root(), Posture::new("brief").max_output_tokens(2)];
+    let postures = [root(), talker("brief").max_output_tokens(2)];
     let runtime = Runtime::builder().model(model).postures(postures).build().unwrap();
     let (run, mut events) = runtime.run("root", "go").watch().await.unwrap();
     while !matches!(events.next().await.unwrap().kind, EventKind::LlmDelta { .. }) {}

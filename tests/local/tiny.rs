@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use depute::{LocalModel, LocalModelBuilder};
+use depute::{LocalModel, LocalModelBuilder, Posture};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -13,6 +13,11 @@ pub(crate) const END: char = '\u{81}';
 /// The ASCII characters, and the two markers.
 const TOKENS: usize = 130;
 const WIDTH: usize = 160;
+
+/// A posture that is offered no tool, so that its first turn is text.
+pub(crate) fn talker(name: &str) -> Posture {
+    Posture::new(name).system("S").delegates(Vec::<&str>::new())
+}
 
 pub(crate) struct Tiny(TempDir);
 
