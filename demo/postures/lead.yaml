@@ -15,9 +15,15 @@ examples:
         arguments: {posture: reader, task: "Read notes/trip.md. When does the train leave?"}
         result: The train leaves at 9:15.
     answer: The train leaves at 9:15.
-  - task: Who baked the cake, according to party.txt?
+  - task: Who baked the cake, according to home/party.txt?
     calls:
       - name: delegate
-        arguments: {posture: reader, task: "Read party.txt. Who baked the cake?"}
+        arguments: {posture: reader, task: "Read home/party.txt. Who baked the cake?"}
         result: The neighbours baked the cake.
     answer: The neighbours baked the cake.
+  - task: In farm/herd.txt, how many goats are there?
+    calls:
+      - name: delegate
+        arguments: {posture: reader, task: "Read farm/herd.txt. How many goats are there?"}
+        result: There are 14 goats.
+    answer: There are 14 goats.
