@@ -37,7 +37,7 @@ fn bad_usage_exits_2_with_the_way_out_before_any_request() {
         ended(world.bare().arg("go").output(), 2).assert_says("pass --model");
     }
     let way_out = if cfg!(feature = "local") { "neither a folder nor" } else { "--features local" };
-    ended(world.bare().args(["go", "--model", "local:./nowhere"]).output(), 2).assert_says(way_out);
+    ended(world.unpointed().args(["go", "--model", "local:./nowhere"]).output(), 2).assert_says(way_out);
     assert!(world.requests().is_empty());
 }
 
