@@ -41,7 +41,7 @@ pub struct LocalModel {
 }
 
 impl LocalModel {
-    /// The smallest model that passes the demo's questions.
+    /// The smallest SmolLM2 that gets sixteen of the demo's twenty questions right.
     pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
     /// Starts to load `source`: a folder, or else the `owner/name` of a model on Hugging Face.
