@@ -88,3 +88,35 @@ fn read(model: &mut ModelWeights, tokens: &[u32], position: usize, pieces: &Unbo
     }
     logits.ok_or_else(|| Error::msg("the prompt is empty"))?.squeeze(0)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use candle_core::quantized::gguf_file::Content;
+    use candle_core::quantized::{GgmlDType, QTensor};
+    use serde_json::json;
+
+    use super::*;
+    use crate::local::quantise;
+
+    #[test]
+    fn nothing_more_is_computed_once_the_request_is_dropped() -> Result<()> {
+        let config = json!({
+            "hidden_size": 2, "num_hidden_layers": 0, "num_attention_heads": 1,
+            "max_position_embeddings": 8, "rms_norm_eps": 1e-5,
+        });
+        let ones = |shape: &[usize]| QTensor::quantize(&Tensor::full(1_f32, shape, &Device::Cpu)?, GgmlDType::F32);
+        let tensors = [("token_embd.weight".into(), ones(&[2, 2])?), ("output_norm.weight".into(), ones(&[2])?)];
+        let mut file = Cursor::new(Vec::new());
+        quantise::write(&mut file, &serde_json::from_value(config).unwrap(), &tensors)?;
+        file.set_position(0);
+        let mut model = ModelWeights::from_gguf(Content::read(&mut file)?, &mut file, &Device::Cpu)?;
+
+        let (pieces, request) = tokio::sync::mpsc::unbounded_channel();
+        read(&mut model, &[0], 0, &pieces)?;
+        drop(request);
+        assert!(read(&mut model, &[0], 1, &pieces).is_err());
+        Ok(())
+    }
+}
