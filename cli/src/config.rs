@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::exit::SetupError;
-use crate::flags::{self, RunFlags, Writes};
+use crate::flags::{self, Settings, Writes};
 use crate::models::provider_of;
 use crate::sections::{Dollars, Rates, Role, Schema, Server};
 
@@ -64,7 +64,7 @@ impl TryFrom<String> for Time {
 
 impl Config {
     /// The file that `flags` name, or the default one, with `flags` laid over it.
-    pub(crate) fn resolve(flags: &RunFlags) -> Result<Self, SetupError> {
+    pub(crate) fn resolve(flags: &Settings) -> Result<Self, SetupError> {
         let path = flags.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
         let mut file = match read(path) {
             Ok(bytes) => Self::parse(path, &bytes)?,
@@ -109,7 +109,7 @@ impl Config {
     }
 
     /// A setting that would let a file from somebody's checkout send a key elsewhere, or allow writes.
-    fn needs_trust(&self, flags: &RunFlags) -> Option<&'static str> {
+    fn needs_trust(&self, flags: &Settings) -> Option<&'static str> {
         let servers = || self.providers.values();
         let settings = [
             ("base_url", self.base_url.is_some() && flags.base_url.is_none()),

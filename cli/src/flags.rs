@@ -24,12 +24,24 @@ pub(crate) enum Command {
     Run(RunFlags),
 }
 
-// Defaults are applied later and not by clap, so that the configuration file can come between.
 #[derive(Debug, Args)]
 pub(crate) struct RunFlags {
     /// What to do, in quotes
     #[arg(value_parser = task)]
     pub(crate) task: String,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+    /// Write each event to this file as a line of JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) events: Option<PathBuf>,
+    /// Print the whole report as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+// Defaults are applied later and not by clap, so that the configuration file can come between.
+#[derive(Debug, Default, Args)]
+pub(crate) struct Settings {
     /// The posture of the root [default: a built-in coordinator]
     #[arg(long, value_name = "NAME")]
     pub(crate) posture: Option<String>,
@@ -66,12 +78,6 @@ pub(crate) struct RunFlags {
     /// Whether files may be written; there is no prompt yet, so ask denies [default: ask]
     #[arg(long, value_name = "POLICY")]
     pub(crate) writes: Option<Writes>,
-    /// Write each event to this file as a line of JSON
-    #[arg(long, value_name = "FILE")]
-    pub(crate) events: Option<PathBuf>,
-    /// Print the whole report as one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
     /// The configuration file, which flags override [default: depute.yaml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,

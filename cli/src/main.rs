@@ -19,11 +19,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::exit::Exit;
+use crate::exit::{Exit, SetupError};
 use crate::flags::{Cli, Command};
 
 fn main() -> ExitCode {
-    let Command::Run(flags) = Cli::parse().command;
+    let command = Cli::parse().command;
     let threads = match tokio::runtime::Runtime::new() {
         Ok(threads) => threads,
         Err(error) => {
@@ -31,11 +31,17 @@ fn main() -> ExitCode {
             return Exit::Error.into();
         }
     };
-    let exit = threads.block_on(run::run(flags)).unwrap_or_else(|error| {
+    let exit = threads.block_on(carry_out(command)).unwrap_or_else(|error| {
         print::error(error);
         Exit::Usage
     });
     // Dropping it would wait for a tool that is stuck in a blocking call.
     threads.shutdown_background();
     exit.into()
+}
+
+async fn carry_out(command: Command) -> Result<Exit, SetupError> {
+    match command {
+        Command::Run(flags) => run::run(flags).await,
+    }
 }

@@ -9,7 +9,7 @@ use crate::flags::RunFlags;
 use crate::{bill, print, setup, signals};
 
 pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
-    let config = Config::resolve(&flags)?;
+    let config = Config::resolve(&flags.settings)?;
     let (runtime, root) = setup::runtime(&config)?;
     let event_file = flags.events.map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
