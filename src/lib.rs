@@ -24,7 +24,7 @@ pub use depute_adapters::local::{Loading, LocalModel, LocalModelBuilder, LocalMo
 #[cfg(feature = "providers")]
 pub use depute_adapters::provider::{Provider, ProviderBuilder, ProviderError};
 
-/// Postures from YAML files.
+/// Postures from YAML files and Markdown agent files.
 #[cfg(feature = "postures")]
 pub mod postures {
     pub use depute_adapters::postures::*;

@@ -73,7 +73,7 @@ impl Bench {
 fn only_write_file_is_a_write() {
     let tools = Bench::new().workspace.tools().into_iter().map(|tool| tool.into_parts());
     let writes: Vec<_> = tools.filter(|tool| tool.effect != Effect::Read).map(|tool| tool.spec.name.clone()).collect();
-    assert_eq!(writes, ["write_file".into()]);
+    assert_eq!(writes, ["write_file".into(), "edit_file".into()]);
 }
 
 #[test]

@@ -142,8 +142,8 @@ fn an_error_gives_the_file_the_line_and_the_way_out() {
         let error = load(format!("name: a\n\n{third_line}\n")).unwrap_err().to_string();
         assert!(error.contains("stem.yaml:3: ") && error.contains(way_out), "{third_line}: {error}");
     }
-    assert!(load("# nothing\n").unwrap_err().message.contains("empty"));
-    assert!(load(b"description: caf\xe9\n").unwrap_err().message.contains("UTF-8"));
+    assert!(load("# nothing\n").unwrap_err().to_string().contains("empty"));
+    assert!(load(b"description: caf\xe9\n").unwrap_err().to_string().contains("UTF-8"));
 }
 
 #[test]
@@ -153,8 +153,8 @@ fn a_huge_file_and_an_alias_bomb_are_refused_at_once() {
         bomb += &format!("  k{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
     }
     let start = Instant::now();
-    assert!(load(bomb).unwrap_err().message.contains("too large or too complex"));
-    assert!(load(format!("description: {}", "x".repeat(1 << 20))).unwrap_err().message.contains("over 1 MiB"));
+    assert!(load(bomb).unwrap_err().to_string().contains("too large or too complex"));
+    assert!(load(format!("description: {}", "x".repeat(1 << 20))).unwrap_err().to_string().contains("over 1 MiB"));
     assert!(start.elapsed() < Duration::from_secs(2));
 }
 
@@ -179,9 +179,9 @@ fn every_bad_file_is_reported_and_a_duplicate_name_gives_both_files() {
     let folder = folder(&[("a.yaml", b"{}"), ("b.yaml", b"name: a"), ("c.yaml", b"\nbogus: 1")]);
     let error = load_dirs([folder.path(), &folder.path().join("absent")]).unwrap_err();
     let found: Vec<_> =
-        error.iter().map(|error| (error.file.file_name().unwrap().to_str().unwrap(), error.line)).collect();
+        error.iter().map(|error| (error.file().file_name().unwrap().to_str().unwrap(), error.line())).collect();
     assert_eq!(found, [("b.yaml", None), ("c.yaml", Some(2)), ("absent", None)]);
-    assert!(error.message.contains("a.yaml"), "{error}");
+    assert!(error.iter().next().unwrap().message().contains("a.yaml"), "{error}");
     assert_eq!(error.to_string().lines().count(), 3);
 }
 

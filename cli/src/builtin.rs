@@ -29,7 +29,7 @@ pub(crate) fn specialists() -> Vec<Posture> {
         Posture::new("searcher")
             .description("Finds which files mention something.")
             .system("Call search_files with a key word of the task. Then answer briefly, naming files and lines.")
-            .allowed_tools(["search_files", "read_file", "list_dir"]),
+            .allowed_tools(["search_files", "find_files", "read_file", "list_dir"]),
         Posture::new("writer")
             .description("Creates or changes a file.")
             .system(

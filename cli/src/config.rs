@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use depute::Budget;
+use depute::postures::Loader;
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::exit::SetupError;
 use crate::flags::{self, Settings, Writes};
 use crate::models::provider_of;
-use crate::sections::{Dollars, Rates, Role, Schema, Server};
+use crate::sections::{Dollars, Names, Rates, Role, Schema, Server};
 
 const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -33,6 +34,8 @@ pub(crate) struct Config {
     pub(crate) providers: BTreeMap<String, Server>,
     #[serde(default, deserialize_with = "empty_if_null")]
     pub(crate) schemas: BTreeMap<String, Schema>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    tool_aliases: BTreeMap<String, Names>,
     pub(crate) posture: Option<String>,
     pub(crate) scan_dirs: Option<Vec<PathBuf>>,
     pub(crate) workspace: Option<PathBuf>,
@@ -118,6 +121,11 @@ impl Config {
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
         ];
         settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
+    }
+
+    pub(crate) fn loader(&self) -> Loader {
+        let pairs = self.tool_aliases.iter().flat_map(|(from, names)| names.all().iter().map(move |to| (from, to)));
+        pairs.fold(Loader::new(), |loader, (from, to)| loader.alias(from, to))
     }
 
     pub(crate) fn budget(&self) -> Budget {

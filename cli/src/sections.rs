@@ -111,3 +111,20 @@ impl TryFrom<Value> for Schema {
         }
     }
 }
+
+/// What a name in `tool_aliases` stands for.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected the name of a tool, or a list of them")]
+pub(crate) enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Names {
+    pub(crate) fn all(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Several(names) => names,
+        }
+    }
+}

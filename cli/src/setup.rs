@@ -1,9 +1,9 @@
 //! Builds a runtime from the settings, and warns of what will not work as its author meant.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use depute::{Approval, Approver, BuildError, Posture, Runtime, Tool, Veto, Workspace};
+use depute::{Approval, Approver, BuildError, CapabilitySet, Posture, Runtime, Tool, Veto, Workspace};
 
 use crate::config::Config;
 use crate::exit::SetupError;
@@ -60,9 +60,9 @@ fn located(error: BuildError, postures: &[Posture]) -> SetupError {
 
 fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
     let folders = config.scan_dirs.as_deref().unwrap_or_default();
-    let mut postures = if folders.is_empty() { builtin::specialists() } else { depute::postures::load_dirs(folders)? };
+    let mut postures = if folders.is_empty() { builtin::specialists() } else { load(config, folders)? };
     if postures.is_empty() {
-        print::warning("the posture folders hold no *.yaml or *.yml file, so there is nobody to delegate to");
+        print::warning("the posture folders hold no YAML posture or Markdown agent, so there is nobody to delegate to");
     }
     let root = match &config.posture {
         Some(name) if name != builtin::COORDINATOR || postures.iter().any(|it| it.name() == name) => name.clone(),
@@ -76,16 +76,39 @@ fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
     Ok((postures, root))
 }
 
+/// Each warning is given once, since a collection repeats it in most of its files.
+fn load(config: &Config, folders: &[PathBuf]) -> Result<Vec<Posture>, SetupError> {
+    const SHOWN: usize = 10;
+    let loaded = config.loader().load_dirs(folders);
+    let mut alike = BTreeMap::new();
+    for warning in &loaded.warnings {
+        alike.entry(warning.message()).and_modify(|(others, _)| *others += 1).or_insert((0, warning));
+    }
+    let mut alike: Vec<_> = alike.into_values().collect();
+    alike.sort_by_key(|&(others, _)| std::cmp::Reverse(others));
+    for (others, first) in alike.iter().take(SHOWN) {
+        let more = if *others > 0 { format!(" (and {others} more like it)") } else { String::new() };
+        print::warning(format_args!("{first}{more}"));
+    }
+    if alike.len() > SHOWN {
+        print::warning(format_args!("{} other warnings; `depute check` lists them all", alike.len() - SHOWN));
+    }
+    Ok(loaded.into_result()?)
+}
+
 fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool], config: &Config) {
     let tools: Vec<&str> = tools.iter().map(|tool| &*tool.spec().name).collect();
     let names: BTreeSet<&str> = postures.iter().map(Posture::name).collect();
     for posture in postures {
         let place = place(posture);
-        for tool in posture.named_tools().filter(|tool| !tools.contains(tool)) {
-            print::warning(format_args!(
-                "{place}: there is no tool `{tool}`, so delegations to this posture are refused; the tools are {}",
-                tools.join(", ")
-            ));
+        let exists = |name: &&str| tools.iter().any(|tool| CapabilitySet::from([*name]).covers(tool));
+        for tool in posture.named_tools().filter(|name| !exists(name)) {
+            let outcome = if posture.tools_are_optional() {
+                "the agent runs without it".to_owned()
+            } else {
+                format!("delegations to this posture are refused; the tools are {}", tools.join(", "))
+            };
+            print::warning(format_args!("{place}: there is no tool `{tool}`, so {outcome}"));
         }
         if let Some(name) = posture.named_schema().filter(|name| !config.schemas.contains_key(*name)) {
             print::warning(format_args!(

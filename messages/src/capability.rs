@@ -22,6 +22,14 @@ impl CapabilitySet {
         self.0.contains(name)
     }
 
+    /// Whether it holds the tool by name or through a pattern.
+    ///
+    /// A name that ends in `*`, such as `mcp__files__*`, stands for each tool whose name starts with the rest.
+    /// `mcp__files` is short for `mcp__files__*`.
+    pub fn covers(&self, tool: &str) -> bool {
+        self.0.iter().any(|name| stands_for(name, tool))
+    }
+
     /// Whether it holds nothing.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -31,6 +39,15 @@ impl CapabilitySet {
     pub fn iter(&self) -> impl Iterator<Item = &Name> + Clone {
         self.0.iter()
     }
+}
+
+/// Whether `name` is that of `tool`, or a pattern that covers it.
+fn stands_for(name: &str, tool: &str) -> bool {
+    if let Some(start) = name.strip_suffix('*') {
+        return tool.starts_with(start);
+    }
+    let is_server = name.strip_prefix("mcp__").is_some_and(|server| !server.contains("__"));
+    tool.strip_prefix(name).is_some_and(|rest| rest.is_empty() || is_server && rest.starts_with("__"))
 }
 
 impl<T: Into<Name>> FromIterator<T> for CapabilitySet {

@@ -30,10 +30,16 @@ pub struct Fields {
     pub system: Name,
     pub allowed_tools: Allowed,
     pub grant_tools: CapabilitySet,
+    /// The tools that it may not call and the postures that it may not reach, whatever else it says.
+    pub denied: CapabilitySet,
+    /// Whether a tool that it names and the runtime lacks is passed over, and not a cause for refusal.
+    pub tools_are_optional: bool,
     pub delegates: Delegates,
     pub children: Vec<ChildRoute>,
     pub model: Option<Name>,
     pub model_role: Option<Name>,
+    /// Whether its parent's model serves it.
+    pub inherits_model: bool,
     pub max_output_tokens: Option<u64>,
     pub temperature: Option<f64>,
     pub default_budget: Budget,
@@ -204,6 +210,8 @@ impl Posture {
     }
 
     /// Names the tools that it may call. A parent that lacks one cannot delegate to it.
+    ///
+    /// A [pattern](CapabilitySet::covers) such as `mcp__files__*` names each registered tool that it covers.
     pub fn allowed_tools(self, tools: impl Into<CapabilitySet>) -> Self {
         self.with(|fields| fields.allowed_tools = Allowed::Named(tools.into()))
     }
@@ -308,6 +316,12 @@ impl Posture {
     pub fn named_tools(&self) -> impl Iterator<Item = &str> {
         let allowed = if let Allowed::Named(tools) = &self.0.allowed_tools { Some(tools) } else { None };
         allowed.into_iter().chain([&self.0.grant_tools]).flat_map(CapabilitySet::iter).map(AsRef::as_ref)
+    }
+
+    /// Whether it runs without those of its [named tools](Self::named_tools) that are not registered, as an
+    /// agent file does. Any other posture is refused.
+    pub fn tools_are_optional(&self) -> bool {
+        self.0.tools_are_optional
     }
 
     /// The postures that it names as its delegates.

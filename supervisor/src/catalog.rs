@@ -1,6 +1,7 @@
 //! The registered tools and postures. A run keeps the catalog that it started with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use depute_actors::Permits;
@@ -138,7 +139,7 @@ impl Catalog {
                     Err(BuildError::Unregistered { posture: posture.name.clone(), name: name.clone(), kind })
                 })
             };
-            let is_tool = |name: &Name| self.tools.contains_key(name);
+            let is_tool = |name: &Name| self.tools_under(name).next().is_some();
             check(&posture.grant_tools, "tool", &is_tool)?;
             if let Allowed::Named(tools) = &posture.allowed_tools {
                 check(tools, "tool", &is_tool)?;
@@ -151,6 +152,23 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    /// `names`, with each pattern replaced by the tools that it covers. One that covers none stays, to be refused by name.
+    pub(crate) fn expand(&self, names: &CapabilitySet) -> CapabilitySet {
+        let mut expanded = CapabilitySet::new();
+        for name in names.iter() {
+            let mut tools = self.tools_under(name).peekable();
+            let itself = tools.peek().is_none().then_some(name);
+            expanded.extend(tools.chain(itself).cloned());
+        }
+        expanded
+    }
+
+    fn tools_under<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let (start, alone) = (name.trim_end_matches('*'), CapabilitySet::from_iter([name.clone()]));
+        let from_start = self.tools.range::<str, _>((Included(start), Unbounded)).map(|(tool, _)| tool);
+        from_start.take_while(move |tool| tool.starts_with(start)).filter(move |tool| alone.covers(tool))
     }
 
     /// The form that the answers of `route` must have.

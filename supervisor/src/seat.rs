@@ -25,6 +25,8 @@ pub(crate) struct Seat {
     id: u64,
     /// The route that leads to it; none for the host's.
     pub(crate) route: Option<Arc<Route>>,
+    /// The route whose choice of model serves it: its own, or an ancestor's. None under the host.
+    pub(crate) model_of: Option<Arc<Route>>,
     pub(crate) authority: Authority,
     pub(crate) brief: Arc<Brief>,
     /// Covers all that decides what a session here may do: its part of a cache key.
@@ -74,8 +76,8 @@ impl Seating {
         let find =
             |name| postures.get(name).ok_or_else(|| Refusal::unknown_posture(name, postures.keys().cloned().collect()));
         let route = posture.map(find).transpose()?;
-        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone()), route, || {
-            let everything = self.catalog.everything();
+        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone()), route, route, || {
+            let (everything, held) = (self.catalog.everything(), held.map(|held| self.catalog.expand(&held)));
             let unknown: Vec<Name> =
                 held.iter().flat_map(CapabilitySet::iter).filter(|name| !everything.contains(name)).cloned().collect();
             if !unknown.is_empty() {
@@ -92,7 +94,8 @@ impl Seating {
     /// The seat of a child of `parent`, if admission allows one.
     pub(crate) fn child(&self, parent: &Seat, route: &Arc<Route>) -> Result<Arc<Seat>, Refusal> {
         let key = Key::Child(parent.id, Arc::as_ptr(route).addr());
-        self.remembered(key, Some(route), || parent.authority.admit(&self.catalog, route))
+        let model_of = if route.posture.inherits_model { parent.model_of.as_ref() } else { Some(route) };
+        self.remembered(key, Some(route), model_of, || parent.authority.admit(&self.catalog, route))
     }
 
     /// `seat`, with `shape` in place of its posture's output schema.
@@ -106,6 +109,7 @@ impl Seating {
             Arc::new(Seat {
                 id: seat.id,
                 route: seat.route.clone(),
+                model_of: seat.model_of.clone(),
                 authority: seat.authority.clone(),
                 brief: Brief::new(preamble, seat.brief.max_output_tokens, Some(shape.clone())),
                 fingerprint: digest.finish(),
@@ -118,6 +122,7 @@ impl Seating {
         &self,
         key: Key,
         route: Option<&Arc<Route>>,
+        model_of: Option<&Arc<Route>>,
         authority: impl FnOnce() -> Result<Authority, E>,
     ) -> Result<Arc<Seat>, E> {
         if let Some(seat) = self.seats.lock().get(&key) {
@@ -130,7 +135,10 @@ impl Seating {
         let seat = Arc::new(Seat {
             id: self.ids.fetch_add(1, Relaxed),
             route: route.cloned(),
-            fingerprint: route.map(|route| self.fingerprint(route, &authority, &preamble)).unwrap_or_default(),
+            model_of: model_of.cloned(),
+            fingerprint: route
+                .map(|route| self.fingerprint(route, model_of, &authority, &preamble))
+                .unwrap_or_default(),
             authority,
             brief: Brief::new(preamble, max_output_tokens, shape),
         });
@@ -163,9 +171,16 @@ impl Seating {
         }
     }
 
-    fn fingerprint(&self, route: &Route, authority: &Authority, preamble: &Preamble) -> [u8; 32] {
+    fn fingerprint(
+        &self,
+        route: &Route,
+        model_of: Option<&Arc<Route>>,
+        authority: &Authority,
+        preamble: &Preamble,
+    ) -> [u8; 32] {
         let mut digest = Digest::default();
         digest.add(route.version.to_string());
+        digest.add(model_of.map(|route| route.version.to_string()).unwrap_or_default());
         for name in authority.held.iter() {
             digest.add(&**name);
             digest.add([u8::from(authority.callable.contains(name)), u8::from(authority.reachable.contains(name))]);

@@ -1,9 +1,12 @@
-//! The file tools: `read_file`, `list_dir`, `search_files` and `write_file`, confined to one folder.
+//! The file tools: they read, list, find, search, write and edit, confined to one folder.
 
+mod edit;
+mod find;
 mod list;
 mod read;
 mod root;
 mod search;
+mod walk;
 mod write;
 
 use std::io;
@@ -29,14 +32,16 @@ impl Workspace {
         Ok(Self(Arc::new(Root::open(path.as_ref())?)))
     }
 
-    /// `read_file`, `list_dir` and `search_files`, which are read-only, and `write_file`.
+    /// `read_file`, `list_dir`, `find_files` and `search_files`, which are read-only, and `write_file` and `edit_file`.
     pub fn tools(&self) -> Vec<Tool> {
         vec![
             self.tool("read_file", "Read a text file.", read::run).read_only(),
             self.tool("list_dir", "List a folder. \".\" is the top one.", list::run).read_only(),
+            self.tool("find_files", "Find files by a glob, such as src/**/*.rs.", find::run).read_only(),
             self.tool("search_files", "Find the lines in files that match a regex.", search::run).read_only(),
-            // One at a time, or two siblings that write one file would leave a mix of both texts.
+            // One at a time, so that siblings wait their turn where they can be cancelled, and not on a thread.
             self.tool("write_file", "Create or replace a text file.", write::run).max_concurrency(1),
+            self.tool("edit_file", "Replace an exact piece of a text file.", edit::run).max_concurrency(1),
         ]
     }
 

@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, File, FileType, OpenOptions};
 use depute_messages::text;
 use depute_messages::tool::ToolError;
+use parking_lot::Mutex;
 
 #[derive(Debug)]
 pub(super) struct Root {
     pub(super) dir: Dir,
+    /// Held through each change, or an edit would undo what a sibling wrote since it read the file.
+    pub(super) writing: Mutex<()>,
     /// Its absolute path as the host gave it and with symlinks resolved, since a task may quote either.
     spellings: [PathBuf; 2],
 }
@@ -20,7 +23,7 @@ pub(super) struct Root {
 impl Root {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        Ok(Self { dir, spellings: [std::path::absolute(path)?, path.canonicalize()?] })
+        Ok(Self { dir, writing: Mutex::default(), spellings: [std::path::absolute(path)?, path.canonicalize()?] })
     }
 
     /// `path` from the top of the workspace. An absolute path elsewhere stays so, and fails to open.

@@ -1,7 +1,7 @@
 //! `search_files`: the lines that match a regular expression, in a file or below a folder.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cap_std::fs::OpenOptions;
 use depute_messages::tool::{Returned, ToolError};
@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::root::{Root, refusal};
+use super::walk::Walk;
 
 const MAX_MATCHES: usize = 100;
 const MAX_RESULT_BYTES: usize = 16 * 1024;
@@ -18,8 +19,6 @@ const MAX_SCANNED_BYTES: u64 = 1 << 30;
 const EXCERPT_BYTES: usize = 240;
 /// A longer line is searched in pieces, so that a file with no line ends is never held whole.
 const PIECE_BYTES: u64 = 1 << 20;
-/// Generated and fetched files, which would crowd out the rest. A search that starts in one is let in.
-const SKIPPED: [&str; 9] = [".git", ".hg", ".svn", ".tox", ".venv", "__pycache__", "node_modules", "target", "venv"];
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Arguments {
@@ -77,24 +76,14 @@ impl Search<'_> {
 
     /// Searches depth first, in the order of names. Returns how many entries could not be read.
     fn below(&mut self, folder: &Path) -> io::Result<usize> {
-        let (mut pending, mut unreadable) = (self.inside(folder)?, 0);
-        while let Some((path, is_folder)) = pending.pop()
-            && self.goes_on()
-        {
-            let searched =
-                if is_folder { self.inside(&path).map(|more| pending.extend(more)) } else { self.file(&path) };
-            unreadable += usize::from(searched.is_err());
+        let mut unreadable = 0;
+        for path in Walk::new(self.root, folder)? {
+            if !self.goes_on() {
+                break;
+            }
+            unreadable += usize::from(path.and_then(|path| self.file(&path)).is_err());
         }
         Ok(unreadable)
-    }
-
-    /// The files and folders to search, last name first. Symlinks are left out, since they can form loops.
-    fn inside(&self, folder: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
-        let entries = self.root.entries(folder)?.into_iter().rev();
-        Ok(entries
-            .filter(|(name, kind)| kind.is_file() || kind.is_dir() && !SKIPPED.iter().any(|skipped| name == skipped))
-            .map(|(name, kind)| (folder.join(name), kind.is_dir()))
-            .collect())
     }
 
     fn file(&mut self, path: &Path) -> io::Result<()> {

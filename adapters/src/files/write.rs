@@ -25,6 +25,7 @@ pub(super) fn run(root: &Root, Arguments { path, content }: Arguments, _: &Calle
     if path.ends_with('/') {
         return Err(refusal(&path, &ErrorKind::IsADirectory.into()));
     }
+    let _alone = root.writing.lock();
     let file = match create(root, root.relative(&path)) {
         Ok(file) => file,
         Err(error) if error.kind() == ErrorKind::NotFound => create_with_folders(root, &path)?,
@@ -35,7 +36,7 @@ pub(super) fn run(root: &Root, Arguments { path, content }: Arguments, _: &Calle
 }
 
 /// Renames a new file over `old`, so that a reader sees one text or the other, and a failure loses neither.
-fn replace(root: &Root, path: &Path, old: &File, content: &str) -> io::Result<()> {
+pub(super) fn replace(root: &Root, path: &Path, old: &File, content: &str) -> io::Result<()> {
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
     let target = root.dir.canonicalize(path)?;
     let draft = target.with_file_name(format!(".depute-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use depute_messages::chat::ToolCall;
 use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema};
-use depute_messages::{Budget, CapabilitySet, Cost};
+use depute_messages::{Budget, Cost};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
-use super::{LoadError, load_schema};
+use super::aliases::Aliases;
+use super::{Problem, schema_in};
 
 /// The tool that the runtime itself offers. Naming it asks for routes, not for a registered tool.
 const DELEGATE: &str = "delegate";
@@ -79,13 +80,13 @@ enum Tools {
 }
 
 impl PostureFile {
-    pub(super) fn into_fields(self, file: &Path) -> Result<Fields, LoadError> {
+    pub(super) fn into_fields(self, file: &Path, aliases: &Aliases) -> Result<Fields, Problem> {
         let (allowed_tools, names_delegate) = match self.allowed_tools {
             None => (Allowed::ParentReads, false),
             Some(Tools::Inherit) => (Allowed::Inherit, false),
             Some(Tools::Named(names)) => {
                 let (routes, tools): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name == DELEGATE);
-                (Allowed::Named(tools.into()), !routes.is_empty())
+                (Allowed::Named(aliases.in_posture(tools)), !routes.is_empty())
             }
         };
         let delegates = match self.delegates {
@@ -100,7 +101,7 @@ impl PostureFile {
             description: trimmed(self.description).unwrap_or_default(),
             system: trimmed(self.system_prompt).unwrap_or_default().into(),
             allowed_tools,
-            grant_tools: self.grant_tools.map(CapabilitySet::from).unwrap_or_default(),
+            grant_tools: aliases.in_posture(self.grant_tools.unwrap_or_default()),
             delegates,
             model: model.name(file)?.map(Into::into),
             temperature: model.temperature(file)?,
@@ -128,7 +129,7 @@ impl ExampleKeys {
 }
 
 /// A schema in place, the `.json` file that is named, or a registered name.
-fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSchema>, LoadError> {
+fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSchema>, Problem> {
     let name = match &given.value {
         Value::Object(_) => return Ok(Some(OutputSchema::Inline(given.value))),
         Value::String(name) => name.trim(),
@@ -137,11 +138,11 @@ fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSche
     if !Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return Ok((!name.is_empty()).then(|| OutputSchema::Named(name.into())));
     }
-    load_schema(file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
+    schema_in(file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
 }
 
 impl ModelKeys {
-    fn name(&self, file: &Path) -> Result<Option<String>, LoadError> {
+    fn name(&self, file: &Path) -> Result<Option<String>, Problem> {
         let provider = self.provider.as_ref().filter(|provider| !provider.value.trim().is_empty());
         match (provider, trimmed(self.model.clone())) {
             (Some(provider), Some(model)) => Ok(Some(format!("{}:{model}", provider.value.trim()))),
@@ -151,7 +152,7 @@ impl ModelKeys {
     }
 
     /// Not a limit, so 0 is a real temperature.
-    fn temperature(&self, file: &Path) -> Result<Option<f64>, LoadError> {
+    fn temperature(&self, file: &Path) -> Result<Option<f64>, Problem> {
         match &self.temperature {
             Some(given) if !(0.0..f64::INFINITY).contains(&given.value) => {
                 Err(fault(file, given, "`temperature` must be a number from 0 up, such as 0.7"))
@@ -162,7 +163,7 @@ impl ModelKeys {
 }
 
 impl BudgetKeys {
-    fn into_budget(self, file: &Path) -> Result<Budget, LoadError> {
+    fn into_budget(self, file: &Path) -> Result<Budget, Problem> {
         let cost = self.max_cost.map(|cost| {
             cost.value.parse::<Cost>().map_err(|error| fault(file, &cost, &format!("`max_cost`: {error}")))
         });
@@ -209,8 +210,8 @@ impl<'de> Deserialize<'de> for Tools {
     }
 }
 
-fn fault<T>(file: &Path, at: &Spanned<T>, message: &str) -> LoadError {
-    LoadError::new(file, Some(at.referenced.line()), message)
+fn fault<T>(file: &Path, at: &Spanned<T>, message: &str) -> Problem {
+    Problem::new(file, Some(at.referenced.line()), message)
 }
 
 /// Whether a block of text ends in a line break depends on the editor, and must not change the version.

@@ -6,20 +6,35 @@ use depute_messages::text;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
 
-use super::LoadError;
+use super::{Problem, within_limit};
 
 /// A posture has a few dozen nodes. The parser's own limits take seconds to stop an alias bomb.
 const MAX_NODES: usize = 10_000;
 
-pub(super) fn parse<T: DeserializeOwned>(file: &Path, bytes: &[u8]) -> Result<T, LoadError> {
+pub(super) fn parse<T: DeserializeOwned>(file: &Path, bytes: &[u8]) -> Result<T, Problem> {
+    within_limit(file, bytes)?;
     match serde_saphyr::from_reader_with_options(bytes, options()) {
         Ok(Some(parsed)) => Ok(parsed),
-        Ok(None) => Err(LoadError::new(file, None, "it is empty; fill it in, or remove it")),
-        Err(error) => {
-            let line = error.location().map(|location| location.line());
-            Err(LoadError::new(file, line, text::cut(&explain(error.original_error()), 1024)))
-        }
+        Ok(None) => Err(Problem::new(file, None, "it is empty; fill it in, or remove it")),
+        Err(error) => Err(problem(file, 0, &error)),
     }
+}
+
+/// A part of `file` that may not be YAML, and is then `None`. Only to pass a limit is an error.
+pub(super) fn attempt<T: DeserializeOwned>(file: &Path, lines_before: u64, text: &str) -> Result<Option<T>, Problem> {
+    let mut options = options();
+    options.strict_booleans = true;
+    serde_saphyr::from_str_with_options(text, options).or_else(|error| match error.original_error() {
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => Err(problem(file, lines_before, &error)),
+        _ => Ok(None),
+    })
+}
+
+fn problem(file: &Path, lines_before: u64, error: &Error) -> Problem {
+    Problem::new(file, error.location().map(|at| lines_before + at.line()), explain(error.original_error()))
 }
 
 fn options() -> Options {

@@ -26,6 +26,10 @@ fn among<'a>(names: impl Iterator<Item = &'a Name>, held: &CapabilitySet) -> Cap
     names.filter(|name| held.contains(name)).cloned().collect()
 }
 
+fn except(names: &CapabilitySet, denied: &CapabilitySet) -> CapabilitySet {
+    names.iter().filter(|name| !denied.covers(name)).cloned().collect()
+}
+
 impl Authority {
     /// The host's authority over a run that holds `held`.
     pub(crate) fn host(catalog: &Catalog, held: CapabilitySet, depth_cap: u32) -> Self {
@@ -37,14 +41,20 @@ impl Authority {
     pub(crate) fn root(mut self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
         let posture = &route.posture;
         if let Allowed::Named(tools) = &posture.allowed_tools {
-            registered(catalog, route, tools)?;
-            self.callable = among(tools.iter(), &self.callable);
+            self.callable = among(registered(catalog, route, tools)?.iter(), &self.callable);
         }
         if let Delegates::Named(postures) = &posture.delegates {
             self.reachable = among(postures.iter(), &self.reachable);
         }
         self.depth_cap = self.depth_cap.min(posture.max_depth.unwrap_or(u32::MAX));
-        Ok(self)
+        Ok(self.without(&posture.denied))
+    }
+
+    fn without(mut self, denied: &CapabilitySet) -> Self {
+        if !denied.is_empty() {
+            (self.callable, self.reachable) = (except(&self.callable, denied), except(&self.reachable, denied));
+        }
+        self
     }
 
     /// The authority of a child started through `route`, or why there is to be none.
@@ -56,22 +66,24 @@ impl Authority {
         }
 
         let is_read = |name: &&Name| catalog.tools.get(*name).is_some_and(|tool| tool.parts.effect == Effect::Read);
-        let wanted = match (&posture.allowed_tools, &route.given) {
-            (Allowed::Named(tools), _) => tools.clone(),
+        let given = route.given.as_ref().map(|given| catalog.expand(given));
+        let wanted = match (&posture.allowed_tools, &given) {
+            (Allowed::Named(tools), _) => catalog.expand(tools),
             (Allowed::Inherit, _) => self.callable.clone(),
             (Allowed::ParentReads, _) => self.callable.iter().filter(is_read).cloned().collect(),
             (Allowed::Given, Some(given)) => among(catalog.tools.keys(), given),
             (Allowed::Given, None) => CapabilitySet::new(),
         };
-        let held = match &route.given {
-            Some(given) => given.clone(),
+        let held = match given {
+            Some(given) => given,
             None => {
-                let mut held: CapabilitySet = wanted.iter().chain(posture.grant_tools.iter()).cloned().collect();
-                registered(catalog, route, &held)?;
+                let named = wanted.iter().chain(posture.grant_tools.iter()).cloned().collect();
+                let mut held = registered(catalog, route, &named)?;
                 held.extend(self.routes_onward(catalog, route));
                 held
             }
         };
+        let held = except(&held, &posture.denied);
         let missing: Vec<Name> = held.iter().filter(|name| !self.held.contains(name)).cloned().collect();
         if !missing.is_empty() {
             return Err(Refusal::exceeds_parent(posture.name.clone(), missing));
@@ -115,7 +127,13 @@ impl Authority {
     }
 }
 
-fn registered(catalog: &Catalog, route: &Route, tools: &CapabilitySet) -> Result<(), Refusal> {
-    let unknown: Vec<Name> = tools.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned().collect();
-    if unknown.is_empty() { Ok(()) } else { Err(Refusal::unknown_tools(route.posture.name.clone(), unknown)) }
+/// The registered tools that `names` stand for.
+fn registered(catalog: &Catalog, route: &Route, names: &CapabilitySet) -> Result<CapabilitySet, Refusal> {
+    let (tools, unknown): (Vec<Name>, Vec<Name>) =
+        catalog.expand(names).iter().cloned().partition(|name| catalog.tools.contains_key(name));
+    if unknown.is_empty() || route.posture.tools_are_optional {
+        Ok(tools.into())
+    } else {
+        Err(Refusal::unknown_tools(route.posture.name.clone(), unknown))
+    }
 }

@@ -94,8 +94,8 @@ impl RunBuilder {
         let seating =
             seating.map_err(|error| Refusal::BadArguments(format!("a posture of the run no longer fits: {error}")))?;
         let everything = seating.catalog.everything();
-        let is_given =
-            |name: &&Name| everything.contains(name) && self.capabilities.as_ref().is_none_or(|now| now.contains(name));
+        let now = self.capabilities.as_ref().map(|now| seating.catalog.expand(now));
+        let is_given = |name: &&Name| everything.contains(name) && now.as_ref().is_none_or(|now| now.contains(name));
         let held: CapabilitySet = charter.held.iter().filter(is_given).cloned().collect();
         self.plan(seating, charter.posture.as_deref(), Some(held), work)
     }

@@ -158,7 +158,7 @@ impl State {
     fn start_session(&mut self) {
         let node = &self.node;
         let (Some(history), Some(route)) = (&self.history, &node.seat.route) else { return };
-        let model = node.run.models.serving(&route.posture).clone();
+        let model = node.run.models.serving(&node.seat.model_of.as_ref().unwrap_or(route).posture).clone();
         let work = Assignment { node: node.clone(), brief: node.seat.brief.clone(), model, max_turns: self.max_turns };
         match spawn_now(SessionActor::default(), work, Some(node.actor.get_cell())) {
             Ok(session) => {

@@ -1,0 +1,92 @@
+//! The items of a list of tools, in each of the forms that people write one.
+
+use serde_json::Value;
+
+use super::entries::Entry;
+
+const MAX_ITEMS: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct List {
+    pub(super) items: Vec<String>,
+    /// The names that are set to `false`, where the list is a map.
+    pub(super) switched_off: Vec<String>,
+    /// Whether a part of it has a form with no meaning here.
+    pub(super) has_odd_part: bool,
+}
+
+impl List {
+    /// The error is what follows the key's name in a message.
+    pub(super) fn of(entry: &Entry) -> Result<Self, String> {
+        let unreadable = || "cannot be read; write it on one line, as in `Read, Grep, Agent(a, b)`".to_owned();
+        let mut list = Self::default();
+        // The parts are joined again, since YAML cuts `[Agent(a, b)]` at its comma.
+        let mut parts = Vec::new();
+        match &entry.value {
+            None => parts.push(from_raw(&entry.raw).ok_or_else(unreadable)?),
+            Some(Value::Array(values)) => values.iter().for_each(|value| list.take(value, &mut parts)),
+            Some(value) => list.take(value, &mut parts),
+        }
+        let joined = parts.join(",");
+        let items = split(&joined, |letter| matches!(letter, ',' | '\n' | ';' | '，')).ok_or_else(unreadable)?;
+        if items.len() + list.switched_off.len() > MAX_ITEMS {
+            return Err(format!("has over {MAX_ITEMS} names; use `mcp__<server>__*` for all of a server's tools"));
+        }
+        list.items = items.into_iter().map(str::to_owned).collect();
+        Ok(list)
+    }
+
+    fn take(&mut self, value: &Value, parts: &mut Vec<String>) {
+        match value {
+            Value::Null => {}
+            Value::String(text) => parts.push(text.clone()),
+            Value::Object(switches) => {
+                for (name, switch) in switches {
+                    match switch {
+                        Value::Bool(true) => parts.push(name.clone()),
+                        Value::Bool(false) => self.switched_off.push(name.clone()),
+                        _ => self.has_odd_part = true,
+                    }
+                }
+            }
+            _ => self.has_odd_part = true,
+        }
+    }
+}
+
+/// A list that is not YAML, such as a bare `*`, as names between commas. `None` if it may be something else.
+fn from_raw(raw: &str) -> Option<String> {
+    let mut lines = Vec::new();
+    for (index, line) in raw.lines().enumerate() {
+        let is_prose = index > 0 && line.starts_with(char::is_alphabetic);
+        let line = line.split(" #").next().unwrap_or_default().trim();
+        if is_prose || split(line, |letter| letter == ':').is_some_and(|parts| parts.len() > 1 && line.contains(": ")) {
+            return None;
+        }
+        if !line.starts_with('#') {
+            lines.push(line.strip_prefix("- ").unwrap_or(line));
+        }
+    }
+    let text = lines.join("\n");
+    let text = text.trim();
+    let text = if let Some(opened) = text.strip_prefix('[') { opened.strip_suffix(']')? } else { text };
+    let is_whole = text.matches('"').count() % 2 == 0 && !text.contains(['[', ']', '{', '}']);
+    is_whole.then(|| text.to_owned())
+}
+
+/// Splits outside parentheses, and trims quotes. `None` if the parentheses do not pair.
+pub(super) fn split(text: &str, is_gap: fn(char) -> bool) -> Option<Vec<&str>> {
+    let (mut depth, mut paired) = (0_usize, true);
+    let parts = text.split(|letter| {
+        match letter {
+            '(' => depth += 1,
+            ')' if depth == 0 => paired = false,
+            ')' => depth -= 1,
+            _ => {}
+        }
+        depth == 0 && is_gap(letter)
+    });
+    let is_padding = |letter: char| letter.is_whitespace() || "\"'`“”‘’".contains(letter);
+    let parts: Vec<&str> = parts.map(|part| part.trim_matches(is_padding)).filter(|part| !part.is_empty()).collect();
+    (paired && depth == 0).then_some(parts)
+}

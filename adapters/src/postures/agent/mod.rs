@@ -1,0 +1,106 @@
+//! Agent files: Markdown whose front matter describes an agent, and whose body is its prompt.
+//!
+//! They were written for other programs, so what has no meaning here is a warning. Doubt about
+//! tools never ends in more of them: it ends in none, or in an error.
+
+mod entries;
+mod front_matter;
+mod list;
+mod tools;
+
+use std::path::Path;
+
+use depute_messages::Budget;
+use depute_messages::posture::Fields;
+
+use self::entries::{Entry, Key};
+use self::front_matter::Document;
+use super::aliases::Aliases;
+use super::{Problem, within_limit};
+
+/// Where the problems of one file go.
+struct Notes<'a> {
+    file: &'a Path,
+    warnings: &'a mut Vec<Problem>,
+}
+
+impl Notes<'_> {
+    fn warn(&mut self, line: u64, message: impl AsRef<str>) {
+        self.warnings.push(self.problem(line, message));
+    }
+
+    fn problem(&self, line: u64, message: impl AsRef<str>) -> Problem {
+        Problem::new(self.file, Some(line), message)
+    }
+}
+
+/// The agent in `bytes`, if they hold one.
+pub(super) fn read(
+    file: &Path,
+    bytes: &[u8],
+    aliases: &Aliases,
+    warnings: &mut Vec<Problem>,
+) -> Result<Option<Fields>, Problem> {
+    let notes = &mut Notes { file, warnings };
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let Some(document) = Document::find(&text) else { return Ok(None) };
+    within_limit(file, bytes)?;
+    let entries = document.entries(notes)?;
+    if entries.iter().all(|entry| entry.key == Key::Other) {
+        if document.is_closed() {
+            notes.warn(1, "its front matter has no `name` or `description`, so it is skipped as no agent");
+        }
+        return Ok(None);
+    }
+    if let Some(at) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| damaged) {
+        let line = text[..at].matches('\n').count() as u64 + 1;
+        notes.warn(line, "some characters cannot be read; save the file as UTF-8");
+    }
+    warn_of_unused(&entries, notes);
+
+    let get = |key| entries.iter().find(|entry| entry.key == key);
+    let text_of = |key| get(key).map(Entry::text).filter(|text| !text.is_empty());
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let model = text_of(Key::Model);
+    let inherits_model = model.as_ref().is_some_and(|model| model.eq_ignore_ascii_case("inherit"));
+    let mut fields = Fields {
+        name: text_of(Key::Name).as_deref().unwrap_or(&stem).into(),
+        description: text_of(Key::Description).unwrap_or_default(),
+        system: document.body.trim().into(),
+        model_role: model.filter(|_| !inherits_model).map(|role| role_of(role).into()),
+        inherits_model,
+        default_budget: get(Key::MaxTurns).map(|entry| turns(entry, notes)).transpose()?.unwrap_or_default(),
+        file: Some(file.to_owned()),
+        ..Fields::default()
+    };
+    tools::authorise(&mut fields, &document, &entries, aliases, notes)?;
+    Ok(Some(fields))
+}
+
+/// `Sonnet` is the role `sonnet`, but the full name of a model keeps its letter case.
+fn role_of(model: String) -> String {
+    if model.chars().all(char::is_alphabetic) { model.to_lowercase() } else { model }
+}
+
+fn turns(entry: &Entry, notes: &Notes) -> Result<Budget, Problem> {
+    let text = entry.text();
+    match text.parse() {
+        Ok(turns @ 1..) => Ok(Budget::new().turns(turns)),
+        Err(_) if !text.is_empty() => Err(notes.problem(entry.line, "`maxTurns` must be a whole number such as 20")),
+        _ => Ok(Budget::new()),
+    }
+}
+
+fn warn_of_unused(entries: &[Entry], notes: &mut Notes) {
+    for (index, Entry { key, written, line, .. }) in entries.iter().enumerate() {
+        let why = match (key, &*entries::folded(written)) {
+            (Key::Other, "hooks" | "mcpservers") => "has no effect: a file never starts a process",
+            (Key::Other, "permissionmode" | "permission") => "has no effect: only the host sets approvals",
+            (Key::Other, _) => "is an unknown key, and has no effect",
+            _ if entries[..index].iter().any(|earlier| earlier.key == *key) => "is given again; the first counts",
+            _ => continue,
+        };
+        notes.warn(*line, format!("`{written}` {why}"));
+    }
+}
