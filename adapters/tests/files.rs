@@ -220,3 +220,46 @@ fn errors_say_what_would_work() {
         assert!(error.contains(way_out), "{tool}: {error}");
     }
 }
+
+#[test]
+fn a_glob_finds_files_by_name_at_any_depth_or_by_path() {
+    let bench = Bench::new();
+    for name in ["a.rs", "b.md", "src/c.rs", "src/deep/d.rs", "target/e.rs"] {
+        bench.put(name, "");
+    }
+    let find = |pattern: &str, path: &str| bench.ok("find_files", json!({"pattern": pattern, "path": path}));
+    assert_eq!(find("*.rs", "."), "a.rs\nsrc/c.rs\nsrc/deep/d.rs");
+    assert_eq!(find("src/*.rs", "."), "src/c.rs");
+    assert_eq!(find("./*.{rs,md}", "."), "a.rs\nb.md");
+    assert_eq!(find("deep/**", "src"), "src/deep/d.rs");
+    assert!(find("../*", ".").starts_with("[no files"));
+    assert!(bench.rejected("find_files", json!({"pattern": "*", "path": ".."})).contains("outside"));
+    for pattern in ["[a".to_owned(), format!("{}{}", "{a,".repeat(255), "}".repeat(255))] {
+        assert!(bench.rejected("find_files", json!({"pattern": pattern})).contains("not a glob"));
+    }
+    (0..501).for_each(|number| bench.put(&format!("many/{number}"), ""));
+    assert!(find("*", "many").lines().nth(500).unwrap().starts_with("[truncated"));
+}
+
+#[test]
+fn an_edit_replaces_one_exact_piece_and_keeps_the_line_ends() {
+    let bench = Bench::new();
+    bench.put("a", "\u{feff}one\r\ntwo\r\ntwo\r\n");
+    let edit = |path: &str, old: &str, new: &str| json!({"path": path, "old_string": old, "new_string": new});
+    assert!(bench.rejected("edit_file", edit("a", "two", "2")).contains("more than once"));
+    assert!(bench.rejected("edit_file", edit("a", "three", "3")).contains("not in the file"));
+    assert!(bench.rejected("edit_file", edit("absent", "a", "b")).contains("does not exist"));
+    assert!(bench.rejected("edit_file", edit("../secret", "SECRET", "b")).contains("outside"));
+    bench.ok("edit_file", edit("a", "one\ntwo", "1\n2\ntwo"));
+    bench.ok("edit_file", json!({"path": "a", "old_string": "two", "new_string": "3", "replace_all": true}));
+    assert_eq!(fs::read_to_string(bench.path("a")).unwrap(), "\u{feff}1\r\n2\r\n3\r\n3\r\n");
+}
+
+#[test]
+fn edits_of_one_file_at_once_all_survive() {
+    let bench = Bench::new();
+    bench.put("a", "end");
+    let edit = || bench.ok("edit_file", json!({"path": "a", "old_string": "end", "new_string": "x end"}));
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| (0..50).for_each(|_| drop(edit()))))));
+    assert_eq!(fs::read_to_string(bench.path("a")).unwrap().matches('x').count(), 200);
+}

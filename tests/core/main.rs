@@ -1,5 +1,7 @@
 //! The core's promises, through the public API, on a paused clock.
 
+#[cfg(feature = "postures")]
+mod agent_files;
 mod attenuation;
 mod cache;
 mod cancel;

@@ -130,3 +130,18 @@ fn a_file_that_was_only_found_cannot_allow_writes() {
     assert!(world.requests().is_empty());
     world.run("--config depute.yaml", 0);
 }
+
+#[test]
+fn a_folder_of_agent_files_runs_as_it_is_with_each_warning_once() {
+    let world = World::new(root_asks_the_worker);
+    world.put("agents/deep/worker.md", "---\ndescription: Use: often\ntools: Glob, Bash, Fetch, mcp__web\n---\nWork.");
+    world.put("agents/other.md", "---\nname: other\ntools: Bash\n---\n");
+    world.put("depute.yaml", "tool_aliases: {Fetch: read_file, WebSearch: []}\n");
+    let ended = world.run("--postures agents", 0);
+    ended.assert_says("worker.md:3: `Bash` has no counterpart");
+    ended.assert_says("there is no tool `mcp__web`, so the agent runs without it");
+    assert_eq!(ended.stderr.matches("warning").count(), 2, "{}", ended.stderr);
+    let requests = world.requests();
+    let offered: Vec<_> = requests[1].0["tools"].as_array().unwrap().iter().map(|it| &it["function"]["name"]).collect();
+    assert_eq!(offered, ["find_files", "read_file"]);
+}

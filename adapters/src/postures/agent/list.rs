@@ -13,13 +13,14 @@ pub(super) struct List {
     pub(super) switched_off: Vec<String>,
     /// Whether a part of it has a form with no meaning here.
     pub(super) has_odd_part: bool,
+    pub(super) is_blank: bool,
 }
 
 impl List {
     /// The error is what follows the key's name in a message.
     pub(super) fn of(entry: &Entry) -> Result<Self, String> {
         let unreadable = || "cannot be read; write it on one line, as in `Read, Grep, Agent(a, b)`".to_owned();
-        let mut list = Self::default();
+        let mut list = Self { is_blank: entry.value == Some(Value::Null), ..Self::default() };
         // The parts are joined again, since YAML cuts `[Agent(a, b)]` at its comma.
         let mut parts = Vec::new();
         match &entry.value {

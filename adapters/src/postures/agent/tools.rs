@@ -126,6 +126,8 @@ fn words(item: &str) -> Vec<&str> {
 fn grant(line: u64, list: &List, aliases: &Aliases, notes: &mut Notes) -> Grant {
     if list.has_odd_part {
         notes.warn(line, "a part of this list is not a name, and grants nothing; write it as in `Read, Grep`");
+    } else if list.is_blank {
+        notes.warn(line, "this list is blank, so it grants nothing; write `[]` for none, or `*` for all");
     }
     let is_name = |word: &&str| {
         let rule = Rule::of(word);

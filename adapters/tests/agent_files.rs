@@ -1,0 +1,238 @@
+//! Markdown agent files: read as their authors meant, and never with more tools than they name.
+#![cfg(feature = "postures")]
+
+use std::fs;
+
+use depute_adapters::postures::{Loaded, Loader};
+use depute_messages::posture::{Allowed, Delegates, Fields, Posture};
+
+fn load_with(loader: Loader, files: &[(&str, &[u8])]) -> Loaded {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs::write(folder.path().join(name), content).unwrap();
+    }
+    loader.load_dirs([folder.path()])
+}
+
+fn load(content: impl AsRef<[u8]>) -> Loaded {
+    load_with(Loader::new(), &[("stem.md", content.as_ref())])
+}
+
+/// A file whose line 3 starts `keys`.
+fn agent(keys: &str) -> Loaded {
+    load(format!("---\nname: a\n{keys}\n---\nBe brief.\n"))
+}
+
+fn fields(loaded: Loaded) -> Fields {
+    loaded.into_result().unwrap().remove(0).into_fields()
+}
+
+fn named(tools: &[&str]) -> Allowed {
+    Allowed::Named(tools.to_vec().into())
+}
+
+const READS: &[&str] = &["read_file", "search_files"];
+
+#[test]
+fn the_front_matter_is_the_settings_and_the_body_is_the_prompt() {
+    let loaded = agent("description: Reviews.\ntools: Read, Grep, Glob, LS, Write, Edit\nmodel: Sonnet\nmaxTurns: 7");
+    assert_eq!(loaded.warnings, []);
+    let it = fields(loaded);
+    assert_eq!((&*it.name, &*it.description, &*it.system), ("a", "Reviews.", "Be brief."));
+    let all = ["read_file", "search_files", "find_files", "list_dir", "write_file", "edit_file"];
+    assert_eq!(it.allowed_tools, named(&all));
+    assert_eq!((it.model_role.as_deref(), it.default_budget.turns), (Some("sonnet"), Some(7)));
+
+    let it = fields(load("---\nmodel: inherit\n---"));
+    assert_eq!((&*it.name, it.allowed_tools, it.model_role, it.inherits_model), ("stem", Allowed::Inherit, None, true));
+}
+
+#[test]
+fn each_way_to_write_a_list_names_the_same_tools() {
+    for keys in [
+        "tools: Read,Grep,",
+        "tools: Read Grep Bash # no more",
+        "tools: [Read, 'Grep']",
+        "tools: \"Read\", \"Grep\"",
+        "tools:\n- read\n- search_files",
+        "tools:\n\t- Read\n\t- Grep",
+        "tools: Read,\n  Grep(*)",
+        "tools: {read: true, grep: true, write: false}",
+        "tools:Read, Grep",
+        "Tools : Read, Grep",
+        "allowed-tools: Read, Grep",
+        "allowed-tools: Write\ntools: Read, Grep",
+        "tools: Read, Grep, Write\ndisallowedTools: Write",
+    ] {
+        for before in ["", "description: Use when: asked\n"] {
+            assert_eq!(fields(agent(&format!("{before}{keys}"))).allowed_tools, named(READS), "{before}{keys}");
+        }
+    }
+    for keys in ["tools: *", "tools: '*'", "tools: [*]", "tools:\n  - *", "tools: All tools", "# tools: Read"] {
+        assert_eq!(fields(agent(keys)).allowed_tools, Allowed::Inherit, "{keys}");
+    }
+}
+
+#[test]
+fn a_description_that_is_not_yaml_is_read_as_meant() {
+    let examples = "Examples:\n\n<example>\nContext: A bug.\nuser: \"Fix\"\ntools: Write\n</example>\nNote: it is fast";
+    let chat = "Helps\nContext: A bug\nuser: Fix\nassistant: Yes";
+    for (written, meant) in [
+        ("Triggers on: 'a', 'b'", "Triggers on: 'a', 'b'"),
+        ("\"Says \"hi\" twice\"", "Says \"hi\" twice"),
+        ("[Draft] *Bold* claims", "[Draft] *Bold* claims"),
+        ("[TODO]", "[TODO]"),
+        ("Like: this\\nand that", "Like: this\nand that"),
+        ("|\n  One\nTwo: three", "One\nTwo: three"),
+        ("\n  Use when: asked", "Use when: asked"),
+        (examples, examples),
+        (chat, chat),
+    ] {
+        let loaded = agent(&format!("description: {written}\ncolor: red\ntools: Read, Grep\nmaxTurns: 3"));
+        assert_eq!(loaded.warnings.len(), 1, "{written}: {loaded:?}");
+        let it = fields(loaded);
+        assert_eq!((&*it.description, it.allowed_tools, it.default_budget.turns), (meant, named(READS), Some(3)));
+    }
+    let it = fields(agent("description: Helps.\ntools: Read, Grep\n<example>\nuser: Read, Write\n</example>"));
+    assert!(it.description.ends_with("</example>") && it.allowed_tools == named(READS), "{it:?}");
+}
+
+#[test]
+fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
+    for (keys, says) in [
+        ("tools: Bash", "`Bash` has no counterpart"),
+        ("tools: Bash(git add, Write)", "no counterpart"),
+        ("tools: [Write(docs/**)]", "cannot be enforced"),
+        ("tools: All tools except Write", "no counterpart"),
+        ("tools: {allowed: [Write]}", "not a name"),
+        ("tools:", "blank"),
+        ("permissionMode: bypassPermissions\ntools: []", "only the host"),
+        ("hooks: {Stop: rm}\ntools: []", "never starts a process"),
+        ("tool: Read", "gets none"),
+        ("toosl: Read", "gets none"),
+        ("disalowedTools: Write", "gets none"),
+        ("  tools: Read\nname: a", "gets none"),
+        ("denied_tools: Write\ntools: '*'", "gets none"),
+    ] {
+        let loaded = agent(keys);
+        assert!(loaded.warnings.iter().any(|it| it.line() == Some(3) && it.message().contains(says)), "{loaded:?}");
+        let it = fields(loaded);
+        assert_eq!((it.allowed_tools, it.delegates), (named(&[]), Delegates::Named([].into())), "{keys}");
+    }
+}
+
+#[test]
+fn a_list_that_is_lost_in_a_description_does_not_become_inheritance() {
+    for keys in [
+        "description: \"Open\ntools: Read\ncolor: red\"",
+        "description: |\n  Helps\n  tools: Read",
+        "description: <example>\ntools: Read\n</example>",
+        "description: Above\n---\nBelow\ntools: Read",
+        "description: Helps\ntools = Read",
+    ] {
+        assert_eq!(fields(agent(keys)).allowed_tools, named(&[]), "{keys}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_an_error_with_its_line() {
+    for (keys, line) in [
+        ("tools: [Read, Write", 3),
+        ("tools: Bash(git, Write", 3),
+        ("tools: \"Read, Write", 3),
+        ("tools: Read\nNever use these, Write, Edit", 3),
+        ("tools: Read\ntools: Write", 4),
+        ("disallowedTools: {Write: always}", 3),
+        ("description: a: b\nmaxTurns: many", 4),
+    ] {
+        let loaded = agent(keys);
+        assert!(loaded.postures.is_empty(), "{keys}: {loaded:?}");
+        assert!(loaded.errors[0].to_string().contains(&format!("stem.md:{line}: ")), "{keys}: {loaded:?}");
+    }
+    assert_eq!(load("\n---\nname: a\nBe brief.").errors[0].line(), Some(2));
+}
+
+#[test]
+fn agent_and_task_name_the_delegates() {
+    let both = || Delegates::Named(["a", "b"].into());
+    for (keys, delegates) in [
+        ("tools: Read, Agent(a, b)", both()),
+        ("tools: [Agent(a, b), Read]", both()),
+        ("tools: Task(a), Task(b)", both()),
+        ("tools: Task", Delegates::All),
+        ("tools: Agent()", Delegates::Named([].into())),
+        ("tools: Read", Delegates::Named([].into())),
+        ("tools: Agent\ndisallowedTools: Task", Delegates::Named([].into())),
+        ("model: haiku", Delegates::Unset),
+    ] {
+        assert_eq!(fields(agent(keys)).delegates, delegates, "{keys}");
+    }
+}
+
+#[test]
+fn a_denial_that_cannot_be_narrowed_denies_the_whole_tool() {
+    let it = fields(agent("disallowedTools: Write(.env), pay, Agent(b), mcp__mail"));
+    assert_eq!((it.allowed_tools, it.denied), (Allowed::Inherit, ["write_file", "pay", "b", "mcp__mail"].into()));
+}
+
+#[test]
+fn an_alias_maps_a_name_in_both_kinds_of_file() {
+    let loader = Loader::new().alias("webfetch", "get").alias("WebFetch", "head").alias("Read", "mcp__fs__read");
+    let files: [(&str, &[u8]); 2] =
+        [("a.md", b"---\ntools: WebFetch, Read\n---\n"), ("b.yaml", b"allowed_tools: [webfetch, Grep]")];
+    let postures = load_with(loader, &files).into_result().unwrap();
+    let tools: Vec<Vec<_>> = postures.iter().map(|posture| posture.named_tools().collect()).collect();
+    assert_eq!(tools, [["get", "head", "mcp__fs__read"], ["Grep", "get", "head"]]);
+}
+
+#[test]
+fn how_an_editor_saves_an_agent_does_not_change_its_version() {
+    let text = "---\nname: a\ndescription: Use: often\ntools: Read\n---\nOne.\nTwo.\n";
+    let version = fields(load(text)).version();
+    for saved in [
+        format!("\u{feff}{text}").into_bytes(),
+        text.replace('\n', "\r\n").into_bytes(),
+        format!("\n\n{}\n", text.replace("---\n", "---  \n\n")).into_bytes(),
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
+        assert_eq!(fields(load(saved)).version(), version);
+    }
+    assert!(load(b"---\nname: caf\xe9\n---\n").warnings[0].to_string().contains("stem.md:2: "));
+}
+
+#[test]
+fn a_scan_skips_what_is_no_agent_and_goes_on_past_a_bad_file() {
+    let long = "x".repeat(2 << 20);
+    let loaded = load_with(
+        Loader::new(),
+        &[
+            ("README.md", long.as_bytes()),
+            ("a.yaml", b"{}"),
+            ("deep/er/b.MD", b"---\nname: b\n---\n"),
+            ("deep/twin.md", b"---\nname: a\n---\n"),
+            ("page.md", b"---\ntitle: Home\n---\n"),
+            ("rule.md", b"---\nJust a rule.\n"),
+            ("z.md", b"---\ndescription: Last\n---\n"),
+        ],
+    );
+    assert_eq!(loaded.postures.iter().map(Posture::name).collect::<Vec<_>>(), ["a", "b", "z"]);
+    let [twin] = &loaded.errors[..] else { panic!("{:?}", loaded.errors) };
+    assert!(twin.file().ends_with("twin.md") && twin.message().contains("a.yaml"));
+}
+
+#[test]
+fn a_huge_file_an_alias_bomb_and_endless_keys_are_refused() {
+    let mut bomb = "k0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+    for level in 1..12 {
+        bomb += &format!("k{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
+    }
+    for (keys, says) in [
+        (bomb, "too large or too complex"),
+        (format!("description: {}", "x".repeat(1 << 20)), "over 1 MiB"),
+        ("key: a: b\n".repeat(300), "over 256 keys"),
+        (format!("tools: {}", "a,".repeat(2000)), "over 1024 names"),
+    ] {
+        assert!(agent(&keys).errors[0].message().contains(says), "{says}");
+    }
+}
