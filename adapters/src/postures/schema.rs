@@ -138,7 +138,7 @@ fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSche
     if !Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return Ok((!name.is_empty()).then(|| OutputSchema::Named(name.into())));
     }
-    schema_in(file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
+    schema_in(&file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
 }
 
 impl ModelKeys {
