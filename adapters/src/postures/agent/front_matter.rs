@@ -83,7 +83,8 @@ impl<'a> Document<'a> {
     fn located(&self, map: BTreeMap<String, Value>, mut by_line: Vec<Entry>) -> Vec<Entry> {
         let locate = |(key, value): (String, Value)| {
             let found = by_line.iter().position(|entry| entry.written == key).map(|at| by_line.remove(at));
-            Entry { value: Some(value), ..found.unwrap_or_else(|| Entry::new(&key, self.opened, "")) }
+            let line = || self.head().find(|(_, line)| line.starts_with(&key)).map_or(self.opened, |(line, _)| line);
+            Entry { value: Some(value), ..found.unwrap_or_else(|| Entry::new(&key, line(), "")) }
         };
         let mut entries: Vec<Entry> = map.into_iter().map(locate).collect();
         entries.sort_by_key(|entry| entry.line);
