@@ -75,7 +75,7 @@ pub(crate) struct Settings {
     /// The folder that the file tools are confined to [default: .]
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Option<PathBuf>,
-    /// Whether files may be written; there is no prompt yet, so ask denies [default: ask]
+    /// Whether tools that change things may run; with no terminal, ask denies [default: ask]
     #[arg(long, value_name = "POLICY")]
     pub(crate) writes: Option<Writes>,
     /// The configuration file, which flags override [default: depute.yaml, if there is one]

@@ -1,5 +1,6 @@
 //! The `depute` command, built on the public API of the `depute` crate alone.
 
+mod approval;
 mod bill;
 mod builtin;
 mod config;
@@ -14,6 +15,7 @@ mod run;
 mod sections;
 mod setup;
 mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 

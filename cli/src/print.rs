@@ -1,4 +1,4 @@
-//! All that reaches stdout and stderr.
+//! Results on stdout, and messages on stderr.
 //!
 //! Text from a model, a provider or a file must do nothing in a terminal, so control characters are
 //! always spelled out: a pipe often ends in a terminal too. Nothing here panics on a closed pipe.
@@ -7,6 +7,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use serde::Serialize;
+
+use crate::terminal;
 
 pub(crate) fn answer(text: &str) -> io::Result<()> {
     match text.trim_end() {
@@ -25,8 +27,7 @@ pub(crate) fn json_line(value: &impl Serialize) -> io::Result<String> {
 }
 
 pub(crate) fn note(text: impl Display) {
-    // If stderr is closed, there is nowhere left to say so.
-    let _ = io::stderr().write_all((inert(&text.to_string()) + "\n").as_bytes());
+    terminal::log(&(inert(&text.to_string()) + "\n"));
 }
 
 pub(crate) fn warning(text: impl Display) {

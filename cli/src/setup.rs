@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use depute::{Approval, Approver, BuildError, CapabilitySet, Posture, Runtime, Tool, Veto, Workspace};
+use depute::{BuildError, CapabilitySet, Posture, Runtime, Tool, Workspace};
 
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::flags::Writes;
 use crate::sections::Schema;
-use crate::{builtin, models, print};
+use crate::{approval, builtin, models, print};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -41,9 +41,11 @@ pub(crate) fn runtime(config: &Config) -> Result<(Runtime, String), SetupError> 
     if let Some(entries) = config.cache_size {
         builder = builder.cache_size(entries);
     }
-    if config.writes != Some(Writes::Allow) {
-        builder = builder.approver(DenyWrites);
-    }
+    builder = match config.writes.unwrap_or(Writes::Ask) {
+        Writes::Deny => builder.approver(approval::Deny),
+        Writes::Ask => builder.approver(approval::Ask::default()),
+        Writes::Allow => builder,
+    };
     let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;
     Ok((runtime, root))
 }
@@ -125,19 +127,4 @@ fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool], config: &Config) 
 
 pub(crate) fn place(posture: &Posture) -> String {
     posture.file().map_or_else(|| posture.name().to_owned(), |file| file.display().to_string())
-}
-
-/// Serves `--writes deny`, and `--writes ask` too, since there is no prompt to ask with.
-struct DenyWrites;
-
-impl Approver for DenyWrites {
-    async fn approve(&self, approval: &Approval) -> Result<(), Veto> {
-        // The user is told as well, because a model may not pass the reason on.
-        print::warning(format_args!(
-            "denied {} to {}; pass --writes allow to permit it",
-            approval.tool,
-            approval.caller.posture()
-        ));
-        Err("writes are denied in this run, so do not try again; the user can pass --writes allow".into())
-    }
 }

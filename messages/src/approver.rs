@@ -23,6 +23,14 @@ impl Approval {
     pub fn new(caller: Caller, tool: Name, arguments: Value) -> Self {
         Self { caller, tool, arguments }
     }
+
+    /// The postures from the root down to the session that asks. The host is not among them.
+    pub fn path(&self) -> Vec<&str> {
+        let upwards = std::iter::successors(Some(&self.caller), |caller| caller.parent());
+        let mut path: Vec<_> = upwards.map(|caller| &**caller.posture()).filter(|name| !name.is_empty()).collect();
+        path.reverse();
+        path
+    }
 }
 
 /// Decides on each call of a tool that is not read-only. An answer applies to that call alone.

@@ -42,3 +42,19 @@ async fn a_session_that_waits_for_approval_holds_nothing_and_can_be_cancelled() 
     assert_eq!((report.output.status, report.output.elapsed.as_secs()), (Status::Cancelled, 1));
     assert!(tool.calls().is_empty() && report.writes.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_names_the_path_of_postures_and_a_deadline_above_ends_its_wait() {
+    let model =
+        play([("lead", vec![to("mid", "go")]), ("mid", vec![to("worker", "go")]), ("worker", vec![pay("nothing")])]);
+    let (tool, asked) = (writer("pay"), Notes::new());
+    let runtime = trio(&model).tool(tool.tool()).approver(Obliging(asked.clone())).build().unwrap();
+    let budget = Budget::new().timeout(secs(3));
+    for run in [runtime.run("lead", "go"), ask(&runtime, "mid", "go")] {
+        let report = run.budget(budget).await.unwrap();
+        assert_eq!((report.output.status, report.output.elapsed.as_secs()), (Status::Timeout, 3));
+    }
+    let asked = asked.all();
+    assert_eq!(asked.iter().map(Approval::path).collect::<Vec<_>>(), [&["lead", "mid", "worker"][..], &["mid", "worker"]]);
+    assert_eq!((&asked[0].arguments, tool.calls().len()), (&json!({"say": "nothing"}), 0));
+}

@@ -4,5 +4,9 @@ mod endings;
 mod models;
 mod money;
 mod output;
+#[cfg(unix)]
+mod prompt;
+#[cfg(unix)]
+mod pty;
 mod settings;
 mod world;

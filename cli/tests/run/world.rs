@@ -5,9 +5,13 @@ use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use serde_json::{Value, json};
+
+/// How long a test waits for what must come, before it fails.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) enum Reply {
     Text(&'static str),
@@ -82,6 +86,16 @@ impl World {
 
     pub(crate) fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
+    }
+
+    /// Waits for a request of this kind.
+    #[track_caller]
+    pub(crate) fn await_request(&self, is_it: impl Fn(&Request) -> bool) {
+        let started = Instant::now();
+        while !self.requests().iter().any(&is_it) {
+            assert!(started.elapsed() < PATIENCE, "the request never came");
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// `depute run`, with no server yet.
