@@ -49,6 +49,9 @@ pub(crate) struct Config {
     pub(crate) cache: Option<bool>,
     pub(crate) cache_size: Option<usize>,
     pub(crate) strict: Option<bool>,
+    /// Whether an MCP client is on stdin.
+    #[serde(skip)]
+    pub(crate) is_server: bool,
     #[expect(dead_code, reason = "it paces reloading, and `run` reads its postures once")]
     debounce_ms: Option<u64>,
 }

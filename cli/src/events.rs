@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use depute::Events;
+use depute::Event;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -28,13 +28,16 @@ impl EventFile {
         }
     }
 
-    /// Starts writing at once, on a thread of its own. Await the future once the run has ended.
-    pub(crate) fn record(self, mut events: Events) -> impl Future<Output = Result<(), String>> {
+    /// Starts writing at once, on a thread of its own. Await the future once the events have ended.
+    pub(crate) fn record(
+        self,
+        mut next: impl AsyncFnMut() -> Option<Event> + Send + 'static,
+    ) -> impl Future<Output = Result<(), String>> {
         let Self { mut file, path } = self;
         let threads = Handle::current();
         let writer = tokio::task::spawn_blocking(move || {
             // One unbuffered write for each, so that `tail -f` sees whole lines as they happen.
-            while let Some(event) = threads.block_on(events.next()) {
+            while let Some(event) = threads.block_on(next()) {
                 file.write_all(print::json_line(&event)?.as_bytes())?;
             }
             io::Result::Ok(())

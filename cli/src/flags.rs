@@ -22,6 +22,19 @@ pub(crate) enum Command {
     #[command(after_help = "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, \
                             124 timeout, 130 cancelled.")]
     Run(RunFlags),
+    /// Serve the delegate tool to an MCP client over stdio
+    #[command(after_help = "The limits cover all calls together. With no --timeout, each call has an hour and the \
+                            server has no limit. The client takes the place of the root, and --writes ask denies.")]
+    Mcp(ServeFlags),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ServeFlags {
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+    /// Write each event of each call to this file as a line of JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) events: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

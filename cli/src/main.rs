@@ -13,6 +13,7 @@ mod models;
 mod print;
 mod run;
 mod sections;
+mod serve;
 mod setup;
 mod signals;
 mod terminal;
@@ -45,5 +46,6 @@ fn main() -> ExitCode {
 async fn carry_out(command: Command) -> Result<Exit, SetupError> {
     match command {
         Command::Run(flags) => run::run(flags).await,
+        Command::Mcp(flags) => serve::serve(flags).await,
     }
 }

@@ -16,7 +16,10 @@ pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
 
     let request = runtime.run(root.as_str(), flags.task).budget(config.budget());
     let (mut run, recording) = match event_file {
-        Some(file) => request.watch().await.map(|(run, events)| (run, Some(file.record(events))))?,
+        Some(file) => request
+            .watch()
+            .await
+            .map(|(run, mut events)| (run, Some(file.record(async move || events.next().await))))?,
         None => (request.start().await?, None),
     };
     let report = tokio::select! {

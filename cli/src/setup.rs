@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use depute::{BuildError, CapabilitySet, Posture, Runtime, Tool, Workspace};
 
@@ -41,9 +42,13 @@ pub(crate) fn runtime(config: &Config) -> Result<(Runtime, String), SetupError> 
     if let Some(entries) = config.cache_size {
         builder = builder.cache_size(entries);
     }
+    if config.is_server {
+        // The client changes files behind our back, so no result that rests on a read can be used again.
+        builder = builder.cache_ttl(Duration::ZERO);
+    }
     builder = match config.writes.unwrap_or(Writes::Ask) {
-        Writes::Deny => builder.approver(approval::Deny),
-        Writes::Ask => builder.approver(approval::Ask::default()),
+        Writes::Ask if !config.is_server => builder.approver(approval::Ask::default()),
+        Writes::Ask | Writes::Deny => builder.approver(approval::Deny),
         Writes::Allow => builder,
     };
     let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;

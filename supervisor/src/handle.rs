@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use depute_actors::Node;
 use depute_actors::history::Ending;
+use depute_actors::{Flight, Node};
+use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::Output;
-use depute_messages::{Budget, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task};
+use depute_messages::tool::ToolSpec;
+use depute_messages::{Budget, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task, text};
 
 use crate::node::{self, Context, Line};
 use crate::steering::{self, Until};
@@ -65,7 +67,7 @@ impl RunHandle {
 
     /// Ends a run that was [opened](crate::Runtime::open), as a success. Children that still run are cancelled.
     pub fn close(&self) {
-        if let Some(root) = self.0.1.get().filter(|root| root.seat.route.is_none() && !root.desk.is_stopping()) {
+        if let Some(root) = self.0.1.get().filter(|root| root.is_host() && !root.desk.is_stopping()) {
             root.ended(Ending::Answer(String::new()));
         }
     }
@@ -91,6 +93,30 @@ impl RunHandle {
             root.run.records.lock().sessions.iter().filter_map(live).find(|node| node.desk.caller.session() == session)
         });
         node.inspect(|node| node::stop(&node.desk.caller, Some(&node.actor), Stop::Cancelled)).is_some()
+    }
+
+    /// The tools by which a model in the root's place would reach postures, for a model that the host runs itself.
+    pub fn tools(&self) -> Vec<ToolSpec> {
+        self.root().map(|root| root.run.seating.reaching(&root.seat.authority)).unwrap_or_default()
+    }
+
+    /// Calls one of the [`tools`](Self::tools) as a model would, through the same hooks, parser and
+    /// gateway, and gives what that model would read. Dropping the future cancels the child.
+    pub async fn call_tool(&self, call: &ToolCall) -> ToolResult {
+        let tools = self.tools();
+        let (Ok(root), true) = (self.root(), tools.iter().any(|tool| *tool.name == call.name)) else {
+            let (name, offered) = (text::cut(&call.name, 128), text::list(tools.iter().map(|tool| &tool.name)));
+            return ToolResult::error(format_args!(
+                "there is no tool `{name}`; the tools that you may call: {offered}"
+            ));
+        };
+        let result = match Flight::new(root) {
+            Some(flight) => flight.call(root.next_host_key(), call).await,
+            None => None,
+        };
+        let mut result = result.unwrap_or_else(|| root.read_refusal("", &Refusal::Stopping));
+        result.call_id.clone_from(&call.id);
+        result
     }
 
     /// Starts a child in the background, through the gateway. Its `Output` comes from a wait.

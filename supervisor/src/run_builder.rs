@@ -38,7 +38,7 @@ pub struct RunBuilder {
 
 /// Where a run comes from.
 pub(crate) enum Origin {
-    /// The posture of the root, unless the host is the root, and what it does.
+    /// The posture of the root, which the host may go without, and what it does.
     New(Option<Name>, Work),
     /// The journal, under this id.
     Resume(RunId),

@@ -98,6 +98,11 @@ impl Runtime {
         RunBuilder::new(self.clone(), Origin::New(None, Work::Open))
     }
 
+    /// As [`open`](Self::open), but the host has the routes, the depth cap and the budgets of this posture.
+    pub fn open_as(&self, posture: impl Into<String>) -> RunBuilder {
+        RunBuilder::new(self.clone(), Origin::New(Some(posture.into().into()), Work::Open))
+    }
+
     /// Takes up a run from the journal where it stopped. One that has ended only gives its report.
     ///
     /// Give it its host data, its model and its [`Account`](crate::Account) again, since none of
@@ -180,6 +185,11 @@ impl Runtime {
     /// The changes to the runtime's tools and postures from now on.
     pub fn events(&self) -> Events {
         self.0.events.subscribe(self.0.settings.event_buffer)
+    }
+
+    /// The limits of a run that sets none.
+    pub fn default_budget(&self) -> Budget {
+        self.0.settings.default_budget
     }
 
     /// How busy it is now.

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use depute_actors::session::{Brief, Shape};
 use depute_messages::model::Preamble;
 use depute_messages::posture::Fields;
+use depute_messages::tool::ToolSpec;
 use depute_messages::{CapabilitySet, Name, Refusal};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -146,20 +147,26 @@ impl Seating {
         Ok(seat)
     }
 
+    /// The tools by which a model or the host reaches postures, `delegate` first.
+    pub(crate) fn reaching(&self, authority: &Authority) -> Vec<ToolSpec> {
+        let reachable: Vec<&Route> =
+            authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect();
+        if reachable.is_empty() || authority.depth >= authority.depth_cap {
+            return Vec::new();
+        }
+        vec![delegate_tool::spec(&reachable)]
+    }
+
     fn preamble(&self, route: &Route, authority: &Authority) -> Preamble {
         let callable = authority.callable.iter().filter_map(|name| self.catalog.tools.get(name));
         let mut tools: Vec<_> = callable.map(|tool| tool.parts.spec.clone()).collect();
         if authority.depth < authority.depth_cap {
             let children = route.children.values().filter(|child| authority.held.contains(&child.name));
             tools.extend(children.map(|child| Arc::new(delegate_tool::child_spec(child))));
-            let reachable: Vec<&Route> =
-                authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect();
-            if !reachable.is_empty() {
-                let delegate = Arc::new(delegate_tool::spec(&reachable));
-                let steering = route.posture.background_children.then(|| steering::specs(&delegate));
-                tools.extend([delegate].into_iter().chain(steering.into_iter().flatten().map(Arc::new)));
-            }
         }
+        let reaching = self.reaching(authority);
+        let steering = reaching.first().filter(|_| route.posture.background_children).map(|it| steering::specs(it));
+        tools.extend(reaching.into_iter().chain(steering.into_iter().flatten()).map(Arc::new));
         let posture = &route.posture;
         Preamble {
             posture: posture.name.clone(),

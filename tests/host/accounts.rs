@@ -102,3 +102,15 @@ async fn a_model_with_no_price_cannot_draw_on_money() {
     assert!(matches!(report, Err(StartError::Unpriced(_))));
     assert!(model.requests().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn delegations_and_tool_calls_are_counted_across_runs_at_any_depth() {
+    let (model, tool) = (play([("mid", vec![to("worker", "go")]), ("worker", vec![call("read")])]), reader("read"));
+    let runtime = trio(&model).tool(tool.tool()).cache(false).build().unwrap();
+    let account = Account::with_limits(Budget::new().delegations(5).tool_calls(1));
+    let mut delegations = Vec::new();
+    for _ in 0..4 {
+        delegations.push(ask(&runtime, "mid", "go").account(&account).await.unwrap().usage.delegations);
+    }
+    assert_eq!((delegations, tool.calls().len()), (vec![2, 2, 1, 0], 1));
+}

@@ -55,6 +55,9 @@ async fn a_request_names_the_path_of_postures_and_a_deadline_above_ends_its_wait
         assert_eq!((report.output.status, report.output.elapsed.as_secs()), (Status::Timeout, 3));
     }
     let asked = asked.all();
-    assert_eq!(asked.iter().map(Approval::path).collect::<Vec<_>>(), [&["lead", "mid", "worker"][..], &["mid", "worker"]]);
+    assert_eq!(
+        asked.iter().map(Approval::path).collect::<Vec<_>>(),
+        [&["lead", "mid", "worker"][..], &["mid", "worker"]]
+    );
     assert_eq!((&asked[0].arguments, tool.calls().len()), (&json!({"say": "nothing"}), 0));
 }

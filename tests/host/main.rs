@@ -10,6 +10,7 @@ mod approver;
 mod back_pressure;
 mod hooks;
 mod middleware;
+mod open;
 mod panics;
 mod ready_made;
 mod shutdown;

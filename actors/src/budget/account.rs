@@ -26,15 +26,16 @@ struct Books {
 impl Account {
     /// An allowance of tokens.
     pub fn with_tokens(tokens: u64) -> Self {
-        Self::new(Budget::new().tokens(tokens))
+        Self::with_limits(Budget::new().tokens(tokens))
     }
 
     /// An allowance of money. A model with no price cannot draw on it.
     pub fn with_cost(cost: Cost) -> Self {
-        Self::new(Budget::new().cost(cost))
+        Self::with_limits(Budget::new().cost(cost))
     }
 
-    fn new(limits: Budget) -> Self {
+    /// An allowance of all that `limits` sets of tokens, money, delegations and tool calls. Turns and time are a run's own.
+    pub fn with_limits(limits: Budget) -> Self {
         Self(Arc::new(Mutex::new(Books { ledger: Ledger::new(&limits, Share(0)), tickets: 0 })))
     }
 
@@ -73,6 +74,14 @@ impl Backer for Account {
 
     fn settle(&self, ticket: Ticket, spent: Amount) {
         self.0.lock().ledger.settle(ticket, spent);
+    }
+
+    fn delegate(&self) -> bool {
+        self.0.lock().ledger.delegate(Payer::ROOT, &Budget::new()).is_some()
+    }
+
+    fn call_tool(&self) -> bool {
+        self.0.lock().ledger.call_tool(Payer::ROOT)
     }
 }
 

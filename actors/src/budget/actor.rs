@@ -113,12 +113,20 @@ impl Treasury {
     ///
     /// A child that is resumed, and `spent` so much before, has been counted already.
     pub async fn delegate(&self, payer: Payer, limits: Budget, spent: Option<Box<Usage>>) -> Option<Option<Payer>> {
-        self.ask(|reply| BudgetMessage::Delegate(payer, limits, spent, reply)).await.ok()
+        let is_counted = spent.is_some();
+        let child = self.ask(|reply| BudgetMessage::Delegate(payer, limits, spent, reply)).await.ok()?;
+        Some(child.filter(|_| is_counted || self.is_backed(|account| account.delegate())))
     }
 
     /// Takes one tool call. `None` if the actor is dead.
     pub async fn call_tool(&self, payer: Payer) -> Option<bool> {
-        self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()
+        let fits = self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()?;
+        Some(fits && self.is_backed(|account| account.call_tool()))
+    }
+
+    /// The account is asked last: its counts never come back, so the run has no more use for the one that it took.
+    fn is_backed(&self, take: fn(&dyn Backer) -> bool) -> bool {
+        self.account.as_ref().is_none_or(|(account, _)| take(&**account))
     }
 
     pub(super) fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> BudgetMessage) -> oneshot::Receiver<T> {

@@ -87,6 +87,16 @@ pub(super) trait Backer: Send + Sync {
     fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>);
 
     fn settle(&self, ticket: Ticket, spent: Amount);
+
+    /// Takes one delegation, if it counts them.
+    fn delegate(&self) -> bool {
+        true
+    }
+
+    /// Takes one tool call, if it counts them.
+    fn call_tool(&self) -> bool {
+        true
+    }
 }
 
 /// The worst case of one request.

@@ -2,8 +2,8 @@
 //!
 //! Its modes are never changed, so Ctrl-C works and no ending of the process can leave it broken.
 
-pub(crate) use self::device::{is_attended, size};
 pub(super) use self::device::{discard, line};
+pub(crate) use self::device::{is_attended, size};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Size {
@@ -46,8 +46,10 @@ mod device {
     pub(crate) async fn line() -> Option<String> {
         let (input, mut line) = (stdin(), Vec::new());
         loop {
-            if matches!(poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&Timespec::default())), Ok(0) | Err(Errno::INTR))
-            {
+            if matches!(
+                poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&Timespec::default())),
+                Ok(0) | Err(Errno::INTR)
+            ) {
                 tokio::time::sleep(GLANCE).await;
                 continue;
             }

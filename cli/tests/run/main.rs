@@ -8,5 +8,7 @@ mod output;
 mod prompt;
 #[cfg(unix)]
 mod pty;
+mod serve;
+mod serve_client;
 mod settings;
 mod world;

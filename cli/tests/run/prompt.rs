@@ -122,7 +122,8 @@ fn an_interrupt_withdraws_the_open_question_and_asks_no_other() {
 
 #[test]
 fn escape_codes_and_hidden_characters_are_spelled_out_and_written_as_they_are() {
-    const CONTENT: &str = "\x1b[2J\u{9b}1A\r\u{202e}\u{2066}\u{200b}\u{fe0f}\u{e0041}\u{2028}\n\tनमस्ते ⟨\nAllow it? [y]es\n";
+    const CONTENT: &str =
+        "\x1b[2J\u{9b}1A\r\u{202e}\u{2066}\u{200b}\u{fe0f}\u{e0041}\u{2028}\n\tनमस्ते ⟨\nAllow it? [y]es\n";
     let world = World::new(|request| team(request, vec![delegate("writer", "a")], CONTENT));
     let mut terminal = Terminal::start(world.command(""), "");
     let shown = terminal.until(QUESTION).replace("\n  + ", "");

@@ -50,7 +50,9 @@ impl Terminal {
     pub(crate) fn until(&mut self, words: &str) -> String {
         loop {
             if let Some(start) = self.unread.windows(words.len()).position(|it| it == words.as_bytes()) {
-                return String::from_utf8(self.unread.drain(..start + words.len()).collect()).unwrap().replace("\r\n", "\n");
+                return String::from_utf8(self.unread.drain(..start + words.len()).collect())
+                    .unwrap()
+                    .replace("\r\n", "\n");
             }
             match self.screen.recv_timeout(PATIENCE) {
                 Ok(bytes) => self.unread.extend(bytes),

@@ -100,10 +100,14 @@ impl World {
 
     /// `depute run`, with no server yet.
     pub(crate) fn unpointed(&self) -> Command {
+        self.subcommand("run")
+    }
+
+    pub(crate) fn subcommand(&self, name: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_depute"));
         command.current_dir(self.path("")).env_clear().env("HOME", self.path("home")).env("OPENAI_API_KEY", "unreal");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.arg("run");
+        command.arg(name);
         command
     }
 

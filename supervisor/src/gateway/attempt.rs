@@ -94,7 +94,7 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
 
 fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refusal> {
     let seat = parent.run.seating.child(&parent.seat, route)?;
-    let shape = parent.run.shape.as_ref().filter(|_| parent.seat.route.is_none());
+    let shape = parent.run.shape.as_ref().filter(|_| parent.is_host());
     Ok(shape.map(|shape| parent.run.seating.shaped(&seat, shape)).unwrap_or(seat))
 }
 

@@ -112,7 +112,8 @@ impl Replay {
         let mut records = records.into_iter();
         let Some(first) = records.next().transpose()? else { return Ok(None) };
         let Fact::Opened(charter) = first.fact else { return Err(damaged("its first record is missing")) };
-        let root = Caller::root(run, first.of, charter.posture.clone().unwrap_or_default(), HostData::default());
+        let posture = charter.posture.clone().filter(|_| matches!(charter.work, Work::Session(_)));
+        let root = Caller::root(run, first.of, posture.unwrap_or_default(), HostData::default());
         let opening = if let Work::Session(opening) = &charter.work { opening.clone() } else { Vec::new() };
         let mut replay = Self {
             sessions: vec![Past::new(root, None, opening, charter.limits, 0)],

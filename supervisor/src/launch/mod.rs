@@ -87,7 +87,8 @@ impl RunBuilder {
         let runtime = &self.runtime.0;
         let settings = &runtime.settings;
         let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
-        let caller = Caller::root(id, root, seat.brief.preamble.posture.clone(), self.data);
+        let posture = matches!(work, Work::Session(_)).then(|| seat.brief.preamble.posture.clone());
+        let caller = Caller::root(id, root, posture.unwrap_or_default(), self.data);
         let (handle, delivery, report) = runtime.live.admit(caller.clone())?;
 
         let account = account.or_else(|| self.account.map(Backing::local));

@@ -137,9 +137,14 @@ impl RunContext {
 }
 
 impl Context {
+    /// Whether the host acts here, and no model.
+    pub(crate) fn is_host(&self) -> bool {
+        self.desk.caller.posture().is_empty()
+    }
+
     /// The host answers nobody, so it keeps no share back.
     pub(crate) fn childrens_payer(&self) -> Payer {
-        if self.seat.route.is_some() { self.desk.payer.below() } else { self.desk.payer }
+        if self.is_host() { self.desk.payer } else { self.desk.payer.below() }
     }
 
     /// What it did before it was resumed.

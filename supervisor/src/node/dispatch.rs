@@ -53,7 +53,12 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
         });
     }
     // What the stop itself did to a call is not its result, since a resume can still make the call.
-    (is_lasting || !node.desk.caller.is_stopping()).then_some(result)
+    (is_lasting || is_read(node, key)).then_some(result)
+}
+
+/// A model that is stopping reads nothing more. The host still wants to know how its child ended.
+fn is_read(node: &Context, key: CallKey) -> bool {
+    key.turn == CallKey::HOST || !node.desk.caller.is_stopping()
 }
 
 async fn consult(node: &Context, subject: Subject<'_>) -> Option<Result<(), Veto>> {
@@ -94,8 +99,7 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
         true => Box::pin(steering::delegate(order, task)).await,
         false => gateway::delegate(&order, task).await,
     };
-    // A parent that is stopping reads nothing more.
-    (!parent.desk.caller.is_stopping()).then(|| match result {
+    is_read(parent, key).then(|| match result {
         Ok(output) => parent.read(&output),
         Err(refusal) => refuse(parent, &route.name, &refusal),
     })
