@@ -36,7 +36,10 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
     let (log, mut logged) = mpsc::channel(EVENT_BUFFER);
     let recording = event_file.map(|file| file.record(async move || logged.recv().await));
     let ending = watch::Sender::new(false);
-    // The built-in coordinator reaches every posture, as the host does with no posture at all.
+    if config.posture.is_none() {
+        // The client is the coordinator, so the built-in one is not among its choices.
+        runtime.remove_posture(&root);
+    }
     let calls = Calls::new(&runtime, config.posture.is_some().then_some(root), config.budget());
     // What would refuse every call is a mistake in the settings.
     if calls.tools().await?.is_empty() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use self::keyboard::{Size, is_attended, size};
+pub(crate) use self::keyboard::{is_attended, size};
 
 /// An answer that was on its way to a withdrawn question must have arrived before the next one is asked.
 const REACTION_TIME: Duration = Duration::from_secs(1);

@@ -188,7 +188,7 @@ fn a_result_is_used_again_only_if_it_read_nothing() {
 #[ignore = "needs the PyPI package `mcp`; .ci/mcp runs it"]
 fn the_python_client_lists_calls_follows_and_cancels() {
     let world = World::new(model);
-    let python = env::var_os("DEPUTE_TEST_PYTHON").expect("DEPUTE_TEST_PYTHON names a Python that has `mcp`");
+    let python = env::var("MCP_PEERS").expect("MCP_PEERS is where .ci/mcp installs the peers") + "/venv/bin/python";
     let server = command(&world, "--max-concurrency 1 --max-delegations 4 --events events");
     let mut client = Command::new(python);
     client.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/run/serve_client.py"));

@@ -9,15 +9,22 @@ from mcp import Client, StdioServerParameters
 
 
 async def delegate(client, task, on_progress=None):
-    result = await client.call_tool("delegate", {"posture": "reader", "task": task}, progress_callback=on_progress)
+    result = await client.call_tool(
+        "delegate", {"posture": "reader", "task": task}, progress_callback=on_progress
+    )
     return result.is_error, json.loads(result.content[0].text)
 
 
 async def check(mode):
-    server = StdioServerParameters(command=sys.argv[1], args=sys.argv[2:], env={"HOME": os.environ["HOME"]})
+    server = StdioServerParameters(
+        command=sys.argv[1], args=sys.argv[2:], env={"HOME": os.environ["HOME"]}
+    )
     async with Client(server, mode=mode) as client:
         [tool] = (await client.list_tools()).tools
-        assert (tool.name, tool.input_schema["required"]) == ("delegate", ["posture", "task"]), tool
+        assert (tool.name, tool.input_schema["required"]) == (
+            "delegate",
+            ["posture", "task"],
+        ), tool
 
         messages = asyncio.Queue()
 
@@ -29,8 +36,14 @@ async def check(mode):
         assert await messages.get() == "reader started"
         stuck.cancel()
 
-        for is_error, output in await asyncio.gather(*(delegate(client, f"job {n}") for n in range(3))):
-            assert (is_error, output["Status"], output["Result"]) == (False, "success", "done"), output
+        for is_error, output in await asyncio.gather(
+            *(delegate(client, f"job {n}") for n in range(3))
+        ):
+            assert (is_error, output["Status"], output["Result"]) == (
+                False,
+                "success",
+                "done",
+            ), output
 
         is_error, output = await delegate(client, "one too many")
         assert is_error and "no delegations left" in output["Error"], output
