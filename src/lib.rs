@@ -30,6 +30,12 @@ pub mod postures {
     pub use depute_adapters::postures::*;
 }
 
+/// The tools of MCP servers.
+#[cfg(feature = "mcp")]
+pub mod mcp {
+    pub use depute_adapters::mcp::{Config, ConfigError, Servers, Warning};
+}
+
 /// Runs that outlive their process.
 pub mod journal {
     pub use depute_messages::store::{Query, RunState, StoreError};
@@ -57,3 +63,7 @@ pub mod testing {
 #[cfg(all(doctest, feature = "providers"))]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingPage;
+
+#[cfg(all(doctest, feature = "mcp", feature = "providers"))]
+#[doc = include_str!("../docs/mcp.md")]
+struct McpPage;

@@ -6,9 +6,13 @@
 pub mod files;
 #[cfg(feature = "local")]
 pub mod local;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod middleware;
 #[cfg(feature = "postures")]
 pub mod postures;
 #[cfg(feature = "providers")]
 pub mod provider;
+#[cfg(any(feature = "mcp", feature = "providers"))]
+mod secrets;
 pub mod testing;

@@ -164,6 +164,6 @@ pub enum WriteOutcome {
     Done,
     /// The tool returned an error. It may have done part of its work.
     Failed,
-    /// The tool panicked, timed out or was interrupted.
+    /// The tool panicked, timed out, was interrupted, or got no answer from its service.
     Unknown,
 }

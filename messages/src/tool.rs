@@ -49,24 +49,42 @@ impl ToolSpec {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolError {
     message: String,
-    untouched: bool,
+    reach: Reach,
+}
+
+/// How far a call that failed had got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    Untouched,
+    Failed,
+    Unknown,
 }
 
 impl ToolError {
     /// An error from before the tool changed anything, so that the call is not listed as a write.
     pub fn rejected(why: impl fmt::Display) -> Self {
-        Self { message: why.to_string(), untouched: true }
+        Self { message: why.to_string(), reach: Reach::Untouched }
+    }
+
+    /// An error for a request that was sent and never answered, so that a write is listed as "outcome unknown".
+    pub fn unanswered(why: impl fmt::Display) -> Self {
+        Self { message: why.to_string(), reach: Reach::Unknown }
+    }
+
+    #[doc(hidden)]
+    pub fn is_unanswered(&self) -> bool {
+        self.reach == Reach::Unknown
     }
 
     #[doc(hidden)]
     pub fn is_rejection(&self) -> bool {
-        self.untouched
+        self.reach == Reach::Untouched
     }
 }
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self { message: error.into().to_string(), untouched: false }
+        Self { message: error.into().to_string(), reach: Reach::Failed }
     }
 }
 

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::ProviderError;
 use super::amend::Amendments;
-use super::secrets::Secrets;
+use crate::secrets::Secrets;
 use super::vendor::{self, Quirk, Vendor};
 
 /// A server, and the credentials for it.

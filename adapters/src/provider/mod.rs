@@ -17,7 +17,6 @@ mod family;
 mod frames;
 mod prices;
 mod retry_after;
-mod secrets;
 mod vendor;
 mod wire;
 

@@ -187,7 +187,10 @@ async fn invoke(
             timeout(limit, body).await.map_err(|_| Lost::Failed(format!("the tool timed out after {limit:?}")))?
         }
     };
-    returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}")))
+    match returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}")))? {
+        Err(error) if error.is_unanswered() => Err(Lost::Failed(error.to_string())),
+        returned => Ok(returned),
+    }
 }
 
 /// Lists a write as "outcome unknown" before it starts, so that it is listed whatever happens next.

@@ -7,22 +7,26 @@ use depute_messages::text;
 const QUOTE_BYTES: usize = 600;
 
 /// A shorter secret is a placeholder such as `x` or `none`, which also occurs inside ordinary words.
-const REAL_SECRET_BYTES: usize = 8;
+pub(crate) const REAL_SECRET_BYTES: usize = 8;
 
 /// Strings that must not be shown.
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub(super) fn new(secrets: impl Iterator<Item = String>) -> Self {
+    pub(crate) fn new(secrets: impl Iterator<Item = String>) -> Self {
         let mut secrets: Vec<_> = secrets.filter(|secret| !secret.is_empty()).collect();
         // Longest first, or hiding one that is part of another would leave the rest of the other.
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)
     }
 
+    pub(crate) fn hide(&self, words: &str) -> String {
+        self.0.iter().fold(words.to_owned(), |words, secret| hide(&words, secret))
+    }
+
     /// `words`, safe to show. Hiding comes before cutting, which could leave half a key.
-    pub(super) fn quote(&self, words: &str) -> String {
-        let hidden = self.0.iter().fold(words.to_owned(), |words, secret| hide(&words, secret));
+    pub(crate) fn quote(&self, words: &str) -> String {
+        let hidden = self.hide(words);
         let words = hidden.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
         text::cut(&words.collect::<Vec<_>>().join(" "), QUOTE_BYTES).into_owned()
     }

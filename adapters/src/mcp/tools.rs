@@ -1,0 +1,123 @@
+//! Turns the tools that a server lists into ours: their names, their effects and their results.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use depute_messages::text;
+use depute_messages::tool::{Effect, Tool, ToolError};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::ConfigError;
+use super::config::Entry;
+use super::server::Server;
+
+const MAX_NAME: usize = 64;
+const MAX_SERVER_NAME: usize = 40;
+const MAX_DESCRIPTION_BYTES: usize = 4096;
+/// In `effects`, each tool that is not named.
+const OTHERS: &str = "*";
+
+fn plain(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+fn prefix(server: &str) -> String {
+    format!("mcp__{}__", plain(server))
+}
+
+/// Makes sure that `mcp__<server>__*` can match the tools of no other server.
+pub(super) fn check_prefixes<'a>(servers: impl Iterator<Item = &'a str>) -> Result<(), ConfigError> {
+    let mut prefixes: Vec<_> = servers.map(|server| (prefix(server), server)).collect();
+    prefixes.sort();
+    for (index, (prefix, server)) in prefixes.iter().enumerate() {
+        let why = match prefixes.get(index + 1) {
+            _ if !(1..=MAX_SERVER_NAME).contains(&server.chars().count()) => {
+                format!("give it a name of 1 to {MAX_SERVER_NAME} characters")
+            }
+            Some((next, other)) if next.starts_with(prefix) => {
+                format!("`{prefix}*` would also grant the tools of `{}`; rename one", other.escape_debug())
+            }
+            _ => continue,
+        };
+        return Err(ConfigError::Entry { server: (*server).to_owned(), why });
+    }
+    Ok(())
+}
+
+/// Our name for `tool`, which does not depend on the order of `all`.
+fn name(server: &str, tool: &str, all: &BTreeSet<&str>) -> String {
+    let stem = plain(tool);
+    let mut name = prefix(server) + &stem;
+    if name.len() > MAX_NAME || (stem != tool && all.iter().any(|&other| other != tool && plain(other) == stem)) {
+        name.truncate(MAX_NAME - 9);
+        name.push('_');
+        name.extend(Sha256::digest(tool).iter().take(4).map(|byte| format!("{byte:02x}")));
+    }
+    name
+}
+
+pub(super) fn adopt(server: &Server, entry: &Entry, listed: Vec<rmcp::model::Tool>) -> Result<Vec<Tool>, String> {
+    let all: BTreeSet<&str> = listed.iter().map(|tool| &*tool.name).collect();
+    let effects = entry.effects.clone().unwrap_or_default();
+    // A misspelt name would leave a tool that the host distrusts running as a read, with nobody asked.
+    if let Some(unknown) = effects.keys().find(|name| *name != OTHERS && !all.contains(name.as_str())) {
+        let why = format!("`effects` names `{unknown}`, and its tools are: {}", text::list(&all));
+        return Err(server.launch.secrets.quote(&why));
+    }
+    let mut tools = BTreeMap::new();
+    for tool in &listed {
+        let is_in = |names: &Vec<String>| names.iter().any(|name| *name == tool.name);
+        if entry.include_tools.as_ref().is_none_or(is_in) && !entry.exclude_tools.as_ref().is_some_and(is_in) {
+            let is_read = tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true);
+            let hinted = if is_read { Effect::Read } else { Effect::Write };
+            let effect = effects.get(&*tool.name).or(effects.get(OTHERS)).copied().unwrap_or(hinted);
+            let name = name(&server.launch.name, &tool.name, &all);
+            if tools.insert(name.clone(), wrap(server, &name, tool).effect(effect)).is_some() {
+                return Err(format!("it lists two tools that would be named `{name}`"));
+            }
+        }
+    }
+    Ok(tools.into_values().collect())
+}
+
+fn wrap(server: &Server, name: &str, tool: &rmcp::model::Tool) -> Tool {
+    let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default();
+    // Providers want both keys, even of a tool that takes nothing.
+    let mut schema = JsonObject::clone(&tool.input_schema);
+    schema.entry("type").or_insert("object".into());
+    schema.entry("properties").or_insert(JsonObject::new().into());
+
+    let (limit, server, remote) = (server.launch.call, server.clone(), tool.name.clone());
+    let run = move |arguments: JsonObject| {
+        let (server, call) = (server.clone(), CallToolRequestParams::new(remote.clone()).with_arguments(arguments));
+        async move {
+            let result = server.call(call).await?;
+            match result.is_error {
+                Some(true) => Err(ToolError::from(server.launch.secrets.hide(&text_of(result)))),
+                _ => Ok(text_of(result)),
+            }
+        }
+    };
+    Tool::new(name, &text::cut(description, MAX_DESCRIPTION_BYTES), run).parameters(schema.into()).timeout(limit)
+}
+
+/// Models here read only text, so anything else is named and left out.
+fn text_of(result: CallToolResult) -> String {
+    if result.content.is_empty() {
+        return result.structured_content.as_ref().map_or_else(|| "(no content)".to_owned(), Value::to_string);
+    }
+    let blocks = result.content.into_iter().map(|block| match block {
+        ContentBlock::Text(block) => block.text,
+        ContentBlock::Image(block) => format!("[{} not shown]", block.mime_type),
+        ContentBlock::Audio(block) => format!("[{} not shown]", block.mime_type),
+        ContentBlock::ResourceLink(link) => format!("[link to {}]", link.uri),
+        ContentBlock::Resource(block) => match block.resource {
+            ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents { uri, .. } => format!("[{uri} not shown]"),
+            _ => "[a resource, not shown]".to_owned(),
+        },
+        _ => "[content of an unknown kind, not shown]".to_owned(),
+    });
+    blocks.collect::<Vec<_>>().join("\n")
+}
