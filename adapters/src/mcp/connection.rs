@@ -30,8 +30,9 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) async fn open(launch: &Arc<Launch>) -> Result<Self, String> {
-        let us = ClientConfig::new(ClientCapabilities::default(), Implementation::new("depute", env!("CARGO_PKG_VERSION")))
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let us =
+            ClientConfig::new(ClientCapabilities::default(), Implementation::new("depute", env!("CARGO_PKG_VERSION")))
+                .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let (mut process, handshake) = match &launch.target {
             Target::Stdio(program) => {
                 let (process, pipes) = Process::spawn(program)?;
@@ -112,4 +113,3 @@ impl Connection {
         }
     }
 }
-

@@ -50,7 +50,8 @@ impl Launch {
 
 fn stdio(command: &str, entry: &Entry, variables: &mut Variables<'_>) -> Result<Target, String> {
     Ok(Target::Stdio(Program {
-        shown: command.escape_debug().to_string(),
+        // Arguments that were put here by mistake may hold a key.
+        shown: command.split_once(' ').map_or(command.to_owned(), |(program, _)| format!("{program} …")),
         command: variables.expand(command)?,
         args: entry.args.iter().flatten().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?,
         env: credentials(entry.env.as_ref(), variables)?,

@@ -44,10 +44,12 @@ impl Servers {
         let mut all = Self::default();
         let mut launches = Vec::new();
         for (name, entry) in config.enabled() {
-            all.warnings.extend(entry.unknown.keys().map(|key| Warning::UnknownKey {
-                server: name.to_owned(),
-                key: key.escape_debug().to_string(),
-            }));
+            all.warnings.extend(
+                entry
+                    .unknown
+                    .keys()
+                    .map(|key| Warning::UnknownKey { server: name.to_owned(), key: key.escape_debug().to_string() }),
+            );
             match entry.unsupported() {
                 Some(why) => all.warnings.push(Warning::LeftOut { server: name.to_owned(), why }),
                 None => launches.push((name, entry, Launch::new(name, entry, &variable)?)),

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 
 use super::ProviderError;
 use super::amend::Amendments;
-use crate::secrets::Secrets;
 use super::vendor::{self, Quirk, Vendor};
+use crate::secrets::Secrets;
 
 /// A server, and the credentials for it.
 pub(super) struct Endpoint {
