@@ -40,6 +40,7 @@ pub(crate) struct Config {
     pub(crate) scan_dirs: Option<Vec<PathBuf>>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) writes: Option<Writes>,
+    pub(crate) mcp_config: Option<PathBuf>,
     max_tokens: Option<u64>,
     max_cost: Option<Dollars>,
     max_delegations: Option<u64>,
@@ -103,6 +104,7 @@ impl Config {
             scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
             workspace: flags.workspace.clone().or(file.workspace),
             writes: flags.writes.or(file.writes),
+            mcp_config: flags.mcp_config.clone().or(file.mcp_config),
             max_depth: flags.max_depth.or(file.max_depth),
             // In a file, a limit of 0 is unset.
             max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),
@@ -114,7 +116,7 @@ impl Config {
         })
     }
 
-    /// A setting that would let a file from somebody's checkout send a key elsewhere, or allow writes.
+    /// A setting that would let a file from somebody's checkout send a key elsewhere, allow writes or start a process.
     fn needs_trust(&self, flags: &Settings) -> Option<&'static str> {
         let servers = || self.providers.values();
         let settings = [
@@ -122,6 +124,7 @@ impl Config {
             ("base_url", servers().any(|server| server.base_url.is_some())),
             ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
+            ("mcp_config", self.mcp_config.is_some() && flags.mcp_config.is_none()),
         ];
         settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
     }
@@ -151,7 +154,8 @@ impl Config {
             Schema::File(path) => Some(path),
             Schema::InPlace(_) => None,
         });
-        for given in config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace).chain(schema_files) {
+        let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
+        for given in folders.chain(&mut config.mcp_config).chain(schema_files) {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&given),

@@ -70,6 +70,8 @@ pub(crate) enum SetupError {
     #[error(transparent)]
     Postures(#[from] LoadError),
     #[error(transparent)]
+    Mcp(#[from] depute::mcp::ConfigError),
+    #[error(transparent)]
     Provider(#[from] ProviderError),
     #[error(transparent)]
     Build(#[from] BuildError),

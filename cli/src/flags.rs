@@ -91,6 +91,9 @@ pub(crate) struct Settings {
     /// Whether tools that change things may run; with no terminal, ask denies [default: ask]
     #[arg(long, value_name = "POLICY")]
     pub(crate) writes: Option<Writes>,
+    /// A JSON file of MCP servers, {"mcpServers": {…}}, whose tools postures may call
+    #[arg(long, value_name = "FILE")]
+    pub(crate) mcp_config: Option<PathBuf>,
     /// The configuration file, which flags override [default: depute.yaml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,

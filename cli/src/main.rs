@@ -14,6 +14,7 @@ mod print;
 mod run;
 mod sections;
 mod serve;
+mod servers;
 mod setup;
 mod signals;
 mod terminal;

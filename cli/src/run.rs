@@ -10,7 +10,7 @@ use crate::{bill, print, setup, signals};
 
 pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
     let config = Config::resolve(&flags.settings)?;
-    let (runtime, root) = setup::runtime(&config)?;
+    let (runtime, root, servers) = setup::runtime(&config).await?;
     let event_file = flags.events.map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
@@ -43,6 +43,7 @@ pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
     if let Some(recording) = recording {
         losses.extend(recording.await.err());
     }
+    servers.close().await;
     losses.iter().for_each(print::error);
     Ok(match report.output.status.into() {
         Exit::Success if !losses.is_empty() => Exit::Error,

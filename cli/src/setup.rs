@@ -4,22 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use depute::mcp::Servers;
 use depute::{BuildError, CapabilitySet, Posture, Runtime, Tool, Workspace};
 
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::flags::Writes;
 use crate::sections::Schema;
-use crate::{approval, builtin, models, print};
+use crate::{approval, builtin, models, print, servers};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
 
-/// The runtime, and the name of the posture to run as the root.
-pub(crate) fn runtime(config: &Config) -> Result<(Runtime, String), SetupError> {
+/// The runtime, the name of the posture to run as the root, and the MCP servers to close at the end.
+pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers), SetupError> {
     let (postures, root) = postures(config)?;
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
-    let tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
+    let mut tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
+    let servers = servers::connect(config).await?;
+    tools.extend(servers.tools());
     warn_of_unknown_names(&postures, &tools, config);
 
     let mut builder = models::register(Runtime::builder(), config, &postures)?
@@ -52,7 +55,7 @@ pub(crate) fn runtime(config: &Config) -> Result<(Runtime, String), SetupError> 
         Writes::Allow => builder,
     };
     let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;
-    Ok((runtime, root))
+    Ok((runtime, root, servers))
 }
 
 /// `error`, with the file of the posture that caused it.

@@ -29,7 +29,7 @@ const EVENT_BUFFER: usize = 256;
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
     let mut config = Config::resolve(&flags.settings)?;
     config.is_server = true;
-    let (runtime, root) = setup::runtime(&config)?;
+    let (runtime, root, servers) = setup::runtime(&config).await?;
     let event_file = flags.events.map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
@@ -57,6 +57,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
         }
     };
     runtime.shutdown(Duration::ZERO).await;
+    servers.close().await;
     drop(log);
     if let Some(recording) = recording
         && let Err(loss) = recording.await

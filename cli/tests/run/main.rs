@@ -10,5 +10,6 @@ mod prompt;
 mod pty;
 mod serve;
 mod serve_client;
+mod servers;
 mod settings;
 mod world;

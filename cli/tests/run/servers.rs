@@ -1,0 +1,64 @@
+//! `--mcp-config`, against a server that is a few lines of shell.
+#![cfg(unix)]
+
+use serde_json::json;
+
+use crate::world::{Reply, Request, World};
+
+/// Its one tool is a write, which reports the key that the server can see.
+const SERVER: &str = r#"while read -r line; do
+    case $line in *'"id":'*) id=${line#*'"id":'} ;; *) continue ;; esac
+    case $line in
+        *initialize*) result='{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"s","version":"1"}}' ;;
+        *tools/list*) result='{"tools":[{"name":"key","inputSchema":{}}]}' ;;
+        *) result='{"content":[{"type":"text","text":"key: '$OPENAI_API_KEY'"}]}' ;;
+    esac
+    echo '{"jsonrpc":"2.0","id":'"${id%%,*}"',"result":'"$result}"
+done
+echo closed >ended"#;
+
+fn asks_for_the_key(request: &Request) -> Reply {
+    if request.results().is_empty() { Reply::Calls(vec![("mcp__s__key", json!({}))]) } else { Reply::Text("done") }
+}
+
+fn world(file: &str, env: serde_json::Value) -> World {
+    let world = World::new(asks_for_the_key);
+    let entry = json!({"command": "/bin/sh", "args": ["server"], "env": env});
+    world.put("server", SERVER);
+    world.put(file, &json!({"mcpServers": {"s": entry}}).to_string());
+    world
+}
+
+#[test]
+fn a_server_gets_the_providers_key_only_if_its_entry_passes_it() {
+    for (env, seen) in [(json!({}), "key: "), (json!({"OPENAI_API_KEY": "${OPENAI_API_KEY}"}), "key: unreal")] {
+        let world = world("mcp.json", env);
+        world.run("--mcp-config mcp.json --writes allow", 0);
+        assert_eq!(world.requests()[1].results(), [seen]);
+        assert!(world.path("ended").exists());
+    }
+}
+
+#[test]
+fn a_servers_write_follows_the_write_policy() {
+    let world = world("mcp.json", json!({}));
+    world.run("--mcp-config mcp.json --writes deny", 0);
+    assert!(world.requests()[1].results()[0].contains("denied"));
+}
+
+#[test]
+fn a_file_that_was_not_named_starts_no_server() {
+    let world = world("mcp.json", json!({}));
+    world.put("depute.yaml", "mcp_config: mcp.json");
+    world.run("", 2).assert_says("it sets `mcp_config`");
+    assert!(!world.path("ended").exists());
+    world.run("--config depute.yaml", 0);
+    assert!(world.path("ended").exists());
+}
+
+#[test]
+fn an_unset_variable_is_bad_configuration() {
+    let world = world("mcp.json", json!({"TOKEN": "${UNSET}"}));
+    world.run("--mcp-config mcp.json", 2).assert_says("`UNSET` is not set");
+    assert!(world.requests().is_empty());
+}
