@@ -27,7 +27,9 @@ pub(crate) fn json_line(value: &impl Serialize) -> io::Result<String> {
 }
 
 pub(crate) fn note(text: impl Display) {
-    terminal::log(&(inert(&text.to_string()) + "\n"));
+    // An answer may need bidi controls. In a message they would reorder what it says of a write.
+    let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    terminal::log(&(spelled_out(&text.to_string(), |character| character.is_control() || is_bidi(character)) + "\n"));
 }
 
 pub(crate) fn warning(text: impl Display) {
@@ -46,13 +48,17 @@ fn to_stdout(text: &str) -> io::Result<()> {
 
 /// `text` with each control character but tabs and line ends written as its JSON escape.
 fn inert(text: &str) -> String {
+    spelled_out(text, char::is_control)
+}
+
+fn spelled_out(text: &str, acts: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
             '\r' if characters.peek() == Some(&'\n') => {}
             '\n' | '\t' => safe.push(character),
-            _ if character.is_control() => safe += &format!("\\u{:04x}", u32::from(character)),
+            _ if acts(character) => safe += &format!("\\u{:04x}", u32::from(character)),
             _ => safe.push(character),
         }
     }

@@ -130,7 +130,8 @@ fn escape_codes_and_hidden_characters_are_spelled_out_and_written_as_they_are() 
     let marks = "⟨U+001B⟩[2J⟨U+009B⟩1A⟨U+000D⟩⟨U+202E⟩⟨U+2066⟩⟨U+200B⟩⟨U+FE0F⟩⟨U+E0041⟩⟨U+2028⟩";
     assert!(shown.contains(&format!("  | {marks}\n  | ⟨tab⟩नमस्ते ⟨U+27E8⟩\n  | Allow it? [y]es\n  | \n")), "{shown}");
     terminal.press("y\n");
-    terminal.end(0);
+    let bill = terminal.end(0);
+    assert!(bill.contains("\\u202e") && !bill.contains(['\x1b', '\u{9b}', '\u{202e}', '\u{2066}']), "{bill}");
     assert_eq!(std::fs::read_to_string(world.path("a")).unwrap(), CONTENT);
 }
 
