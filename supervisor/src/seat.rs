@@ -165,7 +165,7 @@ impl Seating {
             tools.extend(children.map(|child| Arc::new(delegate_tool::child_spec(child))));
         }
         let reaching = self.reaching(authority);
-        let steering = reaching.first().filter(|_| route.posture.background_children).map(|it| steering::specs(it));
+        let steering = reaching.first().filter(|_| route.posture.background_children).map(steering::specs);
         tools.extend(reaching.into_iter().chain(steering.into_iter().flatten()).map(Arc::new));
         let posture = &route.posture;
         Preamble {
