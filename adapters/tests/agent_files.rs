@@ -231,7 +231,7 @@ fn a_huge_file_an_alias_bomb_and_endless_keys_are_refused() {
         (bomb, "too large or too complex"),
         (format!("description: {}", "x".repeat(1 << 20)), "over 1 MiB"),
         ("key: a: b\n".repeat(300), "over 256 keys"),
-        (format!("tools: {}", "a,".repeat(2000)), "over 1024 names"),
+        (format!("tools: {}", "a a,".repeat(600)), "over 1024 names"),
     ] {
         assert!(agent(&keys).errors[0].message().contains(says), "{says}");
     }

@@ -52,7 +52,9 @@ fn schema_in(path: &Path) -> Result<Value, Problem> {
     yaml::parse(path, &read(path)?).map(Value::Object)
 }
 
-/// The file, up to a byte past the limit. Markdown that is no agent is skipped at any size, so [`within_limit`] comes later.
+/// The file, up to a byte past the limit.
+///
+/// [`within_limit`] comes later, since Markdown that is no agent may be of any size.
 fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     let read = || {
         // Opening a pipe would block.

@@ -30,7 +30,8 @@ impl List {
         }
         let joined = parts.join(",");
         let items = split(&joined, |letter| matches!(letter, ',' | '\n' | ';' | '，')).ok_or_else(unreadable)?;
-        if items.len() + list.switched_off.len() > MAX_ITEMS {
+        let words = items.iter().flat_map(|item| item.split(',')).flat_map(str::split_whitespace);
+        if words.count() + list.switched_off.len() > MAX_ITEMS {
             return Err(format!("has over {MAX_ITEMS} names; use `mcp__<server>__*` for all of a server's tools"));
         }
         list.items = items.into_iter().map(str::to_owned).collect();
