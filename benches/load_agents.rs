@@ -23,11 +23,11 @@ fn agent(number: usize) -> String {
     format!("---\nname: agent-{number}\ndescription: {description}{examples}\n{keys}\n---\n{prompt}")
 }
 
-fn median(mut job: impl FnMut() -> Result<(), Box<dyn Error>>) -> Result<Duration, Box<dyn Error>> {
+fn median<T>(mut job: impl FnMut() -> Result<T, Box<dyn Error>>) -> Result<Duration, Box<dyn Error>> {
     let mut times = Vec::new();
     for _ in 0..9 {
         let start = Instant::now();
-        job()?;
+        black_box(job()?);
         times.push(start.elapsed());
     }
     times.sort();
@@ -44,11 +44,11 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
     assert_eq!(load_dirs([folder.path()])?.len(), FILES);
 
-    let read = median(|| paths.iter().try_for_each(|path| Ok(drop(black_box(fs::read(path)?)))))?;
-    let load = median(|| Ok(drop(load_dirs([folder.path()])?)))?;
+    let read = median(|| Ok(paths.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?))?;
+    let load = median(|| Ok(load_dirs([folder.path()])?))?;
     let model = ScriptedModel::new(|_| depute::Reply::text("done"));
     let build =
-        median(|| Ok(drop(Runtime::builder().model(model.clone()).postures(load_dirs([folder.path()])?).build()?)))?;
+        median(|| Ok(Runtime::builder().model(model.clone()).postures(load_dirs([folder.path()])?).build()?))?;
     for (job, time) in [("read the bytes", read), ("load", load), ("load, and build a runtime", build)] {
         println!("{job:<26} {time:>9.1?} {:>5.1}x", time.div_duration_f64(read));
     }
