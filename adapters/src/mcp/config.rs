@@ -109,7 +109,7 @@ fn parse(mut text: String) -> Result<Config, String> {
     // What it cannot strip is not JSON either, and the parser says where.
     let _ = json_strip_comments::strip(&mut text);
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        let message = error.to_string();
+        let message = error.to_string().replace("a nonzero u32", "a whole number of seconds from 1 up");
         match message.rsplit_once(", expected ") {
             // The parser quotes a misplaced string, which may be a key.
             Some((found, expected)) if found.contains(": string \"") => format!("expected {expected}"),
