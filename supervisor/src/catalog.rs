@@ -10,7 +10,7 @@ use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::tool::Parts;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 
-use crate::gateway::DELEGATE;
+use crate::gateway::{DELEGATE, listing};
 use crate::{BuildError, steering};
 
 pub(crate) struct RegisteredTool {
@@ -198,7 +198,9 @@ impl Catalog {
 fn checked_tool_name(name: Name) -> Result<Name, BuildError> {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
     match &*name {
-        name_of if name_of == DELEGATE || steering::is_tool(name_of) => Err(BuildError::DuplicateName(name)),
+        name_of if [DELEGATE, listing::FIND].contains(&name_of) || steering::is_tool(name_of) => {
+            Err(BuildError::DuplicateName(name))
+        }
         _ if plain && (1..=64).contains(&name.len()) => Ok(name),
         _ => Err(BuildError::BadName(name)),
     }

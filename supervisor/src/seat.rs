@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::cache::Digest;
 use crate::catalog::{Catalog, Route};
-use crate::gateway::{Authority, delegate_tool};
+use crate::gateway::{Authority, delegate_tool, listing};
 use crate::{BuildError, StartError, steering};
 
 const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
@@ -147,14 +147,19 @@ impl Seating {
         Ok(seat)
     }
 
+    /// The routes that `authority` may name to `delegate`.
+    pub(crate) fn reachable(&self, authority: &Authority) -> Vec<&Route> {
+        authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect()
+    }
+
     /// The tools by which a model or the host reaches postures, `delegate` first.
     pub(crate) fn reaching(&self, authority: &Authority) -> Vec<ToolSpec> {
-        let reachable: Vec<&Route> =
-            authority.reachable.iter().filter_map(|name| Some(&**self.catalog.postures.get(name)?)).collect();
+        let reachable = self.reachable(authority);
         if reachable.is_empty() || authority.depth >= authority.depth_cap {
             return Vec::new();
         }
-        vec![delegate_tool::spec(&reachable)]
+        let (delegate, find) = listing::specs(&reachable);
+        [delegate].into_iter().chain(find).collect()
     }
 
     fn preamble(&self, route: &Route, authority: &Authority) -> Preamble {

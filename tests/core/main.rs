@@ -13,6 +13,7 @@ mod fallback;
 mod gateway;
 mod isolation;
 mod limits;
+mod listing;
 mod middleware;
 mod rates;
 mod retries;

@@ -1,17 +1,13 @@
 //! Routes as a model sees them: the `delegate` tool, and a child as a tool of its own.
 
-use std::fmt::Write as _;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use depute_messages::tool::ToolSpec;
-use depute_messages::{Budget, Refusal, Task, arguments, text};
+use depute_messages::{Budget, Refusal, Task, arguments};
 use serde_json::{Value, json};
 
-use super::DELEGATE;
 use crate::catalog::Route;
-
-const DESCRIPTION_BYTES: usize = 1024;
 
 static CHILD_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
     json!({"type": "object", "required": ["task"], "properties": {
@@ -31,18 +27,6 @@ pub(crate) static PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
         "timeout_seconds": {"type": "integer"},
     }})
 });
-
-pub(crate) fn spec(reachable: &[&Route]) -> ToolSpec {
-    let mut description =
-        String::from("Hands a task to a child agent and returns its Output. Calls in one turn run together. Postures:");
-    for route in reachable {
-        let one_line = route.description.split_whitespace().collect::<Vec<_>>().join(" ");
-        let _ = write!(description, "\n- {}: {}", route.name, text::cut(&one_line, DESCRIPTION_BYTES));
-    }
-    let mut parameters = PARAMETERS.clone();
-    parameters["properties"]["posture"]["enum"] = reachable.iter().map(|route| &*route.name).collect();
-    ToolSpec::new(DELEGATE, description, parameters)
-}
 
 pub(crate) fn child_spec(route: &Route) -> ToolSpec {
     ToolSpec::new(route.name.clone(), route.description.clone(), CHILD_PARAMETERS.clone())

@@ -9,6 +9,7 @@ mod admission_tests;
 mod attempt;
 mod chain;
 pub(crate) mod delegate_tool;
+pub(crate) mod listing;
 mod recall;
 
 use std::sync::Arc;

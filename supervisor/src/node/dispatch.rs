@@ -12,7 +12,7 @@ use depute_messages::{Budget, CallKey, Refusal};
 
 use super::{Context, tool_call};
 use crate::cache::Reuse;
-use crate::gateway::{self, DELEGATE, Order, delegate_tool};
+use crate::gateway::{self, DELEGATE, Order, delegate_tool, listing};
 use crate::steering;
 
 /// The result of `call`, unless the node stops first.
@@ -35,6 +35,9 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     let (mut result, invoked) = match is_route(node, &call.name) {
         true if steering::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
         true => (delegate(node, key, call).await?, None),
+        false if &*call.name == listing::FIND && node.searches() => {
+            (listing::find(&node.run.seating.reachable(&node.seat.authority), &call.arguments), None)
+        }
         false => Box::pin(tool_call::run(node, key, call)).await?,
     };
 
@@ -112,12 +115,23 @@ fn refuse(parent: &Context, name: &str, refusal: &Refusal) -> ToolResult {
 }
 
 impl Context {
+    /// Whether it is offered `find_postures`.
+    fn searches(&self) -> bool {
+        self.run.seating.reaching(&self.seat.authority).iter().any(|tool| &*tool.name == listing::FIND)
+    }
+
     /// A child's `Output`, as its model reads it.
     pub(crate) fn read(&self, output: &Output) -> ToolResult {
         ToolResult::delegation(Wire::of(output, self.run.runtime.max_result_bytes).to_json(), false)
     }
 
     pub(crate) fn read_refusal(&self, name: &str, refusal: &Refusal) -> ToolResult {
-        ToolResult::delegation(Wire::refused(name, self.desk.caller.depth() + 1, refusal.to_string()).to_json(), true)
+        let why = match refusal {
+            Refusal::UnknownPosture { .. } | Refusal::RouteNotHeld { .. } if self.searches() => {
+                format!("{refusal}; search them with {}", listing::FIND)
+            }
+            _ => refusal.to_string(),
+        };
+        ToolResult::delegation(Wire::refused(name, self.desk.caller.depth() + 1, why).to_json(), true)
     }
 }
