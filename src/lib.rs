@@ -54,6 +54,11 @@ pub mod middleware {
     pub use depute_messages::middleware::{Middleware, Next, Outcome};
 }
 
+/// What a run could do, as [`Runtime::survey`] works it out.
+pub mod survey {
+    pub use depute_supervisor::{Obstacle, RefusedRoutes, Standing, Survey};
+}
+
 /// Tests a coordinator with no network.
 pub mod testing {
     pub use depute_adapters::testing::{RecordedTool, ScriptedModel};

@@ -8,22 +8,19 @@ use depute_actors::budget::Share;
 use depute_actors::journal::Work;
 use depute_actors::{Bus, Events, Services};
 use depute_messages::chat::Message;
-use depute_messages::event::{Event, EventKind};
 use depute_messages::middleware::DynMiddleware;
-use depute_messages::posture::Posture;
+use depute_messages::posture::Fields;
 use depute_messages::store::{Query, RunState};
-use depute_messages::tool::Tool;
 use depute_messages::{Budget, Delegation, DynApprover, RunId, Stop, Task};
 use parking_lot::RwLock;
 
 use crate::cache::Cache;
-use crate::catalog::{Catalog, Route};
 use crate::extract::Shapes;
 use crate::live::Live;
 use crate::models::{Choices, Models};
 use crate::run_builder::Origin;
 use crate::seat::Seating;
-use crate::{BuildError, Journal, RestartPolicy, RunBuilder, RuntimeBuilder, StartError, StoredRun};
+use crate::{Journal, RestartPolicy, RunBuilder, RuntimeBuilder, StartError, StoredRun};
 
 /// Holds the models, tools and postures, and starts runs. Clones share it, and any task may use one.
 #[derive(Clone)]
@@ -53,6 +50,22 @@ pub(crate) struct Settings {
     pub(crate) cache: Option<Cache>,
     pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
     pub(crate) approver: Option<Box<dyn DynApprover>>,
+}
+
+impl Settings {
+    /// The limits of a run that asks for `budget`, with `root` as its root.
+    pub(crate) fn run_limits(&self, budget: Budget, root: Option<&Fields>) -> Budget {
+        let (default, most) = root.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
+        budget.or(default).or(self.default_budget).within(most)
+    }
+
+    /// A child's own limits, in a run that sets `max_turns`.
+    pub(crate) fn child_limits(&self, overrides: Budget, child: &Fields, max_turns: Option<u32>) -> Budget {
+        // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
+        let mut asked = overrides.or(child.default_budget);
+        asked.turns = asked.turns.or(max_turns).or(self.default_budget.turns);
+        asked.within(child.max_budget)
+    }
 }
 
 /// How busy a runtime is.
@@ -142,44 +155,6 @@ impl Runtime {
             tokio::time::sleep(journal.0.heartbeat()).await;
         }
         Ok(())
-    }
-
-    /// Adds a tool, in place of any of the same name. Runs in progress keep the tools that they started with.
-    pub fn register_tool(&self, tool: Tool) -> Result<(), BuildError> {
-        let event = EventKind::tool_register(tool.spec().name.clone());
-        self.revise(|catalog| catalog.add_tool(tool.into_parts()).map(|_| Some(event))).map(drop)
-    }
-
-    /// Adds a posture, in place of any of the same name. Runs in progress keep the postures that they started with.
-    pub fn register_posture(&self, posture: Posture) -> Result<(), BuildError> {
-        let route = Route::new(posture.into_fields())?;
-        let revised = self.revise(|catalog| {
-            catalog.add_posture(route.clone())?;
-            catalog.check_names(&route)?;
-            Ok(Some(EventKind::posture_registered(route.name.clone(), route.version)))
-        });
-        revised.map(drop)
-    }
-
-    /// Removes a posture for the runs that start from now on, and returns whether there was one.
-    pub fn remove_posture(&self, name: &str) -> bool {
-        let remove = |catalog: &mut Catalog| {
-            Ok(catalog.postures.remove_entry(name).map(|(name, _)| EventKind::posture_removed(name)))
-        };
-        self.revise(remove) == Ok(true)
-    }
-
-    /// Puts a changed copy of the catalog in place, if `change` has an event to tell.
-    fn revise(
-        &self,
-        change: impl FnOnce(&mut Catalog) -> Result<Option<EventKind>, BuildError>,
-    ) -> Result<bool, BuildError> {
-        let mut seating = self.0.seating.write();
-        let mut catalog = seating.catalog.clone();
-        let Some(event) = change(&mut catalog)? else { return Ok(false) };
-        *seating = Arc::new(Seating::new(catalog, self.0.settings.max_depth));
-        self.0.events.emit(|| Event::new(None, None, event));
-        Ok(true)
     }
 
     /// The changes to the runtime's tools and postures from now on.

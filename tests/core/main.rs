@@ -18,4 +18,5 @@ mod middleware;
 mod rates;
 mod retries;
 mod shapes;
+mod survey;
 mod tools;

@@ -9,7 +9,7 @@ use depute_messages::{CapabilitySet, Name, Refusal};
 use crate::catalog::{Catalog, Route};
 
 /// What a session may do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Authority {
     /// The tools and routes that it holds, to use or to pass on.
     pub(crate) held: CapabilitySet,

@@ -99,10 +99,7 @@ fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refus
 }
 
 fn limits(&Order { parent, route, overrides, .. }: &Order<'_>) -> Budget {
-    // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
-    let mut asked = overrides.or(route.posture.default_budget);
-    asked.turns = asked.turns.or(parent.run.max_turns).or(parent.run.runtime.default_budget.turns);
-    asked.within(route.posture.max_budget)
+    parent.run.runtime.child_limits(overrides, &route.posture, parent.run.max_turns)
 }
 
 /// `None` if the cache is off for this delegation.

@@ -73,9 +73,7 @@ impl RunBuilder {
         let models =
             if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
         let models = models.ok_or(StartError::NoModel)?;
-        let posture = seat.route.as_ref().map(|route| &route.posture);
-        let (default, most) = posture.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
-        let limits = self.budget.or(default).or(runtime.settings.default_budget).within(most);
+        let limits = runtime.settings.run_limits(self.budget, seat.route.as_ref().map(|route| &route.posture));
         let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
         check_prices(&models, &seating.catalog, &seat, &work, limited)?;
         Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work })

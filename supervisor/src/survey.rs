@@ -1,0 +1,206 @@
+//! What a run could do, found by putting each route to the admission check. Nothing starts.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use depute_messages::posture::Allowed;
+use depute_messages::{Budget, CapabilitySet, Name, Refusal};
+
+use crate::catalog::{Catalog, Route};
+use crate::gateway::Authority;
+use crate::{Runtime, StartError};
+
+/// What a run could do: see [`Runtime::survey`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The run's root.
+    pub root: Standing,
+    /// The depth that no session can pass.
+    pub max_depth: u32,
+    /// Each posture as a child, in the order of their names.
+    pub postures: Vec<Standing>,
+    /// The routes that the gateway would refuse, on at least one path from the root.
+    pub refused: Vec<RefusedRoutes>,
+}
+
+/// What a posture may do in a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Standing {
+    /// Its name.
+    pub name: Name,
+    /// The least depth at which it can start. If there is none, the other fields tell what it would get from the host.
+    pub depth: Option<u32>,
+    /// Why it is refused, whoever asks for it. Its `tools` are then those that it names.
+    pub refusal: Option<Refusal>,
+    /// The tools that it may call, under one parent or another.
+    pub tools: CapabilitySet,
+    /// The postures that it may name to `delegate`.
+    pub delegates: Arc<CapabilitySet>,
+    /// The most that it may spend with its subtree, whatever its caller asks for.
+    pub most: Budget,
+}
+
+/// The routes from each of some postures to each of some others, all refused for one cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RefusedRoutes {
+    /// The parents.
+    pub from: Vec<Name>,
+    /// The children.
+    pub to: Vec<Name>,
+    /// The cause.
+    pub obstacle: Obstacle,
+}
+
+/// Why a parent cannot start a child that it may name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The child needs these tools, which the parent does not hold.
+    Lacks(Vec<Name>),
+    /// The child would be deeper than this cap.
+    DepthCap(u32),
+}
+
+impl Runtime {
+    /// Works out what a run of the posture `root` could do under `budget`, if it held all that is registered.
+    ///
+    /// It needs no model. It follows the routes of the `delegate` tool and not child routes, and
+    /// does not ask middleware, hooks or the approver, which can only refuse more.
+    pub fn survey(&self, root: &str, budget: Budget) -> Result<Survey, StartError> {
+        let (seating, settings) = (self.0.seating.read().clone(), &self.0.settings);
+        let (catalog, seat) = (&seating.catalog, seating.root(Some(root), None)?);
+        let route = &catalog.postures[root];
+        let most = settings.run_limits(budget, Some(&route.posture));
+        let root = Standing {
+            name: route.name.clone(),
+            depth: Some(0),
+            refusal: None,
+            tools: seat.authority.callable.clone(),
+            delegates: Arc::new(seat.authority.reachable.clone()),
+            most,
+        };
+
+        let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
+        let mut stand = |route: &Route| {
+            let mut standing = under_host(catalog, &host, route);
+            standing.most = most.within(route.posture.max_budget);
+            standing.most.turns = settings.child_limits(Budget::new(), &route.posture, budget.turns).turns;
+            // Equal sets become one, so that the walk can tell them by their address.
+            reaches.insert(standing.delegates.clone());
+            standing.delegates = reaches.get(&standing.delegates).cloned().unwrap_or_default();
+            standing
+        };
+        let mut postures = catalog.postures.iter().map(|(name, route)| (name.clone(), stand(route))).collect();
+        let refused = walk(catalog, &root, &seat.authority, &mut postures);
+        Ok(Survey { root, max_depth: seat.authority.depth_cap, postures: postures.into_values().collect(), refused })
+    }
+}
+
+fn under_host(catalog: &Catalog, host: &Authority, route: &Route) -> Standing {
+    let admitted = host.admit(catalog, route).and_then(|authority| catalog.shape_of(route).map(|_| authority));
+    let (tools, delegates, refusal) = match (admitted, &route.posture.allowed_tools) {
+        (Ok(authority), _) => (authority.callable, authority.reachable, None),
+        (Err(refusal), Allowed::Named(tools)) => (tools.clone(), CapabilitySet::new(), Some(refusal)),
+        (Err(refusal), _) => (CapabilitySet::new(), CapabilitySet::new(), Some(refusal)),
+    };
+    let (name, delegates) = (route.name.clone(), Arc::new(delegates));
+    Standing { name, depth: None, refusal, tools, delegates, most: Budget::new() }
+}
+
+/// Goes down from the root, level by level, and notes each posture's depth and tools.
+///
+/// There are too many paths to follow each, so parents with equal tools and delegates are followed once.
+fn walk(
+    catalog: &Catalog,
+    root: &Standing,
+    authority: &Authority,
+    postures: &mut BTreeMap<Name, Standing>,
+) -> Vec<RefusedRoutes> {
+    let top = Reach { authority: tools_only(catalog, authority), denied: CapabilitySet::new() };
+    let mut queue = VecDeque::from([(root.name.clone(), top, root.delegates.clone(), true)]);
+    let (mut seen, mut followed) = (HashSet::new(), HashMap::new());
+    let mut refused: BTreeMap<(Obstacle, Vec<Name>), Vec<Name>> = BTreeMap::new();
+    let mut groups: Vec<Group> = Vec::new();
+    while let Some((name, parent, delegates, is_highest)) = queue.pop_front() {
+        let place = *followed.entry((parent.clone(), Arc::as_ptr(&delegates))).or_insert_with(|| {
+            let mut group = Group::default();
+            for name in delegates.iter().filter(|name| !parent.denied.covers(name)) {
+                let Some(standing) = postures.get_mut(name).filter(|it| it.refusal.is_none()) else { continue };
+                match parent.admit(catalog, name) {
+                    Ok(child) if seen.insert((name.clone(), child.at_any_depth())) => {
+                        let is_highest = *standing.depth.get_or_insert_with(|| {
+                            standing.tools = CapabilitySet::new();
+                            child.authority.depth
+                        }) == child.authority.depth;
+                        standing.tools.extend(child.authority.callable.iter().cloned());
+                        queue.push_back((name.clone(), child, standing.delegates.clone(), is_highest));
+                    }
+                    Err(Refusal::ExceedsParent { missing, .. }) => group.refuse(name, Obstacle::Lacks(missing)),
+                    Err(Refusal::TooDeep { cap, .. }) => group.refuse(name, Obstacle::DepthCap(cap)),
+                    _ => {}
+                }
+            }
+            groups.push(group);
+            groups.len() - 1
+        });
+        groups[place].parents.push((name, is_highest));
+    }
+    for Group { parents, obstacles } in groups {
+        for (obstacle, to) in obstacles {
+            // Every cycle ends at the cap. That is news only of a parent that can stand no higher.
+            let lacks = matches!(obstacle, Obstacle::Lacks(_));
+            let from = parents.iter().filter(|(_, is_highest)| lacks || *is_highest).map(|(name, _)| name.clone());
+            refused.entry((obstacle, to)).or_default().extend(from);
+        }
+    }
+    let routes = refused.into_iter().filter(|(_, from)| !from.is_empty()).map(|((obstacle, to), mut from)| {
+        from.sort();
+        from.dedup();
+        RefusedRoutes { from, to, obstacle }
+    });
+    routes.collect()
+}
+
+/// Parents that are alike, each with whether it is at its least depth, and the children that they are refused.
+#[derive(Default)]
+struct Group {
+    parents: Vec<(Name, bool)>,
+    obstacles: BTreeMap<Obstacle, Vec<Name>>,
+}
+
+impl Group {
+    fn refuse(&mut self, child: &Name, obstacle: Obstacle) {
+        self.obstacles.entry(obstacle).or_default().push(child.clone());
+    }
+}
+
+/// A session's authority, without the routes that it holds: to carry them along would make each check linear.
+///
+/// In a run that holds everything, a session holds each route that it names, unless an ancestor was denied it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Reach {
+    authority: Authority,
+    denied: CapabilitySet,
+}
+
+impl Reach {
+    fn admit(&self, catalog: &Catalog, name: &Name) -> Result<Self, Refusal> {
+        let (route, mut parent, mut denied) = (&catalog.postures[name], self.authority.clone(), self.denied.clone());
+        parent.held.extend([name.clone()]);
+        parent.reachable.extend([name.clone()]);
+        denied.extend(route.posture.denied.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned());
+        Ok(Self { authority: tools_only(catalog, &parent.admit(catalog, route)?), denied })
+    }
+
+    fn at_any_depth(&self) -> Self {
+        Self { authority: Authority { depth: 0, ..self.authority.clone() }, denied: self.denied.clone() }
+    }
+}
+
+fn tools_only(catalog: &Catalog, authority: &Authority) -> Authority {
+    let held = authority.held.iter().filter(|name| catalog.tools.contains_key(*name)).cloned().collect();
+    Authority { held, reachable: CapabilitySet::new(), ..authority.clone() }
+}
