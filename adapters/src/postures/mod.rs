@@ -4,6 +4,7 @@ mod agent;
 mod aliases;
 mod error;
 mod loader;
+mod reload;
 mod schema;
 mod yaml;
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 pub use self::error::{LoadError, Problem};
 pub use self::loader::{Loaded, Loader};
+pub use self::reload::{Reload, Watch};
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
