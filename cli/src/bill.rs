@@ -65,7 +65,7 @@ fn is_priced(usage: &Usage) -> bool {
     usage.tokens > usage.unpriced_tokens
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

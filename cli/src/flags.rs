@@ -22,6 +22,9 @@ pub(crate) enum Command {
     #[command(after_help = "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, \
                             124 timeout, 130 cancelled.")]
     Run(RunFlags),
+    /// Check posture files, and show what a run of them could do and spend; needs no model
+    #[command(after_help = "Exit status: 0 if there are no errors, and else 2.")]
+    Check(CheckFlags),
     /// Serve the delegate tool to an MCP client over stdio
     #[command(after_help = "The limits cover all calls together. With no --timeout, each call has an hour and the \
                             server has no limit. The client takes the place of the root, and --writes ask denies.")]
@@ -50,6 +53,18 @@ pub(crate) struct RunFlags {
     /// Print the whole report as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckFlags {
+    /// Folders of posture files [default: those that `run` would load]
+    #[arg(value_name = "DIR")]
+    pub(crate) folders: Vec<PathBuf>,
+    /// Print it all as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten, next_help_heading = "The run to check")]
+    pub(crate) settings: Settings,
 }
 
 // Defaults are applied later and not by clap, so that the configuration file can come between.

@@ -3,9 +3,11 @@
 mod approval;
 mod bill;
 mod builtin;
+mod check;
 mod config;
 mod events;
 mod exit;
+mod findings;
 mod flags;
 #[cfg(feature = "local")]
 mod local;
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
 async fn carry_out(command: Command) -> Result<Exit, SetupError> {
     match command {
         Command::Run(flags) => run::run(flags).await,
+        Command::Check(flags) => Ok(check::check(flags).await),
         Command::Mcp(flags) => serve::serve(flags).await,
     }
 }

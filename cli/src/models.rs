@@ -28,22 +28,16 @@ pub(crate) fn register(
     for (spec, asker) in askers(Posture::named_model) {
         match build(spec, config) {
             Ok(model) => builder = builder.role(spec, model),
+            // `findings` tells of that one, which needs no key to see.
+            Err(_) if fault(spec, config).is_some() => {}
             Err(error) => {
                 print::warning(format_args!("{}: {default} serves in place of {spec}: {error}", place(asker)))
             }
         }
     }
     // A role that no posture has is not built, so its key need not be set.
-    for (name, asker) in askers(Posture::named_role) {
-        let Some(role) = config.roles.get(name) else {
-            if asker.named_model().is_none() {
-                let place = place(asker);
-                print::warning(format_args!(
-                    "{place}: there is no role `{name}`, so {default} serves; add it to `roles`"
-                ));
-            }
-            continue;
-        };
+    for name in askers(Posture::named_role).into_keys() {
+        let Some(role) = config.roles.get(name) else { continue };
         let build = |spec| build(spec, config).map_err(|error| at(format!("roles.{name}"), error));
         builder = match &role.fallback {
             Some(fallback) => builder.role_with_fallback(name, build(&role.model)?, build(fallback)?),
@@ -144,12 +138,19 @@ fn built_in_spec(spec: &str, config: &Config) -> String {
     spec.replacen(name, protocol.unwrap_or(name), 1)
 }
 
+/// What is wrong with the form or the provider of `spec`, if it is not a local model.
+pub(crate) fn fault(spec: &str, config: &Config) -> Option<ProviderError> {
+    provider_fault(spec, config).filter(|_| local_source(spec, config).is_none())
+}
+
+fn provider_fault(spec: &str, config: &Config) -> Option<ProviderError> {
+    let error = Provider::builder(&built_in_spec(spec, config)).api_key("").build().err();
+    error.filter(|error| matches!(error, ProviderError::BadSpec(_) | ProviderError::UnknownProvider(_)))
+}
+
 /// Refuses a misspelt provider, whose server, limits or price would else be passed over in silence.
-fn check_names(config: &Config) -> Result<(), SetupError> {
-    let fault = |spec: &str| {
-        let error = Provider::builder(&built_in_spec(spec, config)).api_key("").build().err();
-        error.filter(|error| matches!(error, ProviderError::BadSpec(_) | ProviderError::UnknownProvider(_)))
-    };
+pub(crate) fn check_names(config: &Config) -> Result<(), SetupError> {
+    let fault = |spec: &str| provider_fault(spec, config);
     for (name, server) in &config.providers {
         let key = format!("providers.{name}");
         if server.protocol.is_some() && server.base_url.is_none() {

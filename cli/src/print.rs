@@ -40,6 +40,11 @@ pub(crate) fn error(text: impl Display) {
     note(format_args!("error: {text}"));
 }
 
+/// Keeps text from a file from passing for a line of ours.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace('\n', "\\n")
+}
+
 fn to_stdout(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes())?;

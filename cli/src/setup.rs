@@ -1,31 +1,47 @@
-//! Builds a runtime from the settings, and warns of what will not work as its author meant.
+//! Builds a runtime from the settings.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use depute::mcp::Servers;
-use depute::{BuildError, CapabilitySet, Posture, Runtime, Tool, Workspace};
+use depute::postures::Loaded;
+use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::flags::Writes;
 use crate::sections::Schema;
-use crate::{approval, builtin, models, print, servers};
+use crate::{approval, builtin, findings, models, print, servers};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
 
 /// The runtime, the name of the posture to run as the root, and the MCP servers to close at the end.
 pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers), SetupError> {
-    let (postures, root) = postures(config)?;
+    let loaded = load(config);
+    // No server is started for a run that cannot be.
+    if !loaded.errors.is_empty() {
+        loaded.clone().into_result()?;
+    }
+    let servers = servers::connect(config).await?;
+    servers.warnings().iter().for_each(print::warning);
+    let (builder, tools) = equipped(config, &servers)?;
+    findings::summarise(&findings::warnings(&loaded, &tools, config));
+    let mut postures = loaded.postures;
+    let root = root(config, &mut postures);
+    let builder = models::register(builder, config, &postures)?;
+    let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;
+    Ok((runtime, root, servers))
+}
+
+/// All of a runtime but its models and postures, and the names of its tools.
+pub(crate) fn equipped(config: &Config, servers: &Servers) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
     let mut tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
-    let servers = servers::connect(config).await?;
     tools.extend(servers.tools());
-    warn_of_unknown_names(&postures, &tools, config);
+    let names = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
 
-    let mut builder = models::register(Runtime::builder(), config, &postures)?
+    let mut builder = Runtime::builder()
         .tools(tools)
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
         .strict(config.strict.unwrap_or_default());
@@ -54,8 +70,7 @@ pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers
         Writes::Ask | Writes::Deny => builder.approver(approval::Deny),
         Writes::Allow => builder,
     };
-    let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;
-    Ok((runtime, root, servers))
+    Ok((builder, names))
 }
 
 /// `error`, with the file of the posture that caused it.
@@ -68,67 +83,25 @@ fn located(error: BuildError, postures: &[Posture]) -> SetupError {
     error.into()
 }
 
-fn postures(config: &Config) -> Result<(Vec<Posture>, String), SetupError> {
+/// The postures of the folders, or with no folder the built-in specialists.
+pub(crate) fn load(config: &Config) -> Loaded {
     let folders = config.scan_dirs.as_deref().unwrap_or_default();
-    let mut postures = if folders.is_empty() { builtin::specialists() } else { load(config, folders)? };
-    if postures.is_empty() {
-        print::warning("the posture folders hold no YAML posture or Markdown agent, so there is nobody to delegate to");
+    let mut loaded = config.loader().load_dirs(folders);
+    if folders.is_empty() {
+        loaded.postures = builtin::specialists();
     }
-    let root = match &config.posture {
+    loaded
+}
+
+/// The name of the root. If that is the built-in coordinator, it is added to `postures`.
+pub(crate) fn root(config: &Config, postures: &mut Vec<Posture>) -> String {
+    match &config.posture {
         Some(name) if name != builtin::COORDINATOR || postures.iter().any(|it| it.name() == name) => name.clone(),
         _ => {
-            let coordinator = builtin::coordinator(&postures);
+            let coordinator = builtin::coordinator(postures);
             let name = coordinator.name().to_owned();
             postures.push(coordinator);
             name
-        }
-    };
-    Ok((postures, root))
-}
-
-/// Each warning is given once, since a collection repeats it in most of its files.
-fn load(config: &Config, folders: &[PathBuf]) -> Result<Vec<Posture>, SetupError> {
-    const SHOWN: usize = 10;
-    let loaded = config.loader().load_dirs(folders);
-    let mut alike = BTreeMap::new();
-    for warning in &loaded.warnings {
-        alike.entry(warning.message()).and_modify(|(others, _)| *others += 1).or_insert((0, warning));
-    }
-    let mut alike: Vec<_> = alike.into_values().collect();
-    alike.sort_by_key(|&(others, _)| std::cmp::Reverse(others));
-    for (others, first) in alike.iter().take(SHOWN) {
-        let more = if *others > 0 { format!(" (and {others} more like it)") } else { String::new() };
-        print::warning(format_args!("{first}{more}"));
-    }
-    if alike.len() > SHOWN {
-        print::warning(format_args!("{} other warnings; `depute check` lists them all", alike.len() - SHOWN));
-    }
-    Ok(loaded.into_result()?)
-}
-
-fn warn_of_unknown_names(postures: &[Posture], tools: &[Tool], config: &Config) {
-    let tools: Vec<&str> = tools.iter().map(|tool| &*tool.spec().name).collect();
-    let names: BTreeSet<&str> = postures.iter().map(Posture::name).collect();
-    for posture in postures {
-        let place = place(posture);
-        let exists = |name: &&str| tools.iter().any(|tool| CapabilitySet::from([*name]).covers(tool));
-        for tool in posture.named_tools().filter(|name| !exists(name)) {
-            let outcome = if posture.tools_are_optional() {
-                "the agent runs without it".to_owned()
-            } else {
-                format!("delegations to this posture are refused; the tools are {}", tools.join(", "))
-            };
-            print::warning(format_args!("{place}: there is no tool `{tool}`, so {outcome}"));
-        }
-        if let Some(name) = posture.named_schema().filter(|name| !config.schemas.contains_key(*name)) {
-            print::warning(format_args!(
-                "{place}: there is no schema `{name}`, so delegations to this posture are refused; add it to `schemas`"
-            ));
-        }
-        for name in posture.named_delegates().filter(|name| !names.contains(name)) {
-            print::warning(format_args!(
-                "{place}: there is no posture `{name}`; add it, or remove it from `delegates`"
-            ));
         }
     }
 }

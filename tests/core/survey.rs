@@ -82,7 +82,7 @@ fn a_survey_needs_no_model_and_gives_the_limits_and_the_routes_past_the_depth_ca
     let survey = runtime.survey("lead", Budget::new().tokens(10_000).delegations(7)).unwrap();
 
     assert_eq!(survey.root.most, Budget::new().tokens(9000).delegations(7).turns(50).timeout(secs(3600)));
-    let [leaf, _, mid] = &survey.postures[..] else { panic!("{survey:?}") };
+    let [_, leaf, mid] = &survey.postures[..] else { panic!("{survey:?}") };
     assert_eq!((leaf.depth, leaf.most), (None, survey.root.most.turns(80)));
     assert_eq!((mid.depth, mid.most), (Some(1), survey.root.most.tokens(70)));
     let [routes] = &survey.refused[..] else { panic!("{survey:?}") };

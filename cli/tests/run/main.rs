@@ -1,5 +1,6 @@
 //! `depute run`, driven as a user drives it, against a scripted model on loopback.
 
+mod check;
 mod endings;
 mod models;
 mod money;
