@@ -53,8 +53,7 @@ pub(crate) struct Config {
     /// Whether an MCP client is on stdin.
     #[serde(skip)]
     pub(crate) is_server: bool,
-    #[expect(dead_code, reason = "it paces reloading, and `run` reads its postures once")]
-    debounce_ms: Option<u64>,
+    pub(crate) debounce_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -67,6 +67,8 @@ pub(crate) enum SetupError {
     Events(PathBuf, io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
+    #[error("cannot start a thread to reload postures: {0}")]
+    Watch(io::Error),
     #[error(transparent)]
     Postures(#[from] LoadError),
     #[error(transparent)]

@@ -17,7 +17,7 @@ use crate::{models, print};
 const SHOWN: usize = 10;
 
 /// A warning or an error, and where it is.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Finding {
     /// Empty if no file is at fault.
     file: String,

@@ -13,6 +13,7 @@ mod flags;
 mod local;
 mod models;
 mod print;
+mod reload;
 mod run;
 mod sections;
 mod serve;

@@ -19,15 +19,11 @@ const DEFAULT_CONCURRENCY: usize = 16;
 /// The runtime, the name of the posture to run as the root, and the MCP servers to close at the end.
 pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers), SetupError> {
     let loaded = load(config);
-    // No server is started for a run that cannot be.
-    if !loaded.errors.is_empty() {
-        loaded.clone().into_result()?;
-    }
+    let mut postures = loaded.clone().into_result()?;
     let servers = servers::connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
     let (builder, tools) = equipped(config, &servers)?;
     findings::summarise(&findings::warnings(&loaded, &tools, config));
-    let mut postures = loaded.postures;
     let root = root(config, &mut postures);
     let builder = models::register(builder, config, &postures)?;
     let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;

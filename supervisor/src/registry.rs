@@ -6,7 +6,7 @@ use std::sync::Arc;
 use depute_messages::Name;
 use depute_messages::event::{Event, EventKind};
 use depute_messages::posture::Posture;
-use depute_messages::tool::Tool;
+use depute_messages::tool::{Tool, ToolSpec};
 
 use crate::catalog::{Catalog, Route};
 use crate::seat::Seating;
@@ -70,6 +70,12 @@ impl Runtime {
             }
             refused
         })
+    }
+
+    /// The tools that a run would start with now, in the order of their names.
+    pub fn tools(&self) -> Vec<ToolSpec> {
+        let seating = self.0.seating.read().clone();
+        seating.catalog.tools.values().map(|tool| ToolSpec::clone(&tool.parts.spec)).collect()
     }
 
     /// The postures that a run would start with now, in the order of their names.

@@ -60,7 +60,7 @@ async fn no_tool_reaches_8_kib_and_no_enum_forbids_a_posture() {
 
 #[tokio::test(start_paused = true)]
 async fn a_search_ranks_what_the_caller_may_reach_and_nothing_else() {
-    let mut others = crowd(1000, "Reviews the code of a Django project.");
+    let mut others = crowd(2000, "Reviews the code of a Django project.");
     others.push(Posture::new("zig-pro").description("Reviews Zig and Go."));
     let lead = Posture::new("lead").delegates(others.iter().map(Posture::name).collect::<Vec<_>>());
     others.push(Posture::new("secret").description("Reviews Zig code."));

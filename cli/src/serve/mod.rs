@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::ServeFlags;
-use crate::{print, setup, signals};
+use crate::{print, reload, setup, signals};
 
 /// Events on their way from the calls to `--events`.
 const EVENT_BUFFER: usize = 256;
@@ -41,6 +41,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
         runtime.remove_posture(&root);
     }
     let calls = Calls::new(&runtime, config.posture.is_some().then_some(root), config.budget());
+    let _watch = reload::watch(&runtime, config)?;
     // What would refuse every call is a mistake in the settings.
     if calls.tools().await?.is_empty() {
         print::warning("no posture can be reached, so there is no tool to serve; check --posture and --max-depth");

@@ -16,7 +16,7 @@ fn world() -> World {
 }
 
 #[track_caller]
-fn check(world: &World, arguments: &str, status: i32) -> Ended {
+pub(crate) fn check(world: &World, arguments: &str, status: i32) -> Ended {
     let mut command = Command::new(env!("CARGO_BIN_EXE_depute"));
     ended(command.current_dir(world.path("")).env_clear().arg("check").args(arguments.split(' ')).output(), status)
 }
@@ -113,4 +113,14 @@ fn routes_among_many_postures_are_told_in_groups() {
     let routes = &check(&world, "team --json", 0).json()["refused_routes"];
     assert_eq!(column(routes, "lacks"), json!([["read_file"], ["write_file"]]));
     assert_eq!([&routes[0]["from"], &routes[0]["to"]].map(|names| names.as_array().unwrap().len()), [100, 100]);
+}
+
+#[test]
+fn a_route_that_an_ancestor_is_denied_is_not_followed() {
+    let world = world();
+    world.put("team/top.yaml", "delegates: [boss]");
+    world.put("team/boss.md", "---\nname: boss\ntools: Read, Agent(lead)\ndisallowedTools: Agent(helper)\n---\nLead.");
+    let found = check(&world, "team --json --posture top", 0).json();
+    assert_eq!(column(&found["postures"], "name"), json!(["boss", "helper", "lead", "scribe", "top"]));
+    assert_eq!(column(&found["postures"], "depth"), json!([1, null, 2, null, 0]));
 }

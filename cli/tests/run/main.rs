@@ -2,6 +2,7 @@
 
 mod check;
 mod endings;
+mod many;
 mod models;
 mod money;
 mod output;

@@ -62,3 +62,12 @@ fn an_unset_variable_is_bad_configuration() {
     world.run("--mcp-config mcp.json", 2).assert_says("`UNSET` is not set");
     assert!(world.requests().is_empty());
 }
+
+#[test]
+fn check_shows_the_tools_that_a_pattern_grants_and_closes_the_server() {
+    let world = world("mcp.json", json!({}));
+    world.put("team/worker.yaml", "allowed_tools: ['mcp__s__*']");
+    let found = crate::check::check(&world, "team --json --mcp-config mcp.json", 0).json();
+    assert_eq!(found["postures"][0]["allowed_tools"], json!(["mcp__s__key"]));
+    assert!(world.path("ended").exists());
+}

@@ -1,6 +1,8 @@
 //! What a run could do, found by putting each route to the admission check. Nothing starts.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+mod walk;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use depute_messages::posture::Allowed;
@@ -94,7 +96,7 @@ impl Runtime {
             standing
         };
         let mut postures = catalog.postures.iter().map(|(name, route)| (name.clone(), stand(route))).collect();
-        let refused = walk(catalog, &root, &seat.authority, &mut postures);
+        let refused = walk::walk(catalog, &root, &seat.authority, &mut postures);
         Ok(Survey { root, max_depth: seat.authority.depth_cap, postures: postures.into_values().collect(), refused })
     }
 }
@@ -108,99 +110,4 @@ fn under_host(catalog: &Catalog, host: &Authority, route: &Route) -> Standing {
     };
     let (name, delegates) = (route.name.clone(), Arc::new(delegates));
     Standing { name, depth: None, refusal, tools, delegates, most: Budget::new() }
-}
-
-/// Goes down from the root, level by level, and notes each posture's depth and tools.
-///
-/// There are too many paths to follow each, so parents with equal tools and delegates are followed once.
-fn walk(
-    catalog: &Catalog,
-    root: &Standing,
-    authority: &Authority,
-    postures: &mut BTreeMap<Name, Standing>,
-) -> Vec<RefusedRoutes> {
-    let top = Reach { authority: tools_only(catalog, authority), denied: CapabilitySet::new() };
-    let mut queue = VecDeque::from([(root.name.clone(), top, root.delegates.clone(), true)]);
-    let (mut seen, mut followed) = (HashSet::new(), HashMap::new());
-    let mut refused: BTreeMap<(Obstacle, Vec<Name>), Vec<Name>> = BTreeMap::new();
-    let mut groups: Vec<Group> = Vec::new();
-    while let Some((name, parent, delegates, is_highest)) = queue.pop_front() {
-        let place = *followed.entry((parent.clone(), Arc::as_ptr(&delegates))).or_insert_with(|| {
-            let mut group = Group::default();
-            for name in delegates.iter().filter(|name| !parent.denied.covers(name)) {
-                let Some(standing) = postures.get_mut(name).filter(|it| it.refusal.is_none()) else { continue };
-                match parent.admit(catalog, name) {
-                    Ok(child) if seen.insert((name.clone(), child.at_any_depth())) => {
-                        let is_highest = *standing.depth.get_or_insert_with(|| {
-                            standing.tools = CapabilitySet::new();
-                            child.authority.depth
-                        }) == child.authority.depth;
-                        standing.tools.extend(child.authority.callable.iter().cloned());
-                        queue.push_back((name.clone(), child, standing.delegates.clone(), is_highest));
-                    }
-                    Err(Refusal::ExceedsParent { missing, .. }) => group.refuse(name, Obstacle::Lacks(missing)),
-                    Err(Refusal::TooDeep { cap, .. }) => group.refuse(name, Obstacle::DepthCap(cap)),
-                    _ => {}
-                }
-            }
-            groups.push(group);
-            groups.len() - 1
-        });
-        groups[place].parents.push((name, is_highest));
-    }
-    for Group { parents, obstacles } in groups {
-        for (obstacle, to) in obstacles {
-            // Every cycle ends at the cap. That is news only of a parent that can stand no higher.
-            let lacks = matches!(obstacle, Obstacle::Lacks(_));
-            let from = parents.iter().filter(|(_, is_highest)| lacks || *is_highest).map(|(name, _)| name.clone());
-            refused.entry((obstacle, to)).or_default().extend(from);
-        }
-    }
-    let routes = refused.into_iter().filter(|(_, from)| !from.is_empty()).map(|((obstacle, to), mut from)| {
-        from.sort();
-        from.dedup();
-        RefusedRoutes { from, to, obstacle }
-    });
-    routes.collect()
-}
-
-/// Parents that are alike, each with whether it is at its least depth, and the children that they are refused.
-#[derive(Default)]
-struct Group {
-    parents: Vec<(Name, bool)>,
-    obstacles: BTreeMap<Obstacle, Vec<Name>>,
-}
-
-impl Group {
-    fn refuse(&mut self, child: &Name, obstacle: Obstacle) {
-        self.obstacles.entry(obstacle).or_default().push(child.clone());
-    }
-}
-
-/// A session's authority, without the routes that it holds: to carry them along would make each check linear.
-///
-/// In a run that holds everything, a session holds each route that it names, unless an ancestor was denied it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Reach {
-    authority: Authority,
-    denied: CapabilitySet,
-}
-
-impl Reach {
-    fn admit(&self, catalog: &Catalog, name: &Name) -> Result<Self, Refusal> {
-        let (route, mut parent, mut denied) = (&catalog.postures[name], self.authority.clone(), self.denied.clone());
-        parent.held.extend([name.clone()]);
-        parent.reachable.extend([name.clone()]);
-        denied.extend(route.posture.denied.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned());
-        Ok(Self { authority: tools_only(catalog, &parent.admit(catalog, route)?), denied })
-    }
-
-    fn at_any_depth(&self) -> Self {
-        Self { authority: Authority { depth: 0, ..self.authority.clone() }, denied: self.denied.clone() }
-    }
-}
-
-fn tools_only(catalog: &Catalog, authority: &Authority) -> Authority {
-    let held = authority.held.iter().filter(|name| catalog.tools.contains_key(*name)).cloned().collect();
-    Authority { held, reachable: CapabilitySet::new(), ..authority.clone() }
 }
