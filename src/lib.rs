@@ -38,6 +38,10 @@ pub mod mcp {
 
 /// Runs that outlive their process.
 pub mod journal {
+    #[cfg(feature = "postgres")]
+    pub use depute_adapters::store::Postgres;
+    #[cfg(feature = "sqlite")]
+    pub use depute_adapters::store::Sqlite;
     pub use depute_messages::store::{Query, RunState, StoreError};
     pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
 
@@ -61,7 +65,7 @@ pub mod survey {
 
 /// Tests a coordinator with no network.
 pub mod testing {
-    pub use depute_adapters::testing::{RecordedTool, ScriptedModel};
+    pub use depute_adapters::testing::{RecordedTool, ScriptedModel, check_store};
     pub use depute_supervisor::{Checkpoint, Fault};
 }
 
@@ -72,3 +76,7 @@ struct EmbeddingPage;
 #[cfg(all(doctest, feature = "mcp", feature = "providers"))]
 #[doc = include_str!("../docs/mcp.md")]
 struct McpPage;
+
+#[cfg(all(doctest, feature = "providers", feature = "sqlite", feature = "postgres"))]
+#[doc = include_str!("../docs/journal.md")]
+struct JournalPage;

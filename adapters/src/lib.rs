@@ -15,4 +15,6 @@ pub mod postures;
 pub mod provider;
 #[cfg(any(feature = "mcp", feature = "providers"))]
 mod secrets;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub mod store;
 pub mod testing;

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 
 use crate::contestants::Name;
 use crate::jobs::round_trip::TRIPS;
-use crate::jobs::{binary, cancel, fan_out, long_session, overshoot, parked, round_trip};
+use crate::jobs::{binary, cancel, fan_out, journal, long_session, overshoot, parked, round_trip};
 
 /// Takes one sample of a contestant at a size.
 pub type Job = fn(Name, usize) -> BoxFuture<'static, Result<f64>>;
@@ -69,6 +69,12 @@ pub const MEASUREMENTS: &[Measurement] = &[
         .depute_only(),
     Measurement::new("watched_cpu_us", TRIPS, "Round trip with a subscriber (µs)", job!(round_trip::watched))
         .depute_only(),
+    Measurement::new("journal_1k_ms", 1_000, "1,000 children, with SQLite (ms)", job!(journal::fan_out_ms))
+        .depute_only(),
+    Measurement::new("journal_100_kib", 100, "Journal for each of 100 turns (KiB)", job!(journal::turn_kib))
+        .depute_only(),
+    Measurement::new("journal_1k_kib", 1_000, "Journal for each of 1,000 turns (KiB)", job!(journal::turn_kib))
+        .depute_only(),
     Measurement::new("http_256_cpu_us", 5_120, "The binary's CPU for a child over HTTP (µs)", job!(binary::cpu_us))
         .of_binary(),
     Measurement::new("http_256_ms", 5_120, "The binary, 20 waves of 256 × 50 ms (ms)", job!(binary::ms))
@@ -80,6 +86,8 @@ pub const RATIOS: &[(&str, &str, &str)] = &[
     ("fan_out_growth", "fan_out_100k_ms", "fan_out_10k_ms"),
     ("turn_growth", "turn_1k_cpu_us", "turn_100_cpu_us"),
     ("posture_growth", "postures_1k_cpu_us", "postures_10_cpu_us"),
+    ("journal_cost", "journal_1k_ms", "fan_out_1k_ms"),
+    ("journal_growth", "journal_1k_kib", "journal_100_kib"),
     ("subscriber_growth", "watched_cpu_us", "round_trip_cpu_us"),
 ];
 

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use depute::journal::{Journal, Sqlite};
 use depute::{
-    Account, Budget, EventKind, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime, Status,
-    TokenUsage, ToolCall,
+    Account, Budget, EventKind, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime,
+    RuntimeBuilder, Status, TokenUsage, ToolCall,
 };
 use futures_util::future::BoxFuture;
 
@@ -36,7 +37,8 @@ impl Depute {
             .tokens(setup.crowd_tokens.unwrap_or(AMPLE_TOKENS))
             .delegations(children.try_into()?)
             .turns((plan.turns + 1).try_into()?);
-        let runtime = Runtime::builder()
+        let journal = setup.journal.map(Sqlite::open).transpose()?.map(Journal::new);
+        let runtime = (journal.into_iter().fold(Runtime::builder(), RuntimeBuilder::journal))
             .model(Scripted(script.clone()))
             .postures(names.iter().map(worker))
             .posture(Posture::new(LEAD).system(LEAD_PROMPT).delegates(names))

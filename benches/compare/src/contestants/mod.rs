@@ -5,6 +5,7 @@ mod floor;
 mod rig;
 mod runifold;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, future};
 
@@ -46,13 +47,15 @@ impl Ending {
 
 /// What a job asks of a runtime, besides the script.
 #[derive(Clone, Copy, Default)]
-pub struct Setup {
+pub struct Setup<'a> {
     /// One limit for all the children of a crowd, where the runtime has limits. Else each run has an ample one.
     pub crowd_tokens: Option<u64>,
     /// depute only: postures besides the worker, which the lead may also reach.
     pub other_postures: usize,
     /// depute only: whether a subscriber reads every event.
     pub watched: bool,
+    /// depute only: the file of its journal.
+    pub journal: Option<&'a Path>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,6 +4,7 @@ pub mod binary;
 pub mod cancel;
 mod crowd;
 pub mod fan_out;
+pub mod journal;
 pub mod long_session;
 mod loopback;
 pub mod overshoot;

@@ -1,0 +1,237 @@
+//! A journal in PostgreSQL, for several replicas.
+
+mod pool;
+mod tls;
+
+use std::fmt;
+use std::time::Duration;
+
+use depute_messages::store::{
+    Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, Stored,
+};
+use depute_messages::{Balance, Cost, RunId, Tokens};
+use tokio::time::timeout;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use self::pool::{Lost, Parameters, Pool, failed};
+use super::{FORMAT, columns, from_sql, limit_columns, listing, newer_format, to_sql};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(15);
+/// For what takes as long as the journal is large.
+const LONG: Duration = Duration::from_secs(600);
+
+const CREATE: &str = "INSERT INTO depute_runs AS run (id, leased_until) VALUES ($1, depute_now() + $2)
+    ON CONFLICT (id) DO UPDATE SET fence = run.fence + 1, leased_until = excluded.leased_until
+    WHERE NOT run.finished AND run.leased_until <= depute_now() RETURNING fence";
+const CLAIM: &str = "UPDATE depute_runs SET fence = fence + 1, leased_until = depute_now() + $2
+    WHERE id = $1 AND NOT finished AND leased_until <= depute_now() RETURNING fence";
+const APPEND: &str = "WITH run AS (
+        UPDATE depute_runs SET records = $3 + cardinality($4), summary = coalesce($5, summary), finished = $6,
+            leased_until = CASE WHEN $6 THEN 0 ELSE depute_now() + $7 END,
+            updated = CASE WHEN cardinality($4) > 0 THEN depute_now() ELSE updated END
+        WHERE id = $1 AND fence = $2 AND leased_until > 0 AND records = $3 RETURNING number, cancel
+    ), added AS (
+        INSERT INTO depute_records SELECT number, $3 + place - 1, record
+        FROM run, unnest($4) WITH ORDINALITY AS batch (record, place)
+    ) SELECT cancel FROM run";
+/// Finds an append whose answer was lost with its connection.
+const APPENDED: &str = "SELECT cancel FROM depute_runs WHERE id = $1 AND fence = $2
+    AND records = $3 AND finished = $4 AND (finished OR leased_until > 0)";
+const PRUNE: &str = "WITH gone AS (
+        DELETE FROM depute_runs WHERE leased_until <= depute_now() AND updated <= depute_now() - $1 RETURNING *
+    ), kept AS (
+        UPDATE depute_accounts SET spent_tokens = spent_tokens + held.tokens, spent_micros = spent_micros + held.micros
+        FROM (SELECT account, sum(held_tokens) AS tokens, sum(held_micros) AS micros FROM gone GROUP BY account) held
+        WHERE name = held.account
+    ) SELECT count(*) FROM gone";
+const TOP_UP: &str = "INSERT INTO depute_accounts AS a (name, tokens, micros) VALUES ($1, $2, $3)
+    ON CONFLICT (name) DO UPDATE SET tokens = coalesce(coalesce(a.tokens, a.spent_tokens) + $2, a.tokens),
+        micros = coalesce(coalesce(a.micros, a.spent_micros) + $3, a.micros)";
+
+/// A store in PostgreSQL, which any number of replicas can share.
+///
+/// A run's owner renews a lease, by the server's clock. Once that lapses another replica can claim
+/// the run, and from then on the first can record nothing, and so can start nothing.
+pub struct Postgres {
+    pool: Pool,
+    lease: Duration,
+}
+
+impl Postgres {
+    /// Connects to a URL such as `postgres://user:password@host/database?sslmode=verify-full`, and
+    /// makes its tables, whose names start with `depute_`, unless they are there.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        let (config, tls) = tls::parse(url).map_err(|error| failed(&*error))?;
+        let pool = Pool::new(config, tls);
+        let install = async {
+            let client = pool.client(0).await?;
+            client.batch_execute(include_str!("schema.sql")).await?;
+            client.query_typed_one("SELECT version FROM depute_format", &[]).await?.try_get(0)
+        };
+        match timeout(DEFAULT_LEASE, install).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))? {
+            FORMAT => Ok(Self { pool, lease: DEFAULT_LEASE }),
+            format => Err(newer_format("the journal in PostgreSQL", format)),
+        }
+    }
+
+    /// How long an owner may be silent before its runs can be taken over: 15 seconds by default, and
+    /// from one second to a day. It is also how long an owner waits for a server that is away.
+    #[must_use]
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: lease.clamp(Duration::from_secs(1), Duration::from_secs(86_400)), ..self }
+    }
+
+    async fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, StoreError> {
+        self.pool.query(self.lease, Lost::Repeat, statement, parameters).await
+    }
+}
+
+fn millis(time: Duration) -> i64 {
+    to_sql(time.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn get<'a, T: tokio_postgres::types::FromSql<'a>>(row: &'a Row, column: usize) -> Result<T, StoreError> {
+    row.try_get(column).map_err(|error| failed(&error))
+}
+
+fn balance(account: &str, rows: &[Row]) -> Result<Balance, StoreError> {
+    let row = rows.first().ok_or_else(|| StoreError::NoAccount(account.to_owned()))?;
+    Ok(super::balance([get(row, 0)?, get(row, 1)?], [get(row, 2)?, get(row, 3)?], [get(row, 4)?, get(row, 5)?]))
+}
+
+impl Store for Postgres {
+    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+        Box::pin(async move {
+            let (id, lease) = (run.to_string(), millis(self.lease));
+            let won =
+                self.query(if create { CREATE } else { CLAIM }, &[(&id, Type::TEXT), (&lease, Type::INT8)]).await?;
+            if let Some(row) = won.first() {
+                return Ok(Claim::Won(Lease::new(run, from_sql(get(row, 0)?))));
+            }
+            let found = self.query("SELECT finished FROM depute_runs WHERE id = $1", &[(&id, Type::TEXT)]).await?;
+            Ok(match found.first().map(|row| get(row, 0)).transpose()? {
+                Some(true) => Claim::Finished,
+                Some(false) => Claim::Owned,
+                None => Claim::Missing,
+            })
+        })
+    }
+
+    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+        Box::pin(async move {
+            let (id, fence, first, time) =
+                (lease.run.to_string(), to_sql(lease.fence), to_sql(batch.first), millis(self.lease));
+            let parameters: Parameters<'_> = &[
+                (&id, Type::TEXT),
+                (&fence, Type::INT8),
+                (&first, Type::INT8),
+                (&batch.records, Type::TEXT_ARRAY),
+                (&batch.summary, Type::TEXT),
+                (&batch.finish, Type::BOOL),
+                (&time, Type::INT8),
+            ];
+            let mut rows = self.query(APPEND, parameters).await?;
+            if rows.is_empty() {
+                let end = first + batch.records.len() as i64;
+                let parameters: Parameters<'_> =
+                    &[(&id, Type::TEXT), (&fence, Type::INT8), (&end, Type::INT8), (&batch.finish, Type::BOOL)];
+                rows = self.query(APPENDED, parameters).await?;
+            }
+            Ok(if get(rows.first().ok_or(StoreError::Fenced)?, 0)? {
+                Appended::CancelRequested
+            } else {
+                Appended::Fine
+            })
+        })
+    }
+
+    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+        Box::pin(async move {
+            let update = "UPDATE depute_runs SET leased_until = 0 WHERE id = $1 AND fence = $2 AND leased_until > 0";
+            self.query(update, &[(&lease.run.to_string(), Type::TEXT), (&to_sql(lease.fence), Type::INT8)])
+                .await
+                .map(drop)
+        })
+    }
+
+    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+        Box::pin(async move {
+            let select =
+                "SELECT record FROM depute_records JOIN depute_runs ON number = run WHERE id = $1 ORDER BY place";
+            self.query(select, &[(&run.to_string(), Type::TEXT)]).await?.iter().map(|row| get(row, 0)).collect()
+        })
+    }
+
+    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+        Box::pin(async move {
+            let state = match query.state {
+                None => "true",
+                Some(RunState::Running) => "NOT finished AND leased_until > depute_now()",
+                Some(RunState::Interrupted) => "NOT finished AND leased_until <= depute_now()",
+                Some(_) => "finished",
+            };
+            let select = format!(
+                "SELECT id, finished, leased_until > depute_now(), created, summary FROM depute_runs
+                WHERE {state} AND ($1 IS NULL OR id = $1) ORDER BY number DESC LIMIT $2"
+            );
+            let (id, limit) = (query.run.map(|run| run.to_string()), query.limit.map(|limit| to_sql(limit as u64)));
+            let rows = self.query(&select, &[(&id, Type::TEXT), (&limit, Type::INT8)]).await?;
+            rows.iter()
+                .map(|row| listing(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?))
+                .collect()
+        })
+    }
+
+    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+        let update = "UPDATE depute_runs SET cancel = true WHERE id = $1 AND NOT finished";
+        Box::pin(async move { self.query(update, &[(&run.to_string(), Type::TEXT)]).await.map(drop) })
+    }
+
+    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+        Box::pin(async move {
+            let rows = self.pool.query(LONG, Lost::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
+            rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
+        })
+    }
+
+    fn heartbeat(&self) -> Duration {
+        self.lease / 5
+    }
+
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+        Box::pin(async move {
+            let [tokens, micros] = limit_columns(tokens, cost);
+            let parameters: Parameters<'_> = &[(&account, Type::TEXT), (&tokens, Type::INT8), (&micros, Type::INT8)];
+            self.pool.query(self.lease, Lost::Fail, TOP_UP, parameters).await.map(drop)
+        })
+    }
+
+    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+        let select = "SELECT * FROM depute_balance($1, NULL)";
+        Box::pin(async move { balance(account, &self.query(select, &[(&account, Type::TEXT)]).await?) })
+    }
+
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+        Box::pin(async move {
+            let (id, fence) = (lease.run.to_string(), to_sql(lease.fence));
+            let [spent, held, spare] =
+                [Some(draw.spent), Some(draw.held), draw.spare].map(|it| it.map(columns).map(Vec::from));
+            let parameters: Parameters<'_> = &[
+                (&id, Type::TEXT),
+                (&fence, Type::INT8),
+                (&account, Type::TEXT),
+                (&spent, Type::INT8_ARRAY),
+                (&held, Type::INT8_ARRAY),
+                (&spare, Type::INT8_ARRAY),
+            ];
+            balance(account, &self.query("SELECT * FROM depute_draw($1, $2, $3, $4, $5, $6)", parameters).await?)
+        })
+    }
+}
+
+impl fmt::Debug for Postgres {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Postgres").field("lease", &self.lease).finish_non_exhaustive()
+    }
+}

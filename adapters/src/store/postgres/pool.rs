@@ -1,0 +1,106 @@
+//! A few connections, each made when it is first needed and again when it is lost.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use depute_messages::store::StoreError;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// Each carries many statements at once, but the server flushes together only what comes on several.
+const CONNECTIONS: usize = 8;
+const BACK_OFF: Duration = Duration::from_millis(200);
+
+pub(super) type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
+
+/// What to do if the connection is lost under a statement, which may then have run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lost {
+    Repeat,
+    Fail,
+}
+
+pub(super) struct Pool {
+    config: Config,
+    tls: MakeRustlsConnect,
+    clients: [Mutex<Option<Arc<Client>>>; CONNECTIONS],
+    next: AtomicUsize,
+}
+
+/// `error` with its causes, none of which has the password.
+pub(super) fn failed(error: &dyn Error) -> StoreError {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    StoreError::Failed(causes.fold(format!("cannot use PostgreSQL: {error}"), |all, cause| format!("{all}: {cause}")))
+}
+
+fn is_lost(error: &tokio_postgres::Error) -> bool {
+    match error.as_db_error() {
+        // A server that has become a standby has to be left for the new primary.
+        Some(error) if *error.code() == SqlState::READ_ONLY_SQL_TRANSACTION => true,
+        Some(error) => matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic)),
+        None => error.is_closed() || error.source().is_some_and(|cause| cause.is::<std::io::Error>()),
+    }
+}
+
+impl Pool {
+    pub(super) fn new(mut config: Config, tls: MakeRustlsConnect) -> Self {
+        if config.get_application_name().is_none() {
+            config.application_name("depute");
+        }
+        Self { config, tls, clients: Default::default(), next: AtomicUsize::new(0) }
+    }
+
+    pub(super) async fn client(&self, place: usize) -> Result<Arc<Client>, tokio_postgres::Error> {
+        let mut kept = self.clients[place].lock().await;
+        if let Some(client) = kept.as_ref().filter(|client| !client.is_closed()) {
+            return Ok(client.clone());
+        }
+        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        tokio::spawn(connection);
+        Ok(kept.insert(Arc::new(client)).clone())
+    }
+
+    /// Runs one statement as a transaction of its own, and keeps trying to reach the server for `patience`.
+    ///
+    /// Nothing takes two statements, so that a replica that freezes holds no lock against the others.
+    pub(super) async fn query(
+        &self,
+        patience: Duration,
+        lost: Lost,
+        statement: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, StoreError> {
+        let deadline = Instant::now() + patience;
+        loop {
+            let (place, mut is_sent) = (self.next.fetch_add(1, Relaxed) % CONNECTIONS, false);
+            let attempt = timeout_at(deadline, async {
+                let client = self.client(place).await?;
+                is_sent = true;
+                client.query_typed(statement, parameters).await
+            });
+            let error = match attempt.await {
+                Ok(Ok(rows)) => return Ok(rows),
+                Ok(Err(error)) if error.code().is_some_and(|code| code.code() == "DP001") => {
+                    return Err(StoreError::Fenced);
+                }
+                Ok(Err(error)) if is_sent && !is_lost(&error) => return Err(failed(&error)),
+                Ok(Err(error)) => failed(&error),
+                Err(_) => StoreError::Failed(format!("PostgreSQL did not answer within {patience:?}")),
+            };
+            if let Ok(mut kept) = self.clients[place].try_lock() {
+                *kept = None;
+            }
+            if (is_sent && lost == Lost::Fail) || Instant::now() + BACK_OFF >= deadline {
+                return Err(error);
+            }
+            sleep(BACK_OFF).await;
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A journal in one SQLite file.
+
+mod accounts;
+mod clerk;
+mod file;
+mod owners;
+mod runs;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query, Store, StoreError, Stored};
+use depute_messages::{Balance, Cost, RunId, Tokens};
+use rusqlite::{ErrorCode, TransactionBehavior};
+
+use self::clerk::Clerk;
+
+/// A store in one file, which the processes of one machine can share. It must be on a local disk.
+///
+/// A run whose process has died can be resumed at once.
+pub struct Sqlite {
+    path: PathBuf,
+    /// Apart from the writer, so that a long read holds up no commit.
+    reader: Clerk,
+    writer: Clerk,
+}
+
+/// An error that does not yet name its file.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Sql(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Failure {
+    fn at(self, path: &Path) -> StoreError {
+        let (path, code) =
+            (path.display(), if let Self::Sql(error) = &self { error.sqlite_error_code() } else { None });
+        match (self, code) {
+            (Self::Store(error), _) => error,
+            (_, Some(ErrorCode::NotADatabase)) => {
+                StoreError::Unreadable(format!("{path} is not a depute journal; name another file"))
+            }
+            (_, Some(ErrorCode::DatabaseCorrupt)) => {
+                StoreError::Unreadable(format!("{path} is damaged; restore it, or move it away"))
+            }
+            (error, _) => StoreError::Failed(format!("cannot use {path}: {error}")),
+        }
+    }
+}
+
+impl Sqlite {
+    /// Opens the journal at `path`, or makes one that only this user can read. It blocks while it does.
+    ///
+    /// A file that is damaged, is something else or is of a newer format is refused, and left as it is.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let open = || {
+            file::create(path.as_ref())?;
+            // Processes that name the file differently must still find each other's locks.
+            let path = path.as_ref().canonicalize()?;
+            let writer = Clerk::start(file::prepare(&path)?, &path, TransactionBehavior::Immediate)?;
+            let reader = Clerk::start(file::connect(&path)?, &path, TransactionBehavior::Deferred)?;
+            Ok(Self { path, reader, writer })
+        };
+        open().map_err(|failure: Failure| failure.at(path.as_ref()))
+    }
+}
+
+impl Store for Sqlite {
+    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+        self.writer.ask(move |db, owners| runs::claim(db, owners, run, create))
+    }
+
+    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+        self.writer.ask(move |db, _| runs::append(db, lease, batch))
+    }
+
+    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+        self.writer.ask(move |db, owners| runs::release(db, owners, lease))
+    }
+
+    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+        self.reader.ask(move |db, _| runs::read(db, run))
+    }
+
+    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+        self.reader.ask(move |db, owners| runs::list(db, owners, query))
+    }
+
+    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+        self.writer.ask(move |db, _| runs::request_cancel(db, run))
+    }
+
+    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+        self.writer.ask(move |db, owners| runs::prune(db, owners, age))
+    }
+
+    fn heartbeat(&self) -> Duration {
+        Duration::from_millis(500)
+    }
+
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+        let name = account.to_owned();
+        self.writer.ask(move |db, _| accounts::top_up(db, &name, tokens, cost))
+    }
+
+    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+        let name = account.to_owned();
+        // On the writer, where no run can end between its row and the look at its owner.
+        self.writer.ask(move |db, owners| accounts::balance(db, owners, &name, None))
+    }
+
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+        let name = account.to_owned();
+        self.writer.ask(move |db, owners| accounts::draw(db, owners, lease, &name, draw))
+    }
+}
+
+impl fmt::Debug for Sqlite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sqlite").field(&self.path).finish()
+    }
+}

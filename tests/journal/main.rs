@@ -1,0 +1,11 @@
+//! Runs that outlive their process, through the public API.
+
+#[path = "../core/cast.rs"]
+#[allow(dead_code, reason = "the core's tests use the rest")]
+mod cast;
+mod disk;
+
+mod crashes;
+mod ids;
+mod resume;
+mod sqlite;
