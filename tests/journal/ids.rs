@@ -56,14 +56,14 @@ async fn a_continued_run_has_the_roots_history_none_of_its_childrens_and_a_budge
     let disk = Disk::default();
     let runtime = trio(&model).tool(reader("read").tool()).journal(disk.journal()).build().unwrap();
     let first = runtime.run("lead", "first question").await.unwrap();
-    let second = runtime.continue_run(first.run, "second question").await.unwrap();
+    let second = runtime.continue_run(first.run_id, "second question").await.unwrap();
     assert_eq!((&*second.output.result, second.usage.requests), ("lead after 5", 1));
     let history = format!("{:?}", model.requests().pop().unwrap().messages());
     for said in ["first question", "worker after 3", "lead after 3", "second question"] {
         assert_says(&history, said);
     }
     assert!(!history.contains("contents"), "{history}");
-    let starved = runtime.continue_run(second.run, "third").budget(tokens(10)).await.unwrap();
+    let starved = runtime.continue_run(second.run_id, "third").budget(tokens(10)).await.unwrap();
     assert_eq!(starved.output.status, Status::Partial);
 }
 

@@ -42,7 +42,7 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
 pub(super) fn prepare(path: &Path) -> Result<Connection, Failure> {
     let mut connection = connect(path)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    if is_empty(&connection.transaction()?, path)? {
+    if is_empty(&*connection.transaction()?, path)? {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have come first.
         if is_empty(&transaction, path)? {
