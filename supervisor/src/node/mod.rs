@@ -100,7 +100,8 @@ impl Leash<'_> {
 impl Drop for Leash<'_> {
     fn drop(&mut self) {
         let Some(finished) = self.finished.take() else { return };
-        stop(&self.caller, Some(&self.node), Stop::Cancelled);
+        // If it is let go because the run is being suspended, say, that is still why it stops.
+        stop(&self.caller, Some(&self.node), self.caller.stop_cause().unwrap_or(Stop::Cancelled));
         if let Some(strays) = self.strays {
             strays.lock().push(finished);
         }
