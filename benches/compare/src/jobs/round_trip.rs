@@ -24,7 +24,7 @@ pub async fn among_postures(name: Name, postures: usize) -> Result<f64> {
     cpu_us(name, TRIPS, Setup { other_postures: postures - 1, ..Setup::default() }).await
 }
 
-async fn cpu_us(name: Name, trips: usize, setup: Setup) -> Result<f64> {
+async fn cpu_us(name: Name, trips: usize, setup: Setup<'_>) -> Result<f64> {
     let script = Arc::new(Script::new(Plan::default()));
     let contestant = name.set_up(&script, setup)?;
     let before = process::cpu_us()?;
