@@ -11,6 +11,7 @@ use crate::{Cost, Tokens};
 ///
 /// A limit that is not set falls back to a default. Zero is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 #[must_use]
 pub struct Budget {

@@ -21,37 +21,70 @@ use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
 pub struct Posture(Box<Fields>);
 
 /// All that a [`Posture`] says.
+///
+/// Journals store it and versions hash it. A field at its default is left out, so that to add one changes no version.
+/// An unknown field is refused, since it may be a restriction.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "each is documented at the method of `Posture` that sets it")]
 pub struct Fields {
+    #[serde(skip_serializing_if = "is_default")]
     pub name: Name,
+    #[serde(skip_serializing_if = "is_default")]
     pub description: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub system: Name,
+    #[serde(skip_serializing_if = "is_default")]
     pub allowed_tools: Allowed,
+    #[serde(skip_serializing_if = "is_default")]
     pub grant_tools: CapabilitySet,
     /// The tools that it may not call and the postures that it may not reach, whatever else it says.
+    #[serde(skip_serializing_if = "is_default")]
     pub denied: CapabilitySet,
     /// Whether a tool that it names and the runtime lacks is passed over, and not a cause for refusal.
+    #[serde(skip_serializing_if = "is_default")]
     pub tools_are_optional: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub delegates: Delegates,
+    #[serde(skip_serializing_if = "is_default")]
     pub children: Vec<ChildRoute>,
+    #[serde(skip_serializing_if = "is_default")]
     pub model: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
     pub model_role: Option<Name>,
     /// Whether its parent's model serves it.
+    #[serde(skip_serializing_if = "is_default")]
     pub inherits_model: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]
     pub default_budget: Budget,
+    #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]
     pub max_budget: Budget,
+    #[serde(skip_serializing_if = "is_default")]
     pub max_depth: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
     pub uncached: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub examples: Vec<Example>,
+    #[serde(skip_serializing_if = "is_default")]
     pub output_schema: Option<OutputSchema>,
+    #[serde(skip_serializing_if = "is_default")]
     pub background_children: bool,
     /// The file that it came from, which is no part of its version.
-    #[serde(serialize_with = "lossily")]
+    #[serde(skip_serializing_if = "is_default", serialize_with = "lossily")]
     pub file: Option<PathBuf>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn set_limits<S: Serializer>(budget: &Budget, serializer: S) -> Result<S::Ok, S::Error> {
+    let limits = serde_json::to_value(budget).map_err(serde::ser::Error::custom)?;
+    serializer.collect_map(limits.as_object().into_iter().flatten().filter(|(_, limit)| !limit.is_null()))
 }
 
 fn lossily<S: Serializer>(file: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -117,6 +150,7 @@ impl Example {
 
 /// A child that a model reaches as a tool of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ChildRoute {
     /// What the model sees.
     pub descriptor: AgentDescriptor,
@@ -159,10 +193,10 @@ impl Fields {
         messages
     }
 
-    /// A hash of every field.
+    /// A hash of every field that is set.
     pub fn version(&self) -> PostureVersion {
         let mut json = serde_json::to_value(self).expect("a posture has no map with keys that are not strings");
-        json["file"] = Value::Null;
+        json.as_object_mut().map(|fields| fields.remove("file"));
         // Whether maps keep their order depends on the features that other crates turn on.
         json.sort_all_objects();
         let digest = Sha256::digest(json.to_string());

@@ -7,5 +7,6 @@ mod disk;
 
 mod crashes;
 mod ids;
+mod records;
 mod resume;
 mod sqlite;

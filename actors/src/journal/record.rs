@@ -69,12 +69,17 @@ pub enum Fact {
     Opened(Box<Charter>),
     /// The run uses this posture, which it keeps from here on.
     Posture(Box<Fields>),
-    /// The session starts, for the call `key` of its `parent`.
+    /// The session starts, for the call `key` of its `parent`, through the child `route` if it has one. Its
+    /// `opening` follows the conversation of the session that it comes `after`.
     Spawned {
         parent: SessionId,
         key: CallKey,
         posture: Name,
         version: PostureVersion,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        route: Option<Name>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        after: Option<SessionId>,
         opening: Vec<Message>,
         limits: Budget,
     },
@@ -134,6 +139,7 @@ impl Record {
                 format!("it has a record of format {newer}, and this depute reads format {FORMAT}; upgrade depute");
             return Err(StoreError::Unreadable(why));
         }
-        parsed.map_err(|error| StoreError::Unreadable(format!("it has a damaged record ({error})")))
+        let why = |error| format!("it has a record that is damaged, or that a newer depute wrote ({error})");
+        parsed.map_err(|error| StoreError::Unreadable(why(error)))
     }
 }

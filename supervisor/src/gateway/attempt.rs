@@ -58,6 +58,7 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
         if brood.is_some_and(|brood| brood.is_cancelled(key)) {
             caller.mark(Stop::Cancelled);
         }
+        let keepsake = brood.map(|brood| brood.keep(key, Some(caller.session()), Log::default()));
         let start = Start {
             caller,
             seat,
@@ -67,7 +68,7 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
             origin,
             work: Work::Session(opening),
             past: past.map(|(place, _)| place),
-            keepsake: brood.map(|brood| brood.keep(key, Log::default())),
+            keepsake,
             exit: Exit::Parent { parent: parent.clone(), reply, miss },
         };
         node::spawn_child(parent, start, finished, strays).ok_or(Refusal::Stopping)?
@@ -84,7 +85,7 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
     recall::take(order);
     if let Some(brood) = order.brood {
         brood.name(order.key, Some(output.session));
-        brood.keep(order.key, past.log.clone());
+        brood.keep(order.key, Some(output.session), past.log.clone());
     }
     Some(Finished {
         output,
@@ -117,7 +118,11 @@ fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(Strin
 fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
     let (caller, origin) = announce(order, None, task);
     if let Some(brood) = order.brood {
-        brood.keep(order.key, Log::new(vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)]));
+        brood.keep(
+            order.key,
+            None,
+            Log::new(vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)]),
+        );
     }
     let mut output = Output::empty(&caller, order.route.version, Status::CacheHit);
     output.result = result;
@@ -143,12 +148,16 @@ fn announce(
     (child, origin)
 }
 
-fn record(&Order { parent, route, key, .. }: &Order<'_>, child: SessionId, opening: &[Message], limits: Budget) {
+fn record(
+    &Order { parent, route, key, earlier, after, .. }: &Order<'_>,
+    child: SessionId,
+    opening: &[Message],
+    limits: Budget,
+) {
     let Some(journal) = &parent.desk.run.journal else { return };
     let (session, posture) = (parent.desk.caller.session(), route.posture.name.clone());
     parent.run.record_posture(session, route);
-    journal.record(
-        child,
-        Fact::Spawned { parent: session, key, posture, version: route.version, opening: opening.to_vec(), limits },
-    );
+    let opening = opening[after.map_or(0, |_| earlier.len())..].to_vec();
+    let (version, route) = (route.version, route.given.is_some().then(|| route.name.clone()));
+    journal.record(child, Fact::Spawned { parent: session, key, posture, version, route, after, opening, limits });
 }

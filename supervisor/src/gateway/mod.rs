@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use depute_messages::chat::Message;
 use depute_messages::output::Output;
-use depute_messages::{Budget, CallKey, Refusal, Task};
+use depute_messages::{Budget, CallKey, Refusal, SessionId, Task};
 
 pub(crate) use admission::Authority;
 
@@ -39,11 +39,13 @@ pub(crate) struct Order<'a> {
     pub(crate) brood: Option<&'a Brood>,
     /// The conversation that the child takes up.
     pub(crate) earlier: &'a [Message],
+    /// The session that had that conversation, unless it came from the cache.
+    pub(crate) after: Option<SessionId>,
 }
 
 impl<'a> Order<'a> {
     pub(crate) fn new(parent: &'a Arc<Context>, key: CallKey, route: &'a Arc<Route>, overrides: Budget) -> Self {
-        Self { parent, route, overrides, key, brood: None, earlier: &[] }
+        Self { parent, route, overrides, key, brood: None, earlier: &[], after: None }
     }
 }
 

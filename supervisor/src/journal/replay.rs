@@ -36,6 +36,8 @@ pub(crate) struct Past {
     pub(crate) caller: Caller,
     parent: Option<usize>,
     pub(crate) version: PostureVersion,
+    /// The child route that led to it.
+    pub(crate) route: Option<Name>,
     pub(crate) task: Name,
     pub(crate) limits: Budget,
     pub(crate) started: u64,
@@ -72,6 +74,7 @@ impl Past {
             caller,
             parent,
             version: PostureVersion::default(),
+            route: None,
             task: headline(&opening),
             limits,
             started,
@@ -138,10 +141,13 @@ impl Replay {
 
     pub(crate) fn apply(&mut self, Record { at, of, fact, .. }: Record) -> Result<(), StoreError> {
         self.clock = self.clock.max(at);
-        if let Fact::Spawned { parent, key, posture, version, opening, limits } = fact {
+        if let Fact::Spawned { parent, key, posture, version, route, after, mut opening, limits } = fact {
+            if let Some(earlier) = after {
+                opening.splice(..0, self.sessions[self.place(earlier)?].log.clone().into_conversation());
+            }
             let (parent, place) = (self.place(parent)?, self.sessions.len());
             let caller = self.sessions[parent].caller.child(of, posture);
-            self.sessions.push(Past { version, ..Past::new(caller, Some(parent), opening, limits, at) });
+            self.sessions.push(Past { version, route, ..Past::new(caller, Some(parent), opening, limits, at) });
             self.places.insert(of, place);
             self.sessions[parent].children.entry(key).or_default().push(place);
             self.charge(parent, |bill| bill.delegations += 1);

@@ -40,6 +40,8 @@ pub(super) struct Ward {
     pub(super) rein: Option<(Caller, ActorRef<NodeMessage>)>,
     /// The delegation that took up its history.
     pub(super) successor: Option<CallKey>,
+    /// The session whose history it has. A result from the cache has none.
+    pub(super) author: Option<SessionId>,
     is_named: bool,
     is_cancelled: bool,
     history: Keepsake,
@@ -89,6 +91,7 @@ impl Wards {
             result: None,
             rein: None,
             successor: None,
+            author: None,
             is_named: false,
             is_cancelled: false,
             history,
@@ -142,9 +145,9 @@ impl Brood {
     }
 
     /// Keeps `log` as the history of the latest attempt, and returns where.
-    pub(crate) fn keep(&self, key: CallKey, log: Log) -> Keepsake {
+    pub(crate) fn keep(&self, key: CallKey, author: Option<SessionId>, log: Log) -> Keepsake {
         let history = Arc::new(Mutex::new(log));
-        self.with(|wards| wards.get_mut(key).map(|ward| ward.history = history.clone()));
+        self.with(|wards| wards.get_mut(key).map(|ward| (ward.author, ward.history) = (author, history.clone())));
         history
     }
 

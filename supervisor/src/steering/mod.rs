@@ -168,7 +168,7 @@ pub(crate) async fn resume(
     budget: Budget,
 ) -> Result<Output, Refusal> {
     let _flight = Flight::new(parent).ok_or(Refusal::Stopping)?;
-    let (route, earlier) = parent.brood(key).with(|wards| {
+    let (route, earlier, after) = parent.brood(key).with(|wards| {
         let chain = std::iter::successors(Some(wards.key_of(id)?), |&child| {
             wards.get(child)?.successor.filter(|&next| next != key)
         });
@@ -182,12 +182,12 @@ pub(crate) async fn resume(
             return Err(Refusal::BadArguments(format!("the child `{id}` is still running; wait for it, or cancel it")));
         }
         ward.successor = Some(key);
-        let (route, earlier) = (ward.route.clone(), ward.conversation());
+        let (route, earlier, after) = (ward.route.clone(), ward.conversation(), ward.author);
         parent.desk.record(|| Fact::Continued { key: latest, by: key });
         wards.enter(key, SessionId::random(), &route);
-        Ok((route, earlier))
+        Ok((route, earlier, after))
     })?;
-    let order = Order { earlier: &earlier, ..Order::new(parent, key, &route, budget) };
+    let order = Order { earlier: &earlier, after, ..Order::new(parent, key, &route, budget) };
     follow(order, task).await.inspect_err(|refusal| gateway::refused(parent, &route.name, refusal))
 }
 
@@ -199,12 +199,14 @@ pub(crate) fn recall(parent: &Arc<Context>) {
     {
         let (Some(&first), Some(&last)) = (attempts.first(), attempts.last()) else { continue };
         let (brood, last) = (parent.brood(key), &replay.sessions[last]);
-        let own_routes = parent.seat.route.iter().flat_map(|own| own.children.values());
-        let mut routes = own_routes.chain(parent.run.seating.catalog.postures.get(last.caller.posture()));
-        let Some(route) = routes.find(|route| route.version == last.version) else { continue };
+        let route = match &last.route {
+            Some(name) => parent.seat.route.as_ref().and_then(|own| own.children.get(name)),
+            None => parent.run.seating.catalog.postures.get(last.caller.posture()),
+        };
+        let Some(route) = route else { continue };
         brood.with(|wards| _ = wards.enter(key, replay.sessions[first].caller.session(), route));
         attempts.iter().for_each(|&attempt| _ = brood.name(key, Some(replay.sessions[attempt].caller.session())));
-        brood.keep(key, last.log.clone());
+        brood.keep(key, Some(last.caller.session()), last.log.clone());
         brood.finish(key, Ok(replay.output(last)));
     }
     for (&key, (id, delegation, is_cancelled)) in &past.background {
