@@ -43,7 +43,7 @@ pub mod journal {
     #[cfg(feature = "sqlite")]
     pub use depute_adapters::store::Sqlite;
     pub use depute_messages::store::{Query, RunState, StoreError};
-    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
+    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession, Wait};
 
     /// What it takes to write a store of your own.
     pub mod store {

@@ -27,6 +27,7 @@ pub use builder::RuntimeBuilder;
 pub use depute_actors::Events;
 pub use depute_actors::budget::Account;
 pub use depute_actors::fault::{Checkpoint, Fault};
+pub use depute_actors::journal::Wait;
 pub use error::{BuildError, StartError};
 pub use extract::ExtractError;
 pub use handle::RunHandle;

@@ -10,3 +10,4 @@ mod ids;
 mod records;
 mod resume;
 mod sqlite;
+mod timeline;

@@ -1,7 +1,9 @@
 //! A run's journal: the records that it is made of, and the task that commits them.
 
 mod record;
+mod wait;
 mod writer;
 
 pub use record::{Charter, Fact, Record, Work};
+pub use wait::{Wait, Waiting};
 pub use writer::{Tenure, Writer};

@@ -11,6 +11,7 @@ use depute_messages::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Wait;
 use crate::history::Entry;
 
 const FORMAT: u32 = 1;
@@ -85,8 +86,10 @@ pub enum Fact {
     },
     /// An entry of its history.
     Step(Entry),
-    /// It is about to ask `model`, after it `waited` so many milliseconds. If no bill follows, it is charged the `worst`.
-    Held { model: Name, worst: Usage, waited: u64 },
+    /// It has waited for so many milliseconds, whether or not it got what it waited for.
+    Waited(Wait, u64),
+    /// It is about to ask `model`. If no bill follows, it is charged the `worst`.
+    Held { model: Name, worst: Usage },
     /// Its request cost this.
     Billed(Usage),
     /// The call `key`, which is not read-only, came to this, or with no `outcome`, touched nothing.

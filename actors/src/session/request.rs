@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Brief, afford, exchange};
 use crate::budget::Hold;
 use crate::history::{Ending, Entry};
-use crate::journal::Fact;
+use crate::journal::{Fact, Wait, Waiting};
 use crate::{Desk, Meter, Node, run_hooks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
@@ -72,28 +72,34 @@ async fn persist(
     let (output, mut failures) = (request.output_limit, 0);
     loop {
         *desk.activity.lock() = Activity::Queued;
-        let queued = desk.run.journal.as_ref().map(|journal| (journal, journal.now()));
         if let Some(until) = services.pauses.until(&model.group) {
             let why = "the provider is rate-limited";
             if model.fallback.is_some() {
                 return Err(Failure::Declined(Ending::error(why)));
             }
-            Box::pin(wait(desk, until, why)).await?;
+            Box::pin(wait(desk, Wait::RateLimit, until, why)).await?;
         }
         request.output_limit = output;
         let mut quota = None;
         if model.rate_limits != RateLimits::default() {
+            let _waiting = Waiting::on(desk, Wait::RateLimit);
             quota = Some(Box::pin(services.quotas.take(model, desk.caller.run(), bound.saturating_add(output))).await);
         }
         let mut hold = Hold::new(desk);
-        let afforded = afford::reserve(desk, &mut hold, model, request, bound, cut_to).await.map_err(Failure::Final)?;
+        let afforded = {
+            let _waiting = Waiting::on(desk, Wait::Budget);
+            afford::reserve(desk, &mut hold, model, request, bound, cut_to).await.map_err(Failure::Final)?
+        };
         // The request may have been cut, and another try sends it as it now is.
         bound = afforded.bound;
-        let permit = services.permits.acquire(desk.caller.run(), 1).await;
+        let permit = {
+            let _waiting = Waiting::on(desk, Wait::Permit);
+            services.permits.acquire(desk.caller.run(), 1).await
+        };
         // After the permit, or a crash would charge for all that only waited.
-        if let Some((journal, since)) = queued.filter(|_| !desk.is_stopping()) {
+        if let Some(journal) = desk.run.journal.as_ref().filter(|_| !desk.is_stopping()) {
             let worst = Meter::worst(afforded.input, request.output_limit, afforded.price);
-            let held = Fact::Held { model: model.name.clone(), worst, waited: journal.now() - since };
+            let held = Fact::Held { model: model.name.clone(), worst };
             Box::pin(hold.store(journal, held)).await;
         }
         if desk.is_stopping() {
@@ -124,7 +130,7 @@ async fn persist(
         if failures > services.retries {
             return Err(Failure::Declined(Ending::error(format!("{error} (tried {failures} times)"))));
         }
-        Box::pin(wait(desk, Instant::now() + delay, &error.to_string())).await?;
+        Box::pin(wait(desk, Wait::Retry, Instant::now() + delay, &error.to_string())).await?;
     }
 }
 
@@ -141,11 +147,12 @@ async fn consult_hooks(desk: &Desk, request: &mut Request) -> Result<Option<u64>
     Ok(request.is_rewritten().then(|| afford::byte_bound(request)))
 }
 
-async fn wait(desk: &Desk, until: Instant, why: &str) -> Result<(), Failure> {
+async fn wait(desk: &Desk, on: Wait, until: Instant, why: &str) -> Result<(), Failure> {
     if desk.deadline.is_some_and(|deadline| until >= deadline) {
         let why = format!("{why}, and the next try would be past the deadline");
         return Err(Failure::Declined(Ending::Short(Status::Timeout, why)));
     }
+    let _waiting = Waiting::on(desk, on);
     sleep_until(until).await;
     Ok(())
 }

@@ -204,7 +204,7 @@ impl Replay {
             Fact::Ended(output) => session.ended = Some(*output),
             Fact::Resumed => self.sessions.iter_mut().for_each(|session| session.deliveries.clear()),
             Fact::Opened(_) => return Err(damaged("the run starts twice")),
-            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Tick => {}
+            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Tick => {}
         }
         Ok(())
     }

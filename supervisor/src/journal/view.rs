@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use depute_actors::history::Entry;
-use depute_actors::journal::{Fact, Record};
+use depute_actors::journal::{Fact, Record, Wait};
 use depute_messages::chat::Message;
 use depute_messages::output::Status;
 use depute_messages::store::{Listing, RunState};
@@ -80,6 +80,8 @@ pub struct StoredRun {
     pub sessions: Vec<StoredSession>,
     /// The writes that were cut off with their outcome unknown, which a resume can [settle](crate::RunBuilder::settle).
     pub interrupted: Vec<Write>,
+    /// When it was resumed, in its running time.
+    pub resumed: Vec<Duration>,
 }
 
 /// What one session said and did.
@@ -114,10 +116,18 @@ pub struct Span {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum SpanKind {
-    /// A request waited for the budget, a permit or a rate limit.
-    Wait,
-    /// A request to this model, and its bill.
-    Request(Name, Usage),
+    /// A wait of 10 ms or more, which is recorded when it ends.
+    Wait(Wait),
+    /// A request to a model.
+    #[non_exhaustive]
+    Request {
+        /// The model.
+        model: Name,
+        /// Its worst case, which was held while it was in flight.
+        held: Usage,
+        /// What it was charged: nothing if the provider refused it, and its hold if it has no end.
+        bill: Usage,
+    },
     /// A call of this tool.
     Call(Name),
     /// The session crashed for this reason, and was restarted.
@@ -132,21 +142,25 @@ pub(super) struct Timeline {
     spans: HashMap<SessionId, Vec<Span>>,
     /// The place of each open call, and under no key, of the open request.
     open: HashMap<(SessionId, Option<CallKey>), usize>,
+    resumed: Vec<Duration>,
 }
 
 impl Timeline {
+    fn take(&mut self, session: SessionId) -> Vec<Span> {
+        let mut spans = self.spans.remove(&session).unwrap_or_default();
+        spans.sort_by_key(|span| span.start);
+        spans
+    }
+
     pub(super) fn add(&mut self, &Record { at, of, ref fact, .. }: &Record) {
         let (now, spans) = (Duration::from_millis(at), self.spans.entry(of).or_default());
         let (key, kind) = match fact {
-            Fact::Held { model, worst, waited } => {
-                if *waited > 0 {
-                    spans.push(Span {
-                        start: Duration::from_millis(at.saturating_sub(*waited)),
-                        end: Some(now),
-                        kind: SpanKind::Wait,
-                    });
-                }
-                (None, Some(SpanKind::Request(model.clone(), *worst)))
+            Fact::Held { model, worst } => {
+                (None, Some(SpanKind::Request { model: model.clone(), held: *worst, bill: *worst }))
+            }
+            &Fact::Waited(on, millis) => {
+                let start = Duration::from_millis(at.saturating_sub(millis));
+                return spans.push(Span { start, end: Some(now), kind: SpanKind::Wait(on) });
             }
             Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call(tool.clone()))),
             Fact::Billed(_) => (None, None),
@@ -161,7 +175,10 @@ impl Timeline {
                     kind: SpanKind::Denial(name.clone(), reason.clone()),
                 });
             }
-            Fact::Resumed => return self.open.clear(),
+            Fact::Resumed => {
+                self.resumed.push(now);
+                return self.open.clear();
+            }
             _ => return,
         };
         if let Some(kind) = kind {
@@ -169,7 +186,7 @@ impl Timeline {
             spans.push(Span { start: now, end: None, kind });
         } else if let Some(span) = self.open.remove(&(of, key)).map(|place| &mut spans[place]) {
             span.end = Some(now);
-            if let (SpanKind::Request(_, bill), Fact::Billed(billed)) = (&mut span.kind, fact) {
+            if let (SpanKind::Request { bill, .. }, Fact::Billed(billed)) = (&mut span.kind, fact) {
                 *bill = *billed;
             }
         }
@@ -186,10 +203,10 @@ impl StoredRun {
                 id: past.caller.session(),
                 started: Duration::from_millis(past.started),
                 ended: past.ended.is_some(),
-                spans: timeline.spans.remove(&past.caller.session()).unwrap_or_default(),
+                spans: timeline.take(past.caller.session()),
                 transcript: past.log.into_conversation(),
             });
         let (note, budget) = (replay.charter.note, replay.charter.limits);
-        Self { summary, note, budget, report, sessions: sessions.collect(), interrupted }
+        Self { summary, note, budget, report, sessions: sessions.collect(), interrupted, resumed: timeline.resumed }
     }
 }

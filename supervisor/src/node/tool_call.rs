@@ -6,7 +6,7 @@ use std::sync::Arc;
 use depute_actors::contain;
 use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::history::{Ending, Entry};
-use depute_actors::journal::Fact;
+use depute_actors::journal::{Fact, Wait, Waiting};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::tool::{Body, Effect, Returned, ToolError};
@@ -120,6 +120,7 @@ async fn clear<'a>(
             .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
         let approval = Approval::new(desk.caller.calling(key), name.clone(), arguments);
         *desk.activity.lock() = Activity::Approval(name.clone());
+        let _waiting = Waiting::on(desk, Wait::Approval);
         let verdict = contain(approver.approve(&approval)).await;
         let verdict = verdict.unwrap_or_else(|panic| Err(format!("the approver panicked: {panic}").into()));
         desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
@@ -129,7 +130,10 @@ async fn clear<'a>(
 
     // The permit comes first, so that a call that is stopped while it queues takes nothing from the budget.
     let permit = match &tool.permits {
-        Some(permits) => Some(permits.acquire(desk.caller.run(), 1).await),
+        Some(permits) => {
+            let _waiting = Waiting::on(desk, Wait::Permit);
+            Some(permits.acquire(desk.caller.run(), 1).await)
+        }
         None => None,
     };
     match desk.run.treasury.call_tool(desk.payer).await {
