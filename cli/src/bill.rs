@@ -70,7 +70,7 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 }
 
 /// Each session directly before its descendants, so that indentation shows who delegated to whom.
-fn depth_first(sessions: &[SessionReport]) -> Vec<&SessionReport> {
+pub(crate) fn depth_first(sessions: &[SessionReport]) -> Vec<&SessionReport> {
     let mut children = HashMap::<_, Vec<_>>::new();
     for session in sessions.iter().rev() {
         children.entry(session.parent).or_default().push(session);

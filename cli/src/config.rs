@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use depute::Budget;
 use depute::postures::Loader;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use crate::exit::SetupError;
 use crate::flags::{self, Settings, Writes};
+use crate::journal::Place;
 use crate::models::provider_of;
 use crate::sections::{Dollars, Names, Rates, Role, Schema, Server};
 
@@ -20,7 +21,9 @@ const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The settings of a run. What is `None` is left to its default.
-#[derive(Debug, Default, Deserialize)]
+///
+/// The journal keeps what this serialises to, so a field that may hold a secret must be skipped.
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) model: Option<String>,
@@ -41,6 +44,8 @@ pub(crate) struct Config {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) writes: Option<Writes>,
     pub(crate) mcp_config: Option<PathBuf>,
+    #[serde(skip_serializing)]
+    journal: Option<PathBuf>,
     max_tokens: Option<u64>,
     max_cost: Option<Dollars>,
     max_delegations: Option<u64>,
@@ -56,8 +61,8 @@ pub(crate) struct Config {
     pub(crate) debounce_ms: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub(crate) struct Time(pub(crate) Duration);
 
 impl TryFrom<String> for Time {
@@ -68,24 +73,47 @@ impl TryFrom<String> for Time {
     }
 }
 
+impl From<Time> for String {
+    fn from(time: Time) -> Self {
+        humantime::format_duration(time.0).to_string()
+    }
+}
+
 impl Config {
     /// The file that `flags` name, or the default one, with `flags` laid over it.
     pub(crate) fn resolve(flags: &Settings) -> Result<Self, SetupError> {
-        let path = flags.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-        let mut file = match read(path) {
-            Ok(bytes) => Self::parse(path, &bytes)?,
-            Err(error) if error.kind() == ErrorKind::NotFound && flags.config.is_none() => Self::default(),
+        let file = Self::load(flags.config.as_deref())?;
+        match file.needs_trust(flags).filter(|_| flags.config.is_none()) {
+            Some(setting) => Err(untrusted(setting)),
+            None => file.under(flags),
+        }
+    }
+
+    /// The journal that the file names. It gets every transcript, so a file that was only found may name none.
+    pub(crate) fn journal(named: Option<&Path>) -> Result<Option<PathBuf>, SetupError> {
+        match (named, Self::load(named).map(|file| file.journal)) {
+            (Some(_), journal) => journal,
+            (None, Ok(Some(_))) => Err(untrusted("journal")),
+            // What else is wrong with it concerns only a command that reads the rest.
+            (None, _) => Ok(None),
+        }
+    }
+
+    fn load(named: Option<&Path>) -> Result<Self, SetupError> {
+        let path = named.unwrap_or(Path::new(DEFAULT_FILE));
+        match read(path) {
+            Ok(bytes) => Self::parse(path, &bytes),
+            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => Ok(Self::default()),
             Err(error) => {
                 let message = format!("cannot read it as a configuration file: {error}");
-                return Err(SetupError::InFile { place: path.display().to_string(), message });
+                Err(SetupError::InFile { place: path.display().to_string(), message })
             }
-        };
-        if flags.config.is_none()
-            && let Some(setting) = file.needs_trust(flags)
-        {
-            let message = format!("it sets `{setting}`; if you trust it, pass --config {DEFAULT_FILE}");
-            return Err(SetupError::InFile { place: DEFAULT_FILE.to_owned(), message });
         }
+    }
+
+    /// These settings, with `flags` laid over them.
+    pub(crate) fn under(self, flags: &Settings) -> Result<Self, SetupError> {
+        let mut file = self;
         // Each URL stays with the provider that it was given for, whichever model the other source names.
         let model = flags.model.clone().or(file.model.clone());
         let filed_url = file.base_url.take().filter(|_| flags.base_url.is_none());
@@ -154,7 +182,8 @@ impl Config {
             Schema::InPlace(_) => None,
         });
         let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
-        for given in folders.chain(&mut config.mcp_config).chain(schema_files) {
+        let journal = config.journal.as_mut().filter(|journal| !Place::is_address(journal));
+        for given in folders.chain(&mut config.mcp_config).chain(journal).chain(schema_files) {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&given),
@@ -162,6 +191,11 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+fn untrusted(setting: &str) -> SetupError {
+    let message = format!("it sets `{setting}`; if you trust it, pass --config {DEFAULT_FILE}");
+    SetupError::InFile { place: DEFAULT_FILE.to_owned(), message }
 }
 
 fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {

@@ -4,8 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use depute::journal::StoreError;
 use depute::postures::LoadError;
 use depute::{BuildError, ProviderError, StartError, Status};
+
+use crate::print;
 
 /// 124 is what `timeout` exits with, and 130 what a shell reports after Ctrl-C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +19,13 @@ pub(crate) enum Exit {
     Partial = 3,
     Timeout = 124,
     Cancelled = 130,
+}
+
+impl Exit {
+    /// The end of a command whose work was to print something.
+    pub(crate) fn after(printed: io::Result<()>) -> Self {
+        print::loss(printed).inspect(|loss| print::error(loss)).map_or(Self::Success, |_| Self::Error)
+    }
 }
 
 impl From<Status> for Exit {
@@ -69,6 +79,10 @@ pub(crate) enum SetupError {
     Signals(io::Error),
     #[error("cannot start a thread to reload postures: {0}")]
     Watch(io::Error),
+    #[error("{0}")]
+    Journal(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error(transparent)]
     Postures(#[from] LoadError),
     #[error(transparent)]

@@ -6,7 +6,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use depute::Cost;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use crate::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunsFlags, ShowFlags};
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 124 timeout, 130 cancelled.";
 
 /// Lets an LLM agent hand work to child agents, under a hard budget.
 #[derive(Debug, Parser)]
@@ -19,9 +24,19 @@ pub(crate) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Run a task, and print the answer and its bill
-    #[command(after_help = "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, \
-                            124 timeout, 130 cancelled.")]
+    #[command(after_help = EXIT_STATUSES)]
     Run(RunFlags),
+    /// Go on with a run that was interrupted, with the settings that it started with
+    #[command(after_help = EXIT_STATUSES)]
+    Resume(ResumeFlags),
+    /// List the runs in the journal, the newest first
+    Runs(RunsFlags),
+    /// Print a run's tree, each bill and each transcript
+    Show(ShowFlags),
+    /// End a run for good, whether another process has it or it was interrupted
+    Cancel(CancelFlags),
+    /// Delete old runs from the journal, interrupted ones too
+    Prune(PruneFlags),
     /// Check posture files, and show what a run of them could do and spend; needs no model
     #[command(after_help = "Exit status: 0 if there are no errors, and else 2.")]
     Check(CheckFlags),
@@ -47,6 +62,15 @@ pub(crate) struct RunFlags {
     pub(crate) task: String,
     #[command(flatten)]
     pub(crate) settings: Settings,
+    #[command(flatten)]
+    pub(crate) keeping: Keeping,
+    #[command(flatten)]
+    pub(crate) telling: Telling,
+}
+
+// How a run is reported. `run` and `resume` share these, and the journal keeps none.
+#[derive(Debug, Args)]
+pub(crate) struct Telling {
     /// Write each event to this file as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,
@@ -114,7 +138,7 @@ pub(crate) struct Settings {
     pub(crate) config: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Writes {
     Deny,

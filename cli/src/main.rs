@@ -5,20 +5,24 @@ mod bill;
 mod builtin;
 mod check;
 mod config;
+mod drive;
 mod events;
 mod exit;
 mod findings;
 mod flags;
+mod journal;
 #[cfg(feature = "local")]
 mod local;
 mod models;
 mod print;
 mod reload;
+mod resume;
 mod run;
 mod sections;
 mod serve;
 mod servers;
 mod setup;
+mod show;
 mod signals;
 mod terminal;
 
@@ -50,6 +54,11 @@ fn main() -> ExitCode {
 async fn carry_out(command: Command) -> Result<Exit, SetupError> {
     match command {
         Command::Run(flags) => run::run(flags).await,
+        Command::Resume(flags) => resume::resume(flags).await,
+        Command::Runs(flags) => journal::runs(flags).await,
+        Command::Show(flags) => show::show(flags).await,
+        Command::Cancel(flags) => journal::cancel(flags).await,
+        Command::Prune(flags) => journal::prune(flags).await,
         Command::Check(flags) => Ok(check::check(flags).await),
         Command::Mcp(flags) => serve::serve(flags).await,
     }

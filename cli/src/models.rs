@@ -19,7 +19,7 @@ pub(crate) fn register(
     postures: &[Posture],
 ) -> Result<RuntimeBuilder, SetupError> {
     check_names(config)?;
-    let default = config.model.clone().map_or_else(|| unasked_default(config), Ok)?;
+    let default = default(config)?;
     let mut builder = builder.model(build(&default, config)?);
 
     let askers = |wish: fn(&Posture) -> Option<&str>| -> BTreeMap<&str, &Posture> {
@@ -45,6 +45,11 @@ pub(crate) fn register(
         };
     }
     Ok(builder)
+}
+
+/// The spec of the model that serves each posture that asks for no other.
+pub(crate) fn default(config: &Config) -> Result<String, SetupError> {
+    config.model.clone().map_or_else(|| unasked_default(config), Ok)
 }
 
 /// The model of a run that names none: that of the first provider whose key is set, or else the local one.
@@ -75,7 +80,7 @@ fn keyless_default() -> Result<String, SetupError> {
     Err(SetupError::NoModel(choices.collect()))
 }
 
-fn key_in(variable: &str) -> Option<String> {
+pub(crate) fn key_in(variable: &str) -> Option<String> {
     env::var(variable).ok().filter(|key| !key.trim().is_empty())
 }
 
@@ -91,7 +96,7 @@ fn build(spec: &str, config: &Config) -> Result<Configured, SetupError> {
 }
 
 /// The name or folder in `local:NAME`, unless the user has a server that they call `local`.
-fn local_source<'a>(spec: &'a str, config: &Config) -> Option<&'a str> {
+pub(crate) fn local_source<'a>(spec: &'a str, config: &Config) -> Option<&'a str> {
     let (provider, source) = spec.split_once(':')?;
     (provider.eq_ignore_ascii_case("local") && !config.providers.contains_key(provider)).then_some(source)
 }

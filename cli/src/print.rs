@@ -4,7 +4,8 @@
 //! always spelled out: a pipe often ends in a terminal too. Nothing here panics on a closed pipe.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -26,10 +27,25 @@ pub(crate) fn json_line(value: &impl Serialize) -> io::Result<String> {
     Ok(inert(&serde_json::to_string(value)?) + "\n")
 }
 
+/// Our own lines around stored text, on stdout.
+pub(crate) fn page(text: impl Display) -> io::Result<()> {
+    to_stdout(&in_order(text))
+}
+
+/// Why a result did not reach its reader. One that left early, as `head` does, has what it wanted.
+pub(crate) fn loss(printed: io::Result<()>) -> Option<String> {
+    let error = printed.err().filter(|error| error.kind() != ErrorKind::BrokenPipe)?;
+    Some(format!("cannot print the result: {error}"))
+}
+
 pub(crate) fn note(text: impl Display) {
+    terminal::log(&(in_order(text) + "\n"));
+}
+
+fn in_order(text: impl Display) -> String {
     // An answer may need bidi controls. In a message they would reorder what it says of a write.
     let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    terminal::log(&(spelled_out(&text.to_string(), |character| character.is_control() || is_bidi(character)) + "\n"));
+    spelled_out(&text.to_string(), |character| character.is_control() || is_bidi(character))
 }
 
 pub(crate) fn warning(text: impl Display) {
@@ -43,6 +59,16 @@ pub(crate) fn error(text: impl Display) {
 /// Keeps text from a file from passing for a line of ours.
 pub(crate) fn one_line(text: &str) -> String {
     text.replace('\n', "\\n")
+}
+
+/// In UTC, to the second. The formatter fails outside the years 1970 to 9999.
+pub(crate) fn moment(time: SystemTime) -> String {
+    let mut text = String::new();
+    let _ = std::fmt::write(
+        &mut text,
+        format_args!("{}", humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH))),
+    );
+    text
 }
 
 fn to_stdout(text: &str) -> io::Result<()> {

@@ -1,52 +1,70 @@
-//! `depute run`: one task, from its flags to its exit status.
+//! `depute run`: sets up a new run, the next of a conversation, or one whose id the journal already has.
 
-use std::io::ErrorKind;
+use depute::journal::StoredRun;
 
 use crate::config::Config;
-use crate::events::EventFile;
+use crate::drive::{drive, retell};
 use crate::exit::{Exit, SetupError};
-use crate::flags::RunFlags;
-use crate::{bill, print, setup, signals};
+use crate::flags::{RunFlags, Settings};
+use crate::journal::{Opened, Recipe};
+use crate::{print, setup};
 
 pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
-    let config = Config::resolve(&flags.settings)?;
-    let (runtime, root, servers) = setup::runtime(&config).await?;
-    let event_file = flags.events.map(EventFile::create).transpose()?;
-    let interrupted = signals::listen().map_err(SetupError::Signals)?;
+    let opened = flags.keeping.open(flags.settings.config.as_deref()).await?;
+    let id = flags.keeping.id.as_ref().map(|name| name.id);
+    if let (Some(opened), Some(id)) = (&opened, id)
+        && let Some(stored) = opened.read(id).await?
+    {
+        return attach(flags, &stored, opened).await;
+    }
 
-    let request = runtime.run(root.as_str(), flags.task).budget(config.budget());
-    let (mut run, recording) = match event_file {
-        Some(file) => request
-            .watch()
-            .await
-            .map(|(run, mut events)| (run, Some(file.record(async move || events.next().await))))?,
-        None => (request.start().await?, None),
-    };
-    let report = tokio::select! {
-        report = &mut run => report,
-        Ok(()) = interrupted => {
-            run.cancel();
-            run.await
+    let (mut request, recipe, servers) = match (&opened, &flags.keeping.earlier) {
+        (Some(opened), Some(earlier)) => {
+            let recipe = next_recipe(&opened.find(Some(earlier)).await?, &flags.settings)?;
+            let (runtime, servers) = setup::again(&recipe, opened).await?;
+            (runtime.continue_run(earlier.id, flags.task), recipe, servers)
+        }
+        _ => {
+            let mut config = Config::resolve(&flags.settings)?;
+            let (runtime, root, servers) = setup::runtime(&mut config, opened.as_ref()).await?;
+            (runtime.run(root, flags.task), Recipe { config, postures: runtime.postures() }, servers)
         }
     };
+    request = request.budget(recipe.config.budget());
+    if opened.is_some() {
+        request = request.note(recipe.into_note()?);
+    }
+    if let Some(id) = id {
+        request = request.id(id);
+    }
+    drive(request, flags.telling, servers, opened.as_ref()).await
+}
 
-    let printed = if flags.json { print::json(&report) } else { print::answer(&report.output.result) };
-    if !flags.json {
-        print::note(bill::Bill(&report));
-        if !report.output.status.is_success() {
-            print::note(format_args!("{}: {}", report.output.status, report.output.error));
+/// A retry starts nothing twice. If the run has to be resumed, that is with its own settings.
+async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened) -> Result<Exit, SetupError> {
+    if !stored.report.resumable {
+        return Ok(retell(&stored.report, &flags.telling));
+    }
+    let (id, Settings { base_url, config, .. }) = (stored.summary.id, flags.settings);
+    let recipe = Recipe::of(stored, &Settings { base_url, config, ..Settings::default() })?;
+    let (runtime, servers) = setup::again(&recipe, opened).await?;
+    print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
+    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), flags.telling, servers, Some(opened)).await
+}
+
+/// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.
+fn next_recipe(earlier: &StoredRun, flags: &Settings) -> Result<Recipe, SetupError> {
+    let root = &*earlier.summary.posture;
+    if flags.posture.as_deref().is_some_and(|posture| posture != root) {
+        return Err(SetupError::Journal(format!("that conversation is with `{root}`; leave out --posture")));
+    }
+    let mut recipe = Recipe::of(earlier, flags)?;
+    if !flags.postures.is_empty() {
+        for new in setup::load(&recipe.config).into_result()? {
+            if let Some(old) = recipe.postures.iter_mut().find(|old| old.name() == new.name()) {
+                *old = new;
+            }
         }
     }
-    // A reader that left early, as `head` does, has what it wanted.
-    let unprinted = printed.err().filter(|error| error.kind() != ErrorKind::BrokenPipe);
-    let mut losses = Vec::from_iter(unprinted.map(|error| format!("cannot print the result: {error}")));
-    if let Some(recording) = recording {
-        losses.extend(recording.await.err());
-    }
-    servers.close().await;
-    losses.iter().for_each(print::error);
-    Ok(match report.output.status.into() {
-        Exit::Success if !losses.is_empty() => Exit::Error,
-        exit => exit,
-    })
+    Ok(recipe)
 }

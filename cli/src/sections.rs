@@ -4,19 +4,25 @@ use std::fmt;
 use std::path::PathBuf;
 
 use depute::{Cost, ParseCostError, Price};
-use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::config::Time;
 
 /// The models of a role. A file may give the first one's spec alone.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub(crate) struct Role {
     pub(crate) model: String,
     pub(crate) fallback: Option<String>,
+}
+
+impl Serialize for Role {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Role::serialize(self, serializer)
+    }
 }
 
 // Not an untagged enum, whose errors name neither the key nor the line.
@@ -45,8 +51,8 @@ impl<'de> Deserialize<'de> for Role {
 }
 
 /// An amount as people write it. A bare [`Cost`] would be read as micro-dollars.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub(crate) struct Dollars(pub(crate) Cost);
 
 impl TryFrom<String> for Dollars {
@@ -57,8 +63,14 @@ impl TryFrom<String> for Dollars {
     }
 }
 
+impl From<Dollars> for String {
+    fn from(amount: Dollars) -> Self {
+        amount.0.to_string()
+    }
+}
+
 /// What a million tokens of each kind cost.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rates {
     input: Dollars,
@@ -80,7 +92,7 @@ impl Rates {
 }
 
 /// How to reach one provider.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Server {
     /// The built-in provider whose API it speaks, if its own name is the user's invention.
@@ -93,8 +105,8 @@ pub(crate) struct Server {
 }
 
 /// A JSON Schema, or where to find it.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Value")]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged, try_from = "Value")]
 pub(crate) enum Schema {
     File(PathBuf),
     InPlace(Value),
@@ -113,7 +125,7 @@ impl TryFrom<Value> for Schema {
 }
 
 /// What a name in `tool_aliases` stands for.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected the name of a tool, or a list of them")]
 pub(crate) enum Names {
     One(String),

@@ -10,6 +10,7 @@ use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::flags::Writes;
+use crate::journal::{Opened, Recipe};
 use crate::sections::Schema;
 use crate::{approval, builtin, findings, models, print, servers};
 
@@ -17,7 +18,12 @@ use crate::{approval, builtin, findings, models, print, servers};
 const DEFAULT_CONCURRENCY: usize = 16;
 
 /// The runtime, the name of the posture to run as the root, and the MCP servers to close at the end.
-pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers), SetupError> {
+///
+/// From then on `config` names its model, also if the user did not.
+pub(crate) async fn runtime(
+    config: &mut Config,
+    journal: Option<&Opened>,
+) -> Result<(Runtime, String, Servers), SetupError> {
     let loaded = load(config);
     let mut postures = loaded.clone().into_result()?;
     let servers = servers::connect(config).await?;
@@ -25,9 +31,31 @@ pub(crate) async fn runtime(config: &Config) -> Result<(Runtime, String, Servers
     let (builder, tools) = equipped(config, &servers)?;
     findings::summarise(&findings::warnings(&loaded, &tools, config));
     let root = root(config, &mut postures);
-    let builder = models::register(builder, config, &postures)?;
-    let runtime = builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, &postures))?;
-    Ok((runtime, root, servers))
+    models::check_names(config)?;
+    config.model = Some(models::default(config)?);
+    Ok((finish(builder, config, &postures, journal)?, root, servers))
+}
+
+/// The runtime of a run that the journal has, and the MCP servers to close at the end.
+pub(crate) async fn again(recipe: &Recipe, journal: &Opened) -> Result<(Runtime, Servers), SetupError> {
+    let Recipe { config, postures } = recipe;
+    let servers = servers::connect(config).await?;
+    servers.warnings().iter().for_each(print::warning);
+    let (builder, _) = equipped(config, &servers)?;
+    Ok((finish(builder, config, postures, Some(journal))?, servers))
+}
+
+fn finish(
+    mut builder: RuntimeBuilder,
+    config: &Config,
+    postures: &[Posture],
+    journal: Option<&Opened>,
+) -> Result<Runtime, SetupError> {
+    if let Some(opened) = journal {
+        builder = builder.journal(opened.journal.clone());
+    }
+    let builder = models::register(builder, config, postures)?;
+    builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, postures))
 }
 
 /// All of a runtime but its models and postures, and the names of its tools.

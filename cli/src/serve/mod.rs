@@ -29,7 +29,7 @@ const EVENT_BUFFER: usize = 256;
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
     let mut config = Config::resolve(&flags.settings)?;
     config.is_server = true;
-    let (runtime, root, servers) = setup::runtime(&config).await?;
+    let (runtime, root, servers) = setup::runtime(&mut config, None).await?;
     let event_file = flags.events.map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 

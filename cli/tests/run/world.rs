@@ -56,6 +56,8 @@ impl Request {
 
 pub(crate) struct World {
     folder: tempfile::TempDir,
+    /// Where the journal goes by default, outside the workspace.
+    pub(crate) data: tempfile::TempDir,
     pub(crate) url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
@@ -64,7 +66,8 @@ impl World {
     pub(crate) fn new(model: fn(&Request) -> Reply) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let world = Self { folder: tempfile::tempdir().unwrap(), url, requests: Arc::default() };
+        let [folder, data] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let world = Self { folder, data, url, requests: Arc::default() };
         let requests = Arc::clone(&world.requests);
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -106,6 +109,7 @@ impl World {
     pub(crate) fn subcommand(&self, name: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_depute"));
         command.current_dir(self.path("")).env_clear().env("HOME", self.path("home")).env("OPENAI_API_KEY", "unreal");
+        command.env("XDG_DATA_HOME", self.data.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.arg(name);
         command

@@ -1,0 +1,87 @@
+//! Drives a run from its start to its exit status, whether it is new, resumed or continued.
+
+use depute::journal::RunState;
+use depute::mcp::Servers;
+use depute::{Report, RunBuilder};
+
+use crate::events::EventFile;
+use crate::exit::{Exit, SetupError};
+use crate::flags::Telling;
+use crate::journal::Opened;
+use crate::{bill, print, signals};
+
+pub(crate) async fn drive(
+    request: RunBuilder,
+    telling: Telling,
+    servers: Servers,
+    journal: Option<&Opened>,
+) -> Result<Exit, SetupError> {
+    let event_file = telling.events.clone().map(EventFile::create).transpose()?;
+    let interrupted = signals::listen().map_err(SetupError::Signals)?;
+
+    let (mut run, recording) = match event_file {
+        Some(file) => request
+            .watch()
+            .await
+            .map(|(run, mut events)| (run, Some(file.record(async move || events.next().await))))?,
+        None => (request.start().await?, None),
+    };
+    let report = tokio::select! {
+        report = &mut run => report,
+        Ok(()) = interrupted => {
+            // With no journal, this cancels.
+            run.suspend();
+            run.await
+        }
+    };
+
+    let mut losses = Vec::from_iter(tell(&report, &telling));
+    if let Some(journal) = journal {
+        point_onwards(&report, &telling, journal).await;
+    }
+    if let Some(recording) = recording {
+        losses.extend(recording.await.err());
+    }
+    servers.close().await;
+    Ok(exit(&report, &losses))
+}
+
+/// Gives the report of a run that had ended before, which takes no model, key or workspace.
+pub(crate) fn retell(report: &Report, telling: &Telling) -> Exit {
+    print::note(format_args!("run {} has already ended; this is its report", report.run_id));
+    exit(report, tell(report, telling).as_slice())
+}
+
+/// Prints the report, and says so if it could not.
+fn tell(report: &Report, telling: &Telling) -> Option<String> {
+    let printed = if telling.json { print::json(report) } else { print::answer(&report.output.result) };
+    if !telling.json {
+        print::note(bill::Bill(report));
+        if !report.output.status.is_success() {
+            print::note(format_args!("{}: {}", report.output.status, report.output.error));
+        }
+    }
+    print::loss(printed)
+}
+
+async fn point_onwards(report: &Report, telling: &Telling, journal: &Opened) {
+    let id = report.run_id;
+    if report.resumable {
+        print::note(match journal.read(id).await {
+            Ok(Some(stored)) if stored.summary.state == RunState::Interrupted => journal.way_on(&stored),
+            Ok(Some(_)) => format!("another process may have the run: {}", journal.place.command(format!("show {id}"))),
+            Ok(None) => "nothing of the run was stored, so start it again".to_owned(),
+            Err(_) => format!("once the journal works again: {}", journal.place.command(format!("resume {id}"))),
+        });
+    } else if !telling.json {
+        print::note(format_args!("run {id}"));
+    }
+}
+
+fn exit(report: &Report, losses: &[String]) -> Exit {
+    losses.iter().for_each(print::error);
+    match report.output.status.into() {
+        Exit::Success if !losses.is_empty() => Exit::Error,
+        exit => exit,
+    }
+}

@@ -1,0 +1,149 @@
+//! The flags that concern the journal. Doc comments here are the text of `--help`.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use depute::RunId;
+
+use crate::flags::{Telling, duration};
+
+// Not parsed by clap, whose errors would repeat a password.
+#[derive(Debug, Args)]
+pub(crate) struct Source {
+    /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
+    #[arg(long, value_name = "FILE|URL")]
+    pub(super) journal: Option<OsString>,
+    /// A configuration file that names the journal
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Keeping {
+    /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
+    #[arg(long, value_name = "FILE|URL")]
+    pub(super) journal: Option<OsString>,
+    /// Keep no journal, so that the run leaves no record and cannot be resumed
+    #[arg(long, conflicts_with_all = ["journal", "id", "earlier", "lease"])]
+    pub(super) no_journal: bool,
+    /// The run's id: a UUID, or any name. If the journal has it, nothing new starts, and that run's report is given
+    #[arg(long, value_name = "ID", value_parser = name)]
+    pub(crate) id: Option<RunName>,
+    /// Go on from the conversation of this run, which has ended, with its settings and a new budget
+    #[arg(long = "continue", value_name = "RUN_ID", value_parser = name)]
+    pub(crate) earlier: Option<RunName>,
+    /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
+    #[arg(long, value_name = "TIME", value_parser = lease)]
+    pub(super) lease: Option<Duration>,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Which {
+    /// The run's id, or the name that --id gave it
+    #[arg(value_name = "RUN_ID", value_parser = name)]
+    pub(crate) run: Option<RunName>,
+    /// The run that started last
+    #[arg(long)]
+    last: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ResumeFlags {
+    #[command(flatten)]
+    pub(crate) which: Which,
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// The interrupted write with this key did happen, and the model is to read this result; may be repeated
+    #[arg(long, value_name = "KEY=RESULT", value_parser = outcome)]
+    pub(crate) happened: Vec<(String, String)>,
+    /// The interrupted write with this key did not happen, and is to run; may be repeated
+    #[arg(long, value_name = "KEY")]
+    pub(crate) rerun: Vec<String>,
+    /// Where the provider's API is, if it has moved or its URL has credentials, which are not stored
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
+    #[arg(long, value_name = "TIME", value_parser = lease)]
+    pub(crate) lease: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) telling: Telling,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RunsFlags {
+    #[command(flatten)]
+    pub(super) source: Source,
+    /// List only the newest N
+    #[arg(long, value_name = "N")]
+    pub(super) limit: Option<usize>,
+    /// Print them as one JSON array
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ShowFlags {
+    #[command(flatten)]
+    pub(crate) which: Which,
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// Print it all as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CancelFlags {
+    #[command(flatten)]
+    pub(super) which: Which,
+    #[command(flatten)]
+    pub(super) source: Source,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PruneFlags {
+    /// How long a run must have done nothing, such as 30d or 12h
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    pub(super) older_than: Duration,
+    #[command(flatten)]
+    pub(super) source: Source,
+}
+
+/// A run as the user named it: by its id, or by a name from which its id follows.
+#[derive(Clone, Debug)]
+pub(crate) struct RunName {
+    pub(crate) id: RunId,
+    typed: String,
+}
+
+impl fmt::Display for RunName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.typed)
+    }
+}
+
+fn name(text: &str) -> Result<RunName, &'static str> {
+    // An unset shell variable must not make all runs one.
+    if text.trim().is_empty() {
+        return Err("it is empty; give a run's id, or a name");
+    }
+    Ok(RunName { id: text.parse().unwrap_or_else(|_| RunId::from_key(text)), typed: text.to_owned() })
+}
+
+fn outcome(text: &str) -> Result<(String, String), &'static str> {
+    let (key, result) = text.split_once('=').ok_or("expected KEY=RESULT; `depute show` gives the keys")?;
+    Ok((key.to_owned(), result.to_owned()))
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|time| (1..=86_400).contains(&time.as_secs())).ok_or("expected a time from 1s to 1d")
+}
+
+/// A bare number is refused: who means 30 days must not lose all but the last 30 seconds.
+fn age(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text.trim()).map_err(|_| "expected a number with its unit, such as 30d or 12h")
+}

@@ -1,0 +1,63 @@
+//! The journal: where it is, what a run keeps in it, and the commands that look after it.
+
+mod flags;
+mod list;
+mod place;
+mod recipe;
+mod upkeep;
+
+use depute::RunId;
+use depute::journal::{Journal, Query, StoredRun};
+
+pub(crate) use self::flags::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags};
+pub(crate) use self::list::{runs, standing};
+pub(crate) use self::place::Place;
+pub(crate) use self::recipe::Recipe;
+pub(crate) use self::upkeep::{cancel, prune};
+use crate::exit::SetupError;
+
+/// An open journal, which knows how to name itself to the user.
+pub(crate) struct Opened {
+    pub(crate) journal: Journal,
+    pub(crate) place: Place,
+}
+
+impl Opened {
+    /// The run that the user named, or with no name the one that started last.
+    pub(crate) async fn find(&self, name: Option<&RunName>) -> Result<StoredRun, SetupError> {
+        let id = match name {
+            Some(name) => Some(name.id),
+            None => self.journal.runs(Query::default().limit(1)).await?.pop().map(|run| run.id),
+        };
+        let stored = match id {
+            Some(id) => self.read(id).await?,
+            None => None,
+        };
+        stored.ok_or_else(|| self.lacks(name))
+    }
+
+    pub(crate) async fn read(&self, run: RunId) -> Result<Option<StoredRun>, SetupError> {
+        self.journal.read(run).await.map_err(|error| SetupError::Journal(format!("{}: {error}", self.place)))
+    }
+
+    fn lacks(&self, name: Option<&RunName>) -> SetupError {
+        let place = &self.place;
+        SetupError::Journal(match name {
+            Some(name) => format!("{place} has no run `{name}`; `{}` lists those that it has", place.command("runs")),
+            None => format!("{place} has no run to take as the last; start one, or name another with --journal"),
+        })
+    }
+
+    /// What to type to go on with a run that was interrupted.
+    pub(crate) fn way_on(&self, stored: &StoredRun) -> String {
+        let id = stored.summary.id;
+        let mut text = format!("to go on: {}", self.place.command(format_args!("resume {id}")));
+        for write in &stored.interrupted {
+            let (key, write) = (crate::print::one_line(&write.key), crate::print::one_line(&write.to_string()));
+            text += &format!(
+                "\n  cut off: {write}\n    if it happened, add --happened {key}=RESULT\n    if not, add --rerun {key}"
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,148 @@
+//! Where the journal is. The password in a URL goes to the server and nowhere else.
+
+use std::ffi::OsStr;
+use std::fs::DirBuilder;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fmt};
+
+use depute::journal::{Journal, Postgres, Sqlite};
+
+use super::Opened;
+use super::flags::{Keeping, Source};
+use crate::config::Config;
+use crate::exit::SetupError;
+
+pub(crate) enum Place {
+    /// The file in the user's data folder.
+    Usual(PathBuf),
+    File(PathBuf),
+    Postgres(String),
+}
+
+impl Keeping {
+    /// The journal of a new run, unless it is to have none.
+    pub(crate) async fn open(&self, config: Option<&Path>) -> Result<Option<Opened>, SetupError> {
+        if self.no_journal {
+            return Ok(None);
+        }
+        let place = Place::choose(self.journal.as_deref(), config)?;
+        if self.earlier.is_some() {
+            place.must_exist()?;
+        }
+        place.open(self.lease).await.map(Some)
+    }
+}
+
+impl Source {
+    pub(super) fn place(&self) -> Result<Place, SetupError> {
+        Place::choose(self.journal.as_deref(), self.config.as_deref())
+    }
+
+    /// A journal that exists, so that a mistyped name makes no file.
+    pub(crate) async fn open(&self, lease: Option<Duration>) -> Result<Opened, SetupError> {
+        let place = self.place()?;
+        place.must_exist()?;
+        place.open(lease).await
+    }
+}
+
+impl Place {
+    fn choose(flag: Option<&OsStr>, config: Option<&Path>) -> Result<Self, SetupError> {
+        let named = match flag {
+            Some(flag) => Some(PathBuf::from(flag)),
+            None => Config::journal(config)?,
+        };
+        let Some(named) = named else { return usual().map(Self::Usual) };
+        let text = named.to_string_lossy();
+        if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+            Ok(Self::Postgres(text.into_owned()))
+        } else if text.is_empty() || Self::is_address(&named) {
+            Err(SetupError::Journal("the journal must be a file, or a URL that starts with postgres://".to_owned()))
+        } else {
+            Ok(Self::File(std::path::absolute(&named).unwrap_or(named)))
+        }
+    }
+
+    /// Whether it was meant for a server, and so must neither be printed nor become the name of a file.
+    pub(crate) fn is_address(named: &Path) -> bool {
+        ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| named.to_string_lossy().contains(sign))
+    }
+
+    /// Whether it is the usual journal, and no run has made it yet.
+    pub(super) fn is_unused(&self) -> bool {
+        matches!(self, Self::Usual(path) if is_missing(path))
+    }
+
+    fn must_exist(&self) -> Result<(), SetupError> {
+        match self {
+            Self::Usual(path) | Self::File(path) if is_missing(path) => {
+                Err(SetupError::Journal(format!("there is no journal at {self}; name the run's own with --journal")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn open(self, lease: Option<Duration>) -> Result<Opened, SetupError> {
+        let journal = match &self {
+            Self::Usual(path) => Journal::new(open_usual(path).map_err(|why| {
+                SetupError::Journal(format!("{why}. --journal names another journal, and --no-journal runs with none"))
+            })?),
+            Self::File(path) => Journal::new(Sqlite::open(path)?),
+            Self::Postgres(url) => Journal::new(lease.into_iter().fold(Postgres::connect(url).await?, Postgres::lease)),
+        };
+        Ok(Opened { journal, place: self })
+    }
+
+    /// `depute WORDS` on this journal, as a shell would take it.
+    pub(crate) fn command(&self, words: impl fmt::Display) -> String {
+        match self {
+            Self::Usual(_) => format!("depute {words}"),
+            Self::File(path) => format!("depute {words} --journal {}", quoted(&path.to_string_lossy())),
+            Self::Postgres(url) if may_have_password(url) => format!("depute {words} --journal THE_SAME_URL"),
+            Self::Postgres(url) => format!("depute {words} --journal {}", quoted(url)),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Usual(path) | Self::File(path) => path.display().fmt(f),
+            Self::Postgres(_) => f.write_str("the journal in PostgreSQL"),
+        }
+    }
+}
+
+fn usual() -> Result<PathBuf, SetupError> {
+    let absolute = |path: &PathBuf| path.is_absolute();
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(absolute);
+    let data = variable("XDG_DATA_HOME")
+        .or_else(|| variable("LOCALAPPDATA").filter(|_| cfg!(windows)))
+        .or_else(|| Some(env::home_dir().filter(absolute)?.join(".local/share")));
+    let homeless = "there is no home folder for the journal; set XDG_DATA_HOME, or pass --journal or --no-journal";
+    Ok(data.ok_or_else(|| SetupError::Journal(homeless.to_owned()))?.join("depute").join("journal.db"))
+}
+
+fn open_usual(path: &Path) -> Result<Sqlite, String> {
+    let (mut folders, folder) = (DirBuilder::new(), path.parent().unwrap_or(path));
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+    Sqlite::open(path).map_err(|error| error.to_string())
+}
+
+fn is_missing(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
+/// It errs towards yes, since a password with an unescaped `@` or `?` has no sure end. A key can be escaped too.
+fn may_have_password(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':')) || rest.contains("password") || rest.contains('%')
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-:@".contains(character));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

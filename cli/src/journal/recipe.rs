@@ -1,0 +1,103 @@
+//! What a run keeps in its note, so that another process can set it up again from any folder.
+//!
+//! This is part of the journal's format: what has been stored must always be read. It holds no secret.
+
+use std::path::Path;
+
+use depute::Posture;
+use depute::journal::StoredRun;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::exit::SetupError;
+use crate::flags::Settings;
+use crate::models;
+use crate::sections::Schema;
+
+/// Stands for a value that may have been a secret. It is neither a URL nor the name of a variable.
+const WITHHELD: &str = "(not stored)";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    #[serde(rename = "settings")]
+    pub(crate) config: Config,
+    /// All of them, since the journal's own records have only those that the run has used.
+    pub(crate) postures: Vec<Posture>,
+}
+
+impl Recipe {
+    pub(crate) fn into_note(mut self) -> Result<Value, SetupError> {
+        self.detach()?;
+        self.withhold_secrets();
+        let mut note = serde_json::to_value(self).map_err(unkeepable)?;
+        // So that a version that lacks a key can read a run that did not set it.
+        if let Some(settings) = note["settings"].as_object_mut() {
+            settings.retain(|_, value| !value.is_null());
+        }
+        Ok(note)
+    }
+
+    /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only the URLs that were withheld.
+    pub(crate) fn of(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
+        let id = stored.summary.id;
+        let Self { config, postures } = Self::deserialize(&stored.note).map_err(|error| {
+            SetupError::Journal(format!(
+                "run {id} has no settings that this depute can read ({error}); use the program that started it"
+            ))
+        })?;
+        let mut config = config.under(flags)?;
+        let withheld = config.providers.iter_mut().filter(|(_, server)| server.base_url.as_deref() == Some(WITHHELD));
+        for (name, server) in withheld {
+            let file = Settings { config: flags.config.clone(), model: config.model.clone(), ..Settings::default() };
+            let file = flags.config.as_ref().map(|_| Config::resolve(&file)).transpose()?;
+            let url = file.and_then(|mut file| file.providers.remove(name)?.base_url);
+            server.base_url = Some(url.ok_or_else(|| {
+                SetupError::Journal(format!(
+                    "the URL of `{name}` has credentials or a query, so run {id} did not store it; \
+                     give it again, with --base-url or --config"
+                ))
+            })?);
+        }
+        Ok(Self { config, postures })
+    }
+
+    /// Makes it depend neither on the current folder nor on files of postures and schemas.
+    fn detach(&mut self) -> Result<(), SetupError> {
+        let config = &mut self.config;
+        config.scan_dirs = None;
+        config.workspace.get_or_insert_with(|| ".".into());
+        for path in config.workspace.iter_mut().chain(&mut config.mcp_config) {
+            *path = std::path::absolute(&path).map_err(unkeepable)?;
+        }
+        let folder = config.model.as_deref().and_then(|spec| models::local_source(spec, config)).map(Path::new);
+        if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
+            config.model = Some(format!("local:{}", std::path::absolute(folder).map_err(unkeepable)?.display()));
+        }
+        for schema in config.schemas.values_mut() {
+            if let Schema::File(path) = schema {
+                *schema = Schema::InPlace(depute::postures::load_schema(path)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn withhold_secrets(&mut self) {
+        for server in self.config.providers.values_mut() {
+            // What names no variable may be the key itself, pasted there.
+            let pasted = server.api_key_env.as_mut().filter(|name| !name.is_empty() && models::key_in(name).is_none());
+            for secret in server.base_url.as_mut().filter(|url| may_have_secret(url)).into_iter().chain(pasted) {
+                *secret = WITHHELD.to_owned();
+            }
+        }
+    }
+}
+
+fn may_have_secret(url: &str) -> bool {
+    let query = url.split_once('?').map(|(_, query)| query);
+    url.contains('@') || query.is_some_and(|query| query.split('&').any(|pair| !pair.starts_with("api-version=")))
+}
+
+fn unkeepable(error: impl std::fmt::Display) -> SetupError {
+    SetupError::Journal(format!("cannot store the run's settings: {error}; use other paths, or pass --no-journal"))
+}

@@ -1,0 +1,23 @@
+//! `depute show`: all that the journal has of one run.
+
+mod json;
+mod text;
+
+use depute::journal::RunState;
+
+use crate::exit::{Exit, SetupError};
+use crate::journal::ShowFlags;
+use crate::print;
+
+pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
+    let opened = flags.source.open(None).await?;
+    let stored = opened.find(flags.which.run.as_ref()).await?;
+    if flags.json {
+        return Ok(Exit::after(print::json(&json::of(&stored))));
+    }
+    let printed = print::page(text::Text(&stored));
+    if stored.summary.state == RunState::Interrupted {
+        print::note(format_args!("\n{}", opened.way_on(&stored)));
+    }
+    Ok(Exit::after(printed))
+}

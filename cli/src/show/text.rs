@@ -1,0 +1,84 @@
+//! A stored run, for a person to read: its tree with each bill, its writes, and each transcript.
+//!
+//! Each line of stored text stands behind a bar, so that none can pass for one of ours.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use depute::journal::{StoredRun, StoredSession};
+use depute::{Message, SessionReport, Usage};
+
+use crate::bill::{count, depth_first};
+use crate::journal::standing;
+use crate::print::{self, one_line};
+
+pub(super) struct Text<'a>(pub(super) &'a StoredRun);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let StoredRun { summary, report, sessions, .. } = self.0;
+        let stored: HashMap<_, _> = sessions.iter().map(|session| (session.id, session)).collect();
+        let tree = depth_first(&report.sessions).into_iter().filter_map(|line| Some((line, *stored.get(&line.id)?)));
+        let tree: Vec<_> = tree.collect();
+        let label = |line: &SessionReport| "  ".repeat(line.depth as usize) + &one_line(&line.posture);
+        let width = tree.iter().map(|(line, _)| label(line).chars().count()).max().unwrap_or(0).min(40);
+
+        writeln!(f, "run {}: {}, started {}\n", summary.id, standing(summary), print::moment(summary.created))?;
+        for &(line, session) in &tree {
+            writeln!(f, "{:width$}  {}  {:10}  {}", label(line), line.id, status(line, session), bill(&line.usage))?;
+        }
+        for write in &report.writes {
+            writeln!(f, "{}", one_line(&write.to_string()))?;
+        }
+        let (delegations, time) = (count(report.usage.delegations, "delegation"), report.output.elapsed.as_secs_f64());
+        writeln!(f, "total: {}, {delegations}, {time:.1} s", bill(&report.usage))?;
+
+        for &(line, session) in &tree {
+            writeln!(f, "\n== {} {}: {}", one_line(&line.posture), line.id, status(line, session))?;
+            session.transcript.iter().try_for_each(|said| message(f, said))?;
+            if session.ended {
+                block(f, "error", &line.error)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn status(line: &SessionReport, session: &StoredSession) -> String {
+    if session.ended { line.status.to_string() } else { "unfinished".to_owned() }
+}
+
+fn bill(usage: &Usage) -> String {
+    let mut bill = count(usage.tokens.get(), "token");
+    if usage.estimated_tokens > 0 {
+        bill += &format!(" ({} estimated)", usage.estimated_tokens);
+    }
+    if usage.tokens > usage.unpriced_tokens {
+        bill += &format!(", {}", usage.cost);
+        if usage.unpriced_tokens > 0 {
+            bill += &format!(" (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"));
+        }
+    }
+    format!("{bill}, {}, {}", count(usage.requests, "request"), count(usage.tool_calls, "tool call"))
+}
+
+fn message(f: &mut fmt::Formatter<'_>, message: &Message) -> fmt::Result {
+    match message {
+        Message::User(text) => block(f, "user", text),
+        Message::Assistant(turn) => {
+            block(f, "model", &turn.text)?;
+            turn.calls.iter().try_for_each(|call| {
+                block(f, &format!("call {}", call.id), &format!("{} {}", call.name, call.arguments))
+            })
+        }
+        Message::Tool(result) => block(f, &format!("result of {}", result.call_id), &result.content),
+        _ => Ok(()),
+    }
+}
+
+fn block(f: &mut fmt::Formatter<'_>, heading: &str, text: &str) -> fmt::Result {
+    if !text.is_empty() {
+        writeln!(f, "{}:", one_line(heading))?;
+    }
+    text.lines().try_for_each(|line| writeln!(f, "  | {line}"))
+}
