@@ -75,6 +75,8 @@ pub(crate) enum SetupError {
     Workspace(PathBuf, io::Error),
     #[error("cannot create {}: {}; give --events a file in a folder that you can write to", .0.display(), .1)]
     Events(PathBuf, io::Error),
+    #[error("cannot write {}: {}; give --html another file, in a folder that you can write to", .0.display(), .1)]
+    Page(PathBuf, io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
     #[error("cannot start a thread to reload postures: {0}")]

@@ -14,6 +14,7 @@ mod journal;
 #[cfg(feature = "local")]
 mod local;
 mod models;
+mod page;
 mod print;
 mod reload;
 mod resume;

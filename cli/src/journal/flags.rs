@@ -94,6 +94,9 @@ pub(crate) struct ShowFlags {
     /// Print it all as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+    /// Write it to this file as a web page with a timeline, which loads nothing else
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub(crate) html: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

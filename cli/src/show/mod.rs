@@ -7,11 +7,14 @@ use depute::journal::RunState;
 
 use crate::exit::{Exit, SetupError};
 use crate::journal::ShowFlags;
-use crate::print;
+use crate::{page, print};
 
 pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(flags.which.run.as_ref()).await?;
+    if let Some(file) = flags.html {
+        return page::write(&stored, file, &opened.place).map(|()| Exit::Success);
+    }
     if flags.json {
         return Ok(Exit::after(print::json(&json::of(&stored))));
     }

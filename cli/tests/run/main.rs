@@ -6,6 +6,7 @@ mod many;
 mod models;
 mod money;
 mod output;
+mod page;
 #[cfg(unix)]
 mod prompt;
 #[cfg(unix)]

@@ -1,0 +1,64 @@
+// Text from the run reaches the document only through `append`, which never parses it.
+
+/** @param {string} id */
+export function byId(id) {
+  const found = document.getElementById(id);
+  if (!found) throw new Error(`the page has no #${id}`);
+  return found;
+}
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.append(...children);
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {() => void} action
+ */
+export function button(label, action) {
+  return Object.assign(make("button", "", label), { onclick: action });
+}
+
+/** @param {string} status */
+export function badge(status) {
+  return make("span", `badge ${status}`, status);
+}
+
+/** @param {string[][]} rows Each a name, a value and perhaps a remark. */
+export function figures(rows) {
+  return rows.map(([name, value, remark = ""]) =>
+    make("div", "", make("dt", "", name), make("dd", "", value, " ", make("small", "", remark))),
+  );
+}
+
+const rootStyle = getComputedStyle(document.documentElement);
+
+/** @param {string} name A colour of the style sheet. */
+export function colour(name) {
+  return rootStyle.getPropertyValue(`--${name}`);
+}
+
+/**
+ * Sizes and clears a canvas, and returns a pen that draws in CSS pixels.
+ * @param {string} id
+ * @param {number} width
+ * @param {number} height
+ */
+export function freshPen(id, width, height) {
+  const canvas = /** @type {HTMLCanvasElement} */ (byId(id));
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `11px ${rootStyle.fontFamily}`;
+  pen.textBaseline = "middle";
+  return pen;
+}

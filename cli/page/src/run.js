@@ -1,0 +1,53 @@
+// The run, as `cli/src/page/data.rs` writes it. Times are milliseconds of running time, and cost is micro-dollars.
+
+/** @typedef {"tokens" | "cost"} Unit */
+/** @typedef {Record<Unit, number>} Funds */
+/** @typedef {Funds & {unpriced: number, estimated: number, requests: number, calls: number}} Bill */
+/**
+ * @typedef {object} Span
+ * @property {"request" | "call" | "budget" | "wait" | "restart" | "denial"} kind
+ * @property {number} start
+ * @property {number} end
+ * @property {boolean} cut Whether the journal has no end for it.
+ * @property {string} text
+ * @property {Funds} [held]
+ * @property {Bill} [bill]
+ */
+/**
+ * @typedef {object} Entry One piece of a transcript.
+ * @property {"user" | "model" | "call"} kind
+ * @property {string} text
+ * @property {string} [tool]
+ * @property {string} [result]
+ * @property {boolean} [failed]
+ * @property {string} [child] The session whose `Output` the result is.
+ */
+/**
+ * @typedef {object} Session
+ * @property {string} id
+ * @property {string | null} parent
+ * @property {string} posture
+ * @property {string} task
+ * @property {string} status
+ * @property {string} error
+ * @property {number} start
+ * @property {number} end
+ * @property {Bill} bill Its own, without its children's.
+ * @property {Span[]} spans
+ * @property {Entry[]} transcript
+ */
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {string} created
+ * @property {string} task
+ * @property {string} status
+ * @property {number} end
+ * @property {Bill} bill
+ * @property {Record<Unit, number | null>} ceiling
+ * @property {number[]} resumed
+ * @property {Session[]} sessions Parents first.
+ */
+
+/** @type {Run} */
+export const run = JSON.parse(document.getElementById("run")?.textContent ?? "");

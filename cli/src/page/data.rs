@@ -1,0 +1,169 @@
+//! The JSON that the page reads. `cli/page/src/run.js` has its types.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
+use depute::{Message, Output, SessionReport, Status, Usage};
+use serde_json::{Value, json};
+
+/// A browser takes no string much over 500 MB, and is slow long before.
+const MAX_BYTES: usize = 64 << 20;
+/// The most of any one text: the first of these with which the whole fits, or else the last.
+const TEXT_BYTES: [usize; 5] = [64 << 10, 16 << 10, 4 << 10, 1 << 10, 256];
+
+pub(super) fn json(run: &StoredRun) -> String {
+    let mut json = String::new();
+    for text_bytes in TEXT_BYTES {
+        json = Data { run, text_bytes }.whole().to_string();
+        if json.len() <= MAX_BYTES {
+            break;
+        }
+    }
+    json
+}
+
+struct Data<'a> {
+    run: &'a StoredRun,
+    text_bytes: usize,
+}
+
+impl Data<'_> {
+    fn whole(&self) -> Value {
+        let StoredRun { summary, report, budget, sessions, resumed, .. } = self.run;
+        let sessions = sessions.iter().zip(&report.sessions);
+        let end = sessions.clone().map(|(session, line)| end_of(session, line)).fold(report.output.elapsed, Ord::max);
+        json!({
+            "id": summary.id,
+            "created": humantime::format_rfc3339_seconds(summary.created).to_string(),
+            "task": summary.task,
+            "status": self.status(false, report.output.status),
+            "end": millis(end),
+            "bill": bill(&report.usage),
+            "ceiling": {"tokens": budget.tokens, "cost": budget.cost},
+            "resumed": Value::from_iter(resumed.iter().copied().map(millis)),
+            "sessions": Value::from_iter(sessions.map(|(session, line)| self.session(session, line))),
+        })
+    }
+
+    /// A report calls all that has not ended `cancelled`, which is true only once the run has ended.
+    fn status(&self, has_ended: bool, status: Status) -> String {
+        match self.run.summary.state {
+            RunState::Running if !has_ended => "running".to_owned(),
+            RunState::Interrupted if !has_ended => "interrupted".to_owned(),
+            _ => status.to_string(),
+        }
+    }
+
+    fn session(&self, session: &StoredSession, line: &SessionReport) -> Value {
+        let end = end_of(session, line);
+        let is_running = !session.ended && self.run.summary.state == RunState::Running;
+        json!({
+            "id": line.id,
+            "parent": line.parent,
+            "posture": line.posture,
+            "task": line.task,
+            "status": self.status(session.ended, line.status),
+            "error": if is_running { "" } else { &line.error },
+            "start": millis(session.started),
+            "end": millis(end),
+            "bill": bill(&line.usage),
+            "spans": Value::from_iter(session.spans.iter().filter_map(|span| self.span(span, end))),
+            "transcript": self.transcript(&session.transcript),
+        })
+    }
+
+    fn span(&self, span: &Span, session_end: Duration) -> Option<Value> {
+        let (kind, text) = match &span.kind {
+            SpanKind::Request { model, .. } => ("request", model.to_string()),
+            SpanKind::Call(tool) => ("call", tool.to_string()),
+            SpanKind::Wait(on) => (if *on == Wait::Budget { "budget" } else { "wait" }, waited(*on).to_owned()),
+            SpanKind::Restart(why) => ("restart", format!("restarted: {why}")),
+            SpanKind::Denial(name, why) => ("denial", format!("refused {name}: {why}")),
+            _ => return None,
+        };
+        // What has no end lasted until its process or its session stopped.
+        let next_resume = self.run.resumed.iter().copied().find(|&at| at >= span.start);
+        let end = span.end.unwrap_or_else(|| next_resume.map_or(session_end, |at| at.min(session_end)));
+        let mut json = json!({
+            "kind": kind,
+            "start": millis(span.start),
+            "end": millis(end.max(span.start)),
+            "cut": span.end.is_none(),
+            "text": self.cut(&text),
+        });
+        if let SpanKind::Request { held, bill: charged, .. } = &span.kind {
+            json["held"] = json!({"tokens": held.tokens, "cost": held.cost});
+            json["bill"] = bill(charged);
+        }
+        Some(json)
+    }
+
+    /// The messages, with each result moved up to its call.
+    fn transcript(&self, messages: &[Message]) -> Vec<Value> {
+        let (mut entries, mut calls) = (Vec::new(), HashMap::new());
+        for message in messages {
+            match message {
+                Message::User(text) => entries.push(json!({"kind": "user", "text": self.cut(text)})),
+                Message::Assistant(turn) => {
+                    if !turn.text.is_empty() {
+                        entries.push(json!({"kind": "model", "text": self.cut(&turn.text)}));
+                    }
+                    for call in turn.calls.iter() {
+                        calls.insert(&call.id, entries.len());
+                        let (tool, text) = (self.cut(&call.name), self.cut(&call.arguments));
+                        entries.push(json!({"kind": "call", "tool": tool, "text": text}));
+                    }
+                }
+                Message::Tool(result) => {
+                    let Some(call) = calls.remove(&result.call_id).map(|place| &mut entries[place]) else { continue };
+                    let output = result.is_delegation.then(|| serde_json::from_str::<Output>(&result.content).ok());
+                    call["result"] = self.cut(&result.content).into();
+                    call["failed"] = result.is_error.into();
+                    if let Some(output) = output.flatten() {
+                        call["child"] = json!(output.session);
+                    }
+                }
+                _ => {}
+            }
+        }
+        entries
+    }
+
+    fn cut(&self, text: &str) -> String {
+        match text.split_at(text.floor_char_boundary(self.text_bytes)) {
+            (whole, "") => whole.to_owned(),
+            (start, rest) => format!("{start}… [{} more bytes are in the journal]", rest.len()),
+        }
+    }
+}
+
+fn waited(on: Wait) -> &'static str {
+    match on {
+        Wait::Budget => "waited for the budget",
+        Wait::Permit => "waited for its turn, under a limit on concurrency",
+        Wait::RateLimit => "waited for a rate limit",
+        Wait::Retry => "waited to try again",
+        Wait::Approval => "waited for an approval",
+        _ => "waited",
+    }
+}
+
+fn bill(usage: &Usage) -> Value {
+    json!({
+        "tokens": usage.tokens,
+        "cost": usage.cost,
+        "unpriced": usage.unpriced_tokens,
+        "estimated": usage.estimated_tokens,
+        "requests": usage.requests,
+        "calls": usage.tool_calls,
+    })
+}
+
+fn end_of(session: &StoredSession, line: &SessionReport) -> Duration {
+    session.spans.iter().filter_map(|span| span.end).fold(session.started.saturating_add(line.elapsed), Ord::max)
+}
+
+fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
+}
