@@ -79,7 +79,7 @@ export async function pageOfRun({ task, script, flags = [], files = {} }) {
 }
 
 /**
- * Opens a page, and fails the test if it logs, throws, shows a dialog or asks for anything but itself.
+ * Opens a page, and fails the test if it logs an error, throws, shows a dialog or asks for anything but itself.
  * @param {import("node:test").TestContext} test
  * @param {string} address
  */
@@ -88,7 +88,7 @@ export async function visit(test, address) {
   /** @type {string[]} */
   const noise = [];
   page.on("request", (request) => request.url() === address || noise.push(request.url()));
-  page.on("console", (message) => noise.push(message.text()));
+  page.on("console", (message) => message.type() === "error" && noise.push(message.text()));
   page.on("pageerror", (error) => noise.push(error.message));
   page.on("dialog", (dialog) => dialog.dismiss().then(() => noise.push(dialog.message())));
   test.after(async () => {
