@@ -155,7 +155,7 @@ impl RunHandle {
         budget: Budget,
     ) -> Result<Output, Refusal> {
         let root = self.root()?;
-        steering::resume(root, root.next_host_key(), child, task.into(), budget).await
+        steering::take_up(root, root.next_host_key(), child, task.into(), budget).await
     }
 }
 

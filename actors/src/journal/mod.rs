@@ -4,6 +4,6 @@ mod record;
 mod wait;
 mod writer;
 
-pub use record::{Charter, Fact, Record, Work};
+pub use record::{Charter, Fact, Hit, Record, Work};
 pub use wait::{Wait, Waiting};
 pub use writer::{Tenure, Writer};

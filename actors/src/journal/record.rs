@@ -62,6 +62,19 @@ pub struct Charter {
     pub note: Value,
 }
 
+/// A result from the cache, for a parent that can name it later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hit {
+    /// The id that it was given.
+    pub id: SessionId,
+    /// Its posture.
+    pub posture: Name,
+    /// The child route that led to it, if one did.
+    pub route: Option<Name>,
+    /// Its task and its answer.
+    pub conversation: Vec<Message>,
+}
+
 /// Something that happened.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant tells of its fields")]
@@ -102,6 +115,10 @@ pub enum Fact {
     Denied { name: String, reason: String },
     /// Its call `key` asked for a child in the background, to be known as `id`.
     Backgrounded { key: CallKey, id: SessionId, delegation: Box<Delegation> },
+    /// The cache answered its call `key`.
+    Hit { key: CallKey, hit: Box<Hit> },
+    /// The delegation of its call `key`, which it can name later, came to this.
+    Concluded { key: CallKey, result: Box<Result<Output, Refusal>> },
     /// The `Output`s of these background `children` are the result of its call `by`.
     Delivered { by: CallKey, children: Vec<CallKey> },
     /// It cancelled the background child of its call `key`.

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use depute_actors::history::Log;
-use depute_actors::journal::{Fact, Work};
+use depute_actors::journal::{Fact, Hit, Work};
 use depute_messages::chat::{Message, Reply};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Budget, CallKey, Caller, Refusal, SessionId, Stop, Task};
+use depute_messages::{Budget, CallKey, Caller, Name, Refusal, SessionId, Stop, Task};
 use tokio::sync::oneshot;
 
 use super::{Order, recall};
 use crate::cache::{Digest, Miss, Reuse};
+use crate::catalog::Route;
 use crate::journal::Past;
 use crate::node::{self, Exit, Finished, Start, Strays};
 use crate::seat::Seat;
+use crate::steering::Attempt;
 
 pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
     let Order { parent, key, brood, .. } = *order;
@@ -58,7 +60,7 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
         if brood.is_some_and(|brood| brood.is_cancelled(key)) {
             caller.mark(Stop::Cancelled);
         }
-        let keepsake = brood.map(|brood| brood.keep(key, Some(caller.session()), Log::default()));
+        let keepsake = brood.map(|brood| brood.keep(key, Attempt::session(caller.session(), Log::default())));
         let start = Start {
             caller,
             seat,
@@ -83,10 +85,6 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
 fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
     let (output, (replay, _)) = (past.ended.clone()?, order.parent.past()?);
     recall::take(order);
-    if let Some(brood) = order.brood {
-        brood.name(order.key, Some(output.session));
-        brood.keep(order.key, Some(output.session), past.log.clone());
-    }
     Some(Finished {
         output,
         writes: past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect(),
@@ -117,12 +115,13 @@ fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(Strin
 
 fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
     let (caller, origin) = announce(order, None, task);
-    if let Some(brood) = order.brood {
-        brood.keep(
-            order.key,
-            None,
-            Log::new(vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)]),
-        );
+    if let &Order { parent, route, key, brood: Some(brood), .. } = order {
+        let conversation = vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)];
+        let (id, posture) = (caller.session(), caller.posture().clone());
+        brood.keep(key, Attempt::hit(id, Log::new(conversation.clone())));
+        parent.run.record_posture(parent.desk.caller.session(), route);
+        let hit = Hit { id, posture, route: child_route(route), conversation };
+        parent.desk.record(|| Fact::Hit { key, hit: Box::new(hit) });
     }
     let mut output = Output::empty(&caller, order.route.version, Status::CacheHit);
     output.result = result;
@@ -137,7 +136,7 @@ fn announce(
     id: Option<SessionId>,
     task: Task,
 ) -> (Caller, Option<u64>) {
-    let id = brood.map(|brood| brood.name(key, id)).or(id).unwrap_or_else(SessionId::random);
+    let id = id.or_else(|| brood?.first_id(key)).unwrap_or_else(SessionId::random);
     let child = parent.desk.caller.child(id, route.posture.name.clone());
     let origin = parent.desk.run.events.emit(|| {
         let turn = if key.turn == CallKey::HOST { 0 } else { key.turn };
@@ -158,6 +157,11 @@ fn record(
     let (session, posture) = (parent.desk.caller.session(), route.posture.name.clone());
     parent.run.record_posture(session, route);
     let opening = opening[after.map_or(0, |_| earlier.len())..].to_vec();
-    let (version, route) = (route.version, route.given.is_some().then(|| route.name.clone()));
+    let (version, route) = (route.version, child_route(route));
     journal.record(child, Fact::Spawned { parent: session, key, posture, version, route, after, opening, limits });
+}
+
+/// The name of `route`, unless it is a posture's own.
+fn child_route(route: &Route) -> Option<Name> {
+    route.given.is_some().then(|| route.name.clone())
 }

@@ -1,5 +1,6 @@
 //! Runs that outlive their process: reading a journal, and folding it for a resume.
 
+mod named;
 mod replay;
 mod view;
 

@@ -11,10 +11,11 @@ use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
 use depute_messages::{
-    Budget, CallKey, Caller, Delegation, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId,
-    SessionReport, Task, Usage, Write,
+    Budget, CallKey, Caller, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId, SessionReport, Task,
+    Usage, Write,
 };
 
+use super::named::Named;
 use crate::node::{Line, Records};
 
 /// All that a run has done.
@@ -56,12 +57,7 @@ pub(crate) struct Past {
     pub(crate) open_writes: BTreeMap<CallKey, (usize, Effect)>,
     /// The children of each of its calls: one for each attempt.
     pub(crate) children: BTreeMap<CallKey, Vec<usize>>,
-    /// Its background children whose `Output` it has not read, and whether it cancelled each.
-    pub(crate) background: BTreeMap<CallKey, (SessionId, Delegation, bool)>,
-    /// For the child of each call, the call that took up its history.
-    pub(crate) successors: BTreeMap<CallKey, CallKey>,
-    /// Those whose `Output` is in the result of a call, unless that result was lost.
-    deliveries: HashMap<CallKey, Vec<CallKey>>,
+    pub(crate) named: Named,
 }
 
 fn damaged(what: &str) -> StoreError {
@@ -88,9 +84,7 @@ impl Past {
             writes: Vec::new(),
             open_writes: BTreeMap::new(),
             children: BTreeMap::new(),
-            background: BTreeMap::new(),
-            successors: BTreeMap::new(),
-            deliveries: HashMap::new(),
+            named: Named::default(),
         }
     }
 
@@ -193,16 +187,15 @@ impl Replay {
                 self.charge(place, |bill| bill.tool_calls = bill.tool_calls.saturating_sub(1));
             }
             Fact::Restarted(_) => session.restarts += 1,
-            Fact::Backgrounded { key, id, delegation } => _ = session.background.insert(key, (id, *delegation, false)),
-            Fact::Cancelled { key } => _ = session.background.entry(key).and_modify(|child| child.2 = true),
-            Fact::Delivered { by, children } if by.turn == CallKey::HOST => {
-                children.iter().for_each(|child| _ = session.background.remove(child));
-            }
-            Fact::Delivered { by, children } => _ = session.deliveries.insert(by, children),
-            Fact::Continued { key, by } => _ = session.successors.insert(key, by),
+            Fact::Backgrounded { key, id, delegation } => session.named.backgrounded(key, id, *delegation),
+            Fact::Hit { key, hit } => _ = session.named.hits.insert(key, *hit),
+            Fact::Concluded { key, result } => _ = session.named.results.insert(key, *result),
+            Fact::Cancelled { key } => _ = session.named.background.entry(key).and_modify(|it| it.is_cancelled = true),
+            Fact::Delivered { by, children } => session.named.delivered(by, children),
+            Fact::Continued { key, by } => _ = session.named.successors.insert(key, by),
             Fact::Delegated { index, result } => _ = self.delegated.insert(index, *result),
             Fact::Ended(output) => session.ended = Some(*output),
-            Fact::Resumed => self.sessions.iter_mut().for_each(|session| session.deliveries.clear()),
+            Fact::Resumed => self.sessions.iter_mut().for_each(|session| session.named.deliveries.clear()),
             Fact::Opened(_) => return Err(damaged("the run starts twice")),
             Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Tick => {}
         }
@@ -233,7 +226,7 @@ impl Replay {
             }
             Entry::Returned(key, _) => {
                 session.open_writes.remove(key);
-                session.deliveries.remove(key).iter().flatten().for_each(|child| _ = session.background.remove(child));
+                session.named.returned(*key);
             }
             _ => {}
         }

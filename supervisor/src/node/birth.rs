@@ -90,6 +90,6 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
 
 /// How many of the host's keys are taken.
 fn host_calls(past: &Past) -> u32 {
-    let last = past.children.keys().chain(past.background.keys()).filter(|key| key.turn == CallKey::HOST).max();
+    let last = past.children.keys().chain(past.named.keys()).filter(|key| key.turn == CallKey::HOST).max();
     last.map_or(0, |key| key.index + 1)
 }

@@ -1,6 +1,5 @@
 //! Steering as a model sees it: four tools beside `delegate`.
 
-use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 
 use depute_messages::chat::{ToolCall, ToolResult};
@@ -9,8 +8,9 @@ use depute_messages::{CallKey, Delegation, Refusal, SessionId, arguments, text};
 use serde_json::{Value, json};
 
 use super::Until;
+use super::brood::no_child;
 use crate::cache::Reuse;
-use crate::gateway::delegate_tool;
+use crate::gateway::{self, delegate_tool};
 use crate::node::Context;
 
 const START: &str = "delegate_start";
@@ -21,8 +21,8 @@ const CONTINUE: &str = "delegate_continue";
 static WAIT_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
     json!({"type": "object", "properties": {
         "ids": {"type": "array", "items": {"type": "string"}, "description": "SubSessionIDs; leave out for all"},
-        "mode": {"type": "string", "enum": ["any", "all"], "description": "Default: all"},
-        "timeout_seconds": {"type": "integer"},
+        "mode": {"type": "string", "enum": ["any", "all"], "description": "Return when any has ended, or when all have"},
+        "timeout_seconds": {"type": "integer", "description": "Then return those that have ended; the rest go on"},
     }})
 });
 
@@ -46,33 +46,47 @@ pub(crate) fn specs(delegate: &ToolSpec) -> [ToolSpec; 4] {
     let wait =
         "Waits for background children, and returns a list of their Outputs, each once. It is empty when none is left.";
     let resume = "Takes up a child that has ended, with its history, on a fresh budget. Use it after a partial Output.";
+    // A model is asked for the mode, but one that leaves it out means all.
+    let mut wait_parameters = WAIT_PARAMETERS.clone();
+    wait_parameters["required"] = json!(["mode"]);
     [
         ToolSpec::new(
             START,
             "As delegate, but the child runs in the background. Returns its SubSessionID.",
             delegate.parameters.clone(),
         ),
-        ToolSpec::new(WAIT, wait, WAIT_PARAMETERS.clone()),
+        ToolSpec::new(WAIT, wait, wait_parameters),
         ToolSpec::new(CANCEL, "Cancels a background child, and returns its Output.", CANCEL_PARAMETERS.clone()),
         ToolSpec::new(CONTINUE, resume, CONTINUE_PARAMETERS.clone()),
     ]
 }
 
 /// The result of a call of one of the four, unless the node stops first.
+///
+/// Each returns once the children that it waits for have stopped, so a stop need not cut it short.
 pub(crate) async fn call(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+    if parent.desk.caller.is_stopping() {
+        return None;
+    }
     // What it reads depends on when its children end.
     parent.tally.lock().limit_reuse(Reuse::Never);
-    let result = parent.desk.unless_stopped(pin!(carry_out(parent, key, call))).await?;
-    Some(result.unwrap_or_else(|refusal| parent.read_refusal("", &refusal)))
+    let result = carry_out(parent, key, call).await.unwrap_or_else(|refusal| {
+        gateway::refused(parent, &call.name, &refusal);
+        parent.read_refusal("", &refusal)
+    });
+    (!parent.desk.caller.is_stopping()).then_some(result)
 }
 
+/// An error is in the arguments. What the gateway refuses, it has published already.
 async fn carry_out(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Result<ToolResult, Refusal> {
     let parse = |schema: &Value| arguments::parse(&call.arguments, schema).map_err(Refusal::BadArguments);
     match &*call.name {
         START => {
             let (posture, task, overrides) = delegate_tool::parse(&call.arguments)?;
-            let id = super::start(parent, key, Delegation::new(posture, task).budget(overrides)).await?;
-            Ok(ToolResult::ok(json!({"SubSessionID": id}).to_string()))
+            Ok(match super::start(parent, key, Delegation::new(&posture, task).budget(overrides)).await {
+                Ok(id) => ToolResult::ok(json!({"SubSessionID": id}).to_string()),
+                Err(refusal) => parent.read_refusal(&posture, &refusal),
+            })
         }
         WAIT => {
             let arguments = parse(&WAIT_PARAMETERS)?;
@@ -94,14 +108,12 @@ async fn carry_out(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Resu
         _ => {
             let mut arguments = parse(&CONTINUE_PARAMETERS)?;
             let (task, overrides) = (delegate_tool::task(&mut arguments)?, delegate_tool::overrides(&arguments)?);
-            Ok(parent.read(&super::resume(parent, key, id(&arguments["id"])?, task, overrides).await?))
+            let result = super::take_up(parent, key, id(&arguments["id"])?, task, overrides).await;
+            Ok(result.map_or_else(|refusal| parent.read_refusal("", &refusal), |output| parent.read(&output)))
         }
     }
 }
 
 fn id(given: &Value) -> Result<SessionId, Refusal> {
-    given.as_str().and_then(|id| id.parse().ok()).ok_or_else(|| {
-        let given = text::cut(&given.to_string(), 128).into_owned();
-        Refusal::BadArguments(format!("you have no child {given}; use a SubSessionID that you were given"))
-    })
+    given.as_str().and_then(|id| id.trim().parse().ok()).ok_or_else(|| no_child(text::cut(&given.to_string(), 128)))
 }

@@ -1,0 +1,67 @@
+//! Continues a child that has ended: a new session, which starts from its history.
+
+use std::sync::Arc;
+
+use depute_actors::Flight;
+use depute_actors::journal::Fact;
+use depute_messages::chat::Message;
+use depute_messages::output::Output;
+use depute_messages::{Budget, CallKey, Refusal, SessionId, Task};
+
+use super::brood::Wards;
+use super::{Pending, recall};
+use crate::catalog::Route;
+use crate::gateway::{self, Order};
+use crate::node::Context;
+
+/// What a continued child starts from.
+struct Legacy {
+    route: Arc<Route>,
+    conversation: Vec<Message>,
+    /// The session that had it, unless it came from the cache.
+    author: Option<SessionId>,
+}
+
+/// For the call `key`, takes up the latest history of the child `id`.
+pub(crate) async fn take_up(
+    parent: &Arc<Context>,
+    key: CallKey,
+    id: SessionId,
+    task: Task,
+    budget: Budget,
+) -> Result<Output, Refusal> {
+    let _flight = Flight::new(parent).ok_or(Refusal::Stopping)?;
+    let legacy = parent.brood(key).with(|wards| {
+        let (latest, legacy) = latest(wards, id, key)?;
+        parent.desk.record(|| Fact::Continued { key: latest, by: key });
+        wards.all.entry(latest).and_modify(|ward| ward.successor = Some(key));
+        wards.enter(key, recall::ward(parent, key, &legacy.route));
+        Ok(legacy)
+    });
+    let Legacy { route, conversation, author } = legacy.inspect_err(|refusal| gateway::refused(parent, "", refusal))?;
+    let order = Order { earlier: &conversation, after: author, ..Order::new(parent, key, &route, budget) };
+    let result = Pending::new(parent, key).follow(order, task).await;
+    result.inspect_err(|refusal| gateway::refused(parent, &route.name, refusal))
+}
+
+/// The last of the delegations that have continued `id`, short of the call `by`, which a resume may be making again.
+fn latest(wards: &Wards, id: SessionId, by: CallKey) -> Result<(CallKey, Legacy), Refusal> {
+    let refusal = |why| Refusal::BadArguments(format!("the child `{id}` {why}"));
+    let next = |child: &CallKey| wards.all.get(child)?.successor.filter(|&next| next != by);
+    let line = std::iter::successors(Some(wards.key_of(id)?), next).filter_map(|key| Some((key, wards.all.get(&key)?)));
+    let latest = line.filter(|(_, ward)| ward.turned_away().is_none()).last();
+    let (key, ward) = latest.ok_or_else(|| refusal("never started; delegate anew"))?;
+
+    let still_runs = || refusal("is still running; wait for it, or cancel it");
+    let attempt = ward.result.as_ref().and(ward.chosen()).ok_or_else(still_runs)?;
+    let conversation = attempt.history.lock().clone().into_conversation();
+    match ward.result {
+        // Whoever waited for it let go, and it has yet to stop.
+        Some(Err(Refusal::Stopping)) if conversation.is_empty() => Err(still_runs()),
+        _ if conversation.is_empty() => Err(refusal("lost its history, so it cannot go on; delegate anew")),
+        _ => {
+            let author = (!attempt.is_hit).then_some(attempt.id);
+            Ok((key, Legacy { route: ward.route.clone(), conversation, author }))
+        }
+    }
+}
