@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use depute::EventKind;
+use depute::{EventKind, Message};
 
 use crate::story::Story;
 use crate::trace::Trace;
+use crate::world::own_part;
 
 /// Each subject must be seen with each of its cases.
 const REQUIRED: &[(&str, &[&str])] = &[
@@ -19,7 +20,8 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("approver", &["Fail", "Panic", "Hang"]),
     ("middleware", &["Fail", "Panic", "Hang", "Abandon"]),
     ("sink", &["Panic"]),
-    ("host", &["Cancel", "Drop", "Shutdown"]),
+    ("host", &["Cancel", "Drop", "Shutdown", "Prune"]),
+    ("read", READINGS),
     ("KillSession", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
     ("KillHistory", &["BeforeRequest", "DuringRequest", "BeforeCalls", "DuringCalls", "InTool", "BeforeEnd"]),
     ("KillLedger", &["BeforeRequest", "DuringRequest", "BeforeCalls", "InTool"]),
@@ -50,12 +52,27 @@ const SAYINGS: &[&str] = &[
     "a session above it ended",
 ];
 
+/// Phrases of a transcript that show steering at work.
+const READINGS: &[&str] =
+    &["[{", "},{", "[]", "it was cancelled", "you have no child", "is still running", "are still running", "continued"];
+
 #[derive(Default)]
 pub(crate) struct Coverage(BTreeMap<String, u64>);
 
 impl Coverage {
     pub(crate) fn add(&mut self, trace: &Trace, stories: &[Story]) {
         let mut seen = trace.mishaps.clone();
+        for sent in &trace.requests {
+            let (all, own) = (sent.request.messages(), own_part(&sent.request));
+            let texts = own.iter().filter_map(|message| match message {
+                Message::User(text) => Some(text.as_str()),
+                Message::Tool(result) => Some(result.content.as_str()),
+                _ => None,
+            });
+            for text in texts.chain((own.len() < all.len()).then_some("continued")) {
+                seen.extend(READINGS.iter().filter(|&read| text.contains(read)).map(|read| format!("read {read}")));
+            }
+        }
         for story in stories {
             seen.insert(format!("root {}", story.report.output.status));
             seen.extend(story.children().map(|child| format!("child {}", child.status)));

@@ -8,8 +8,8 @@ use depute::{Budget, Cost};
 use fastrand::Rng;
 
 use crate::plan::{
-    Act, Agent, Call, Fate, HangUp, LONGEST_DELAY, Passage, Plan, ROLES, Rebuff, Root, Run, Step, Strike, TOOLS,
-    ToolUse, Turn,
+    Act, Agent, Call, Fate, HangUp, LONGEST_DELAY, Passage, Plan, ROLES, Rebuff, Root, Run, Steer, Step, Strike, TOOLS,
+    ToolUse, Turn, Whom,
 };
 
 /// Delays are few and coarse, so that things often fall on the same instant and race.
@@ -21,13 +21,15 @@ struct Generator {
     rng: Rng,
     /// Scales the chance of each mishap. Calm seeds grow whole trees, and rough ones pile faults up.
     roughness: u32,
+    steers: bool,
     agents: Vec<Agent>,
     uses: Vec<ToolUse>,
 }
 
 pub(crate) fn plan(seed: u64) -> Plan {
     let mut rng = Rng::with_seed(seed);
-    let mut dice = Generator { roughness: rng.u32(0..=3), rng, agents: Vec::new(), uses: Vec::new() };
+    let mut dice =
+        Generator { roughness: rng.u32(0..=3), steers: rng.bool(), rng, agents: Vec::new(), uses: Vec::new() };
     Plan {
         seed,
         runs: dice.several(1..=3, Generator::run),
@@ -35,6 +37,7 @@ pub(crate) fn plan(seed: u64) -> Plan {
         max_depth: dice.pick(&[(1, 1), (2, 2), (6, 3)]),
         max_restarts: dice.pick(&[(1, 0), (1, 1), (4, 3)]),
         account: dice.maybe(40, |dice| dice.tokens() * 2),
+        steers: dice.steers,
         meddles: dice.chance(60),
         retries: dice.rng.u32(0..=2),
         // A sink that never returns keeps its run's place, by design.
@@ -65,6 +68,7 @@ impl Generator {
                 yields: dice.rng.u32(0..4),
                 drops_handle: dice.chance(50),
             }),
+            prune: self.maybe(20, |dice| (dice.delay() * dice.rng.u32(1..3), dice.rng.usize(..8))),
         }
     }
 
@@ -85,8 +89,10 @@ impl Generator {
             return self.rng.usize(..self.agents.len());
         }
         let busy_turns = if depth == 0 { 1..=3 } else { 0..=2 };
+        let mut has_children = false;
         let mut turns = self.several(busy_turns, |dice| {
-            let calls = dice.calls(depth);
+            let calls = dice.calls(depth, has_children);
+            has_children |= calls.iter().any(|call| !matches!(call, Call::Tool(_)));
             dice.turn(Step::Calls(calls))
         });
         let padding = self.pick(&[(2, 0), (1, 400), (2, 1500)]);
@@ -111,14 +117,32 @@ impl Generator {
         children
     }
 
-    fn calls(&mut self, depth: u32) -> Vec<Call> {
+    fn calls(&mut self, depth: u32, has_children: bool) -> Vec<Call> {
         // A depth of 3 is the highest cap, so some of these ask for too much.
         let delegates = depth <= 3 && self.agents.len() < MOST_AGENTS && self.chance(85 - 15 * depth);
         let children = if delegates { self.children(3, depth + 1) } else { Vec::new() };
         let mut calls = self.several(usize::from(!delegates)..=2, |dice| Call::Tool(dice.tool_use()));
-        calls.extend(children.into_iter().map(Call::Delegate));
+        let (steers, names) = (usize::from(self.steers), usize::from(self.steers && has_children));
+        for child in children {
+            let (start, resume) = (Steer::Start(child), Steer::Continue(self.whom(), child));
+            let ways = [(2, Call::Delegate(child)), (4 * steers, Call::Steer(start)), (3 * names, Call::Steer(resume))];
+            calls.push(self.pick(&ways));
+        }
+        calls.extend(self.several(0..=steers + 2 * names, |dice| Call::Steer(dice.wait_or_cancel())));
         self.rng.shuffle(&mut calls);
         calls
+    }
+
+    fn wait_or_cancel(&mut self) -> Steer {
+        if self.chance(35) {
+            return Steer::Cancel(self.whom());
+        }
+        let (whom, mode) = (self.maybe(25, Self::whom), self.pick(&[(1, "any"), (1, "all")]));
+        Steer::Wait { whom, mode, patience: self.maybe(30, Self::delay).unwrap_or_default() }
+    }
+
+    fn whom(&mut self) -> Whom {
+        if self.chance(10) { Whom::Stranger } else { Whom::Child(self.rng.usize(..6)) }
     }
 
     fn tool_use(&mut self) -> usize {

@@ -47,6 +47,8 @@ pub(crate) struct Plan {
     pub(crate) max_restarts: u32,
     /// The tokens of an account that all the runs draw on.
     pub(crate) account: Option<u64>,
+    /// Whether every posture has `background_children`.
+    pub(crate) steers: bool,
     /// Whether the host has middleware, hooks and an approver. Without them, their acts are not played.
     pub(crate) meddles: bool,
     /// How often the ready-made middleware retries a child.
@@ -68,6 +70,8 @@ pub(crate) struct Run {
     pub(crate) withheld: Option<&'static str>,
     pub(crate) strikes: Vec<Strike>,
     pub(crate) hang_up: Option<HangUp>,
+    /// When the host cancels one of the children that then run, and which.
+    pub(crate) prune: Option<(Duration, usize)>,
 }
 
 #[derive(Clone, Debug)]
@@ -149,6 +153,28 @@ pub(crate) enum Step {
 pub(crate) enum Call {
     Tool(usize),
     Delegate(usize),
+    Steer(Steer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Steer {
+    Start(usize),
+    /// With no `patience`, it waits for as long as it takes.
+    Wait {
+        whom: Option<Whom>,
+        mode: &'static str,
+        patience: Duration,
+    },
+    Cancel(Whom),
+    /// The child keeps its role, and follows this agent's script from here on.
+    Continue(Whom, usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Whom {
+    /// One of the children that it has been told of. If there is none, a stranger.
+    Child(usize),
+    Stranger,
 }
 
 /// One call of a tool, and what each piece of the host's code does on its way.
@@ -175,6 +201,13 @@ pub(crate) enum Fate {
     Fail,
     Panic,
     Hang,
+}
+
+impl Agent {
+    /// One that is sent back after its answer gives it again.
+    pub(crate) fn turn(&self, turn: usize) -> &Turn {
+        &self.turns[turn.min(self.turns.len() - 1)]
+    }
 }
 
 impl Plan {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute::{Account, Run, Runtime, StartError};
+use depute::{Account, Activity, Run, RunHandle, Runtime, StartError};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use tokio::runtime::{Builder, Handle};
@@ -45,7 +45,8 @@ async fn attend(world: &Arc<World>, runtime: &Runtime, account: Option<&Account>
     };
     let id = run.id();
     let events = events.map(|event| (world.now().at, event)).collect();
-    let (events, ()) = tokio::join!(events, hold(world, run, planned.hang_up));
+    let pruning = prune(world, run.handle(), planned.prune);
+    let (events, (), ()) = tokio::join!(events, hold(world, run, planned.hang_up), pruning);
     world.trace.lock().runs.push(Started { id, index, events });
 }
 
@@ -64,6 +65,18 @@ async fn hold(world: &World, run: Run, hang_up: Option<HangUp>) {
     }
     let report = run.await;
     world.trace.lock().returned.push(report);
+}
+
+async fn prune(world: &World, run: RunHandle, planned: Option<(Duration, usize)>) {
+    let Some((after, nth)) = planned else { return };
+    wait(after).await;
+    let mut running = run.snapshot();
+    running.retain(|view| view.depth > 0 && !matches!(view.activity, Activity::Ended(_)));
+    if let Some(view) = running.iter().cycle().nth(nth) {
+        world.trace.lock().pruned.insert(view.id, world.now());
+        world.note("host Prune");
+        assert!(run.cancel_session(view.id), "the snapshot shows a session that does not run");
+    }
 }
 
 async fn shut_down(world: &World, runtime: &Runtime) {

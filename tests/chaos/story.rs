@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status};
 
-use crate::plan::{Agent, HOUR, Passage, Plan, Root, Run};
-use crate::trace::{Invoked, Moment, Sent, Started, Trace};
+use crate::plan::{Agent, HOUR, Passage, Plan, ROLES, Role, Root, Run};
+use crate::trace::{Invoked, Moment, Sent, Served, Started, Trace};
 
 pub(crate) struct Story<'a> {
     pub(crate) plan: &'a Plan,
@@ -26,6 +26,8 @@ pub(crate) struct Session<'a> {
     pub(crate) task: String,
     pub(crate) parent_turn: u32,
     pub(crate) agent: &'a Agent,
+    /// Its agent's, unless it continues another session.
+    pub(crate) role: &'static Role,
     pub(crate) budget: Budget,
     /// The earliest along its ancestry, as the plan has them.
     pub(crate) deadline: Duration,
@@ -62,8 +64,8 @@ impl<'a> Story<'a> {
         }
         for (at, event) in events {
             if let EventKind::DelegateStart { task, parent_turn, .. } = &event.kind {
-                let child = story.child(*at, event.caller.as_ref().unwrap(), task);
-                story.sessions.push(Session { parent_turn: *parent_turn, ..child });
+                let child = story.child(*at, event.caller.as_ref().unwrap(), task, *parent_turn);
+                story.sessions.push(child);
             }
         }
         story
@@ -76,6 +78,7 @@ impl<'a> Story<'a> {
             id,
             ancestors: Vec::new(),
             agent: self.plan.agent(&task),
+            role: self.plan.agent(&task).role,
             task,
             parent_turn: 0,
             budget: self.run.budget,
@@ -90,7 +93,7 @@ impl<'a> Story<'a> {
         }
     }
 
-    fn child(&self, started: Duration, caller: &Caller, task: &str) -> Session<'a> {
+    fn child(&self, started: Duration, caller: &Caller, task: &str, parent_turn: u32) -> Session<'a> {
         let endings = self.events.iter().filter_map(|(at, event)| match &event.kind {
             EventKind::DelegateComplete { sub_session_id, status, result, .. } => {
                 (*sub_session_id == caller.session()).then_some((*at, *status, result.as_str()))
@@ -99,15 +102,35 @@ impl<'a> Story<'a> {
         });
         let mut child = self.session(caller.session(), task.to_owned(), only("a child's ending", endings));
         child.ancestors = std::iter::successors(caller.parent(), |above| above.parent()).map(Caller::session).collect();
-        child.budget = child.agent.budget;
+        child.role = ROLES.iter().find(|role| role.name == &**caller.posture()).unwrap();
+        (child.budget, child.parent_turn) = (child.agent.budget, parent_turn);
         if let Some(parent) = self.parent(&child) {
-            (child.deadline, child.cancelled) = (parent.deadline, parent.cancelled);
+            (child.deadline, child.cancelled) = (parent.deadline, parent.cancelled.min(self.dismissal(parent, &child)));
         }
+        child.cancelled = child.cancelled.min(self.trace.pruned.get(&child.id).copied().unwrap_or(Moment::NEVER));
         child.deadline = child.deadline.min(started + child.budget.timeout.unwrap_or(HOUR));
         if let (Passage::Abandon(after), true) = (child.agent.passage, self.plan.meddles) {
             child.cancelled = child.cancelled.min(Moment::end_of(started + after));
         }
         child
+    }
+
+    /// When `parent` cancelled the delegation of `child`, or gave its last answer.
+    fn dismissal(&self, parent: &Session, child: &Session) -> Moment {
+        let ids: Vec<_> = self.attempts(child).chain([child]).map(|attempt| attempt.id.to_string()).collect();
+        let cancels = |sent: &&&Sent| {
+            let Served::Calls(calls) = &sent.outcome else { return false };
+            calls.iter().any(|call| call.name == "delegate_cancel" && ids.iter().any(|id| call.arguments.contains(id)))
+        };
+        let answer = parent.requests.last().filter(|_| parent.status == Status::Success);
+        parent.requests.iter().find(cancels).or(answer).map_or(Moment::NEVER, |sent| Moment::end_of(sent.span.to.at))
+    }
+
+    /// The sessions of the delegation that started `child`, in order.
+    pub(crate) fn attempts(&self, child: &Session) -> impl Iterator<Item = &Session<'a>> {
+        self.children().filter(|other| {
+            (&other.ancestors, other.parent_turn, &other.task) == (&child.ancestors, child.parent_turn, &child.task)
+        })
     }
 
     pub(crate) fn deadline(&self) -> Duration {

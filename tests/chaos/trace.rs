@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use depute::testing::Fault;
-use depute::{Balance, Event, Load, Report, Request, RunId, SessionId};
+use depute::{Balance, Event, Load, Report, Request, RunId, SessionId, ToolCall};
 
 use crate::plan::{Fate, Rebuff};
 
@@ -43,6 +43,8 @@ pub(crate) struct Trace {
     /// The parent and the task of each attempt that the middleware passed on.
     pub(crate) passed: Vec<(SessionId, String)>,
     pub(crate) hung_up: HashMap<RunId, Moment>,
+    /// The sessions that the host cancelled one by one.
+    pub(crate) pruned: HashMap<SessionId, Moment>,
     /// What the sink got, and what the handles did.
     pub(crate) reports: Vec<(Moment, Report)>,
     pub(crate) returned: Vec<Report>,
@@ -76,7 +78,7 @@ pub(crate) enum Served {
     Dropped,
     Rebuffed(Rebuff),
     Failed,
-    Calls,
+    Calls(Vec<ToolCall>),
     Answer(String),
     OutputLimit,
 }

@@ -59,14 +59,24 @@ fn has_cause(story: &Story, session: &Session) -> bool {
             session.ended >= session.deadline || (rebuffed && session.line.unwrap().error.contains("the next try"))
         }
         Status::Cancelled => {
-            session.ended >= session.cancelled.at || story.above(session).any(|above| was_killed(story, above))
+            // A parent can fail, or run out of budget, while children are in the background.
+            let fell_short = |above: &Session| {
+                story.plan.steers && matches!(above.status, Status::Error | Status::Partial | Status::Timeout)
+            };
+            let took_it_down =
+                |above| was_killed(story, above) || (fell_short(above) && above.ended <= session.ended + GRACE);
+            session.ended >= session.cancelled.at || story.above(session).any(took_it_down)
         }
         Status::Error => {
-            let turn = session.requests.iter().filter(|sent| matches!(sent.outcome, Served::Calls)).count();
+            let turn = session
+                .requests
+                .iter()
+                .filter(|sent| matches!(sent.outcome, Served::Calls(_) | Served::Answer(_)))
+                .count();
             let tries = session.requests.iter().filter(|sent| sent.request.turn() as usize == turn).count();
             matches!(last, Some(Served::Failed))
                 || (matches!(last, Some(Served::Rebuffed(_))) && tries == 5)
-                || !plan.lets_through(session.agent.turns[turn].hook)
+                || !plan.lets_through(session.agent.turn(turn).hook)
                 || was_killed(story, session)
                 || story.sessions.iter().any(|any| strikes(story, any, Fault::KillLedger) > 0)
         }

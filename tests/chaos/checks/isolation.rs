@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use depute::{Message, Status, ToolResult};
+use depute::{Message, Status};
 use serde_json::{Value, json};
 
 use crate::story::{Session, Story};
-use crate::world::signature;
+use crate::world::{own_part, signature};
 
 fn assert_signed_only_by(session: &Session, text: &str) {
     assert!(!text.replace(&signature(session.id), "").contains('<'), "{} has another's words: {text}", session.id);
@@ -19,11 +19,28 @@ pub(super) fn a_history_has_only_the_outputs_of_its_children(story: &Story) {
             let source = lines.find(|line| line.result == session.result).expect("a hit that no session gave");
             let asked = story.trace.requests.iter().find(|sent| sent.request.session() == source.id).unwrap();
             assert_eq!((source.status, asked.request.task()), (Status::Success, &*session.task));
+            assert_eq!(asked.request.messages().len(), 1, "a continued session's result was cached");
         } else {
             assert_signed_only_by(session, session.result);
         }
         for sent in &session.requests {
-            transcript_is_its_own(story, session, sent.request.messages());
+            let (all, own) = (sent.request.messages(), own_part(&sent.request));
+            opening_is_of_its_own_line(story, session, &all[..all.len() - own.len()]);
+            transcript_is_its_own(story, session, own);
+        }
+    }
+}
+
+/// A continued session has the words of the sessions that it continues, which its parent started for its posture.
+fn opening_is_of_its_own_line(story: &Story, session: &Session, opening: &[Message]) {
+    let line = || {
+        story.children().filter(|other| other.ancestors == session.ancestors && other.role.name == session.role.name)
+    };
+    for message in opening {
+        if let Message::Assistant(turn) = message {
+            let said_it =
+                |earlier: &Session| turn.text == earlier.result || turn.text.starts_with(&signature(earlier.id));
+            assert!(line().any(said_it), "{} continues a stranger: {turn:?}", session.id);
         }
     }
 }
@@ -32,18 +49,30 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
     let (mut owed, mut ids, mut heard) = ([].iter(), HashSet::new(), HashSet::new());
     for message in messages {
         match (message, owed.next()) {
-            (Message::User(task), None) => assert_eq!(*task, session.task),
+            (Message::User(text), None) => assert!(*text == session.task || text.contains("still running"), "{text}"),
             (Message::Assistant(turn), None) => {
                 assert_signed_only_by(session, &turn.text);
                 owed = turn.calls.iter();
             }
             (Message::Tool(result), Some(call)) => {
                 assert!(result.call_id == call.id && ids.insert(&call.id), "a result is not next to its call");
-                if call.name != "delegate" {
-                    assert_signed_only_by(session, &result.content);
-                } else if let Some(child) = child_behind(story, session, result) {
-                    assert_eq!(call.arguments.parse::<Value>().unwrap()["task"], child.task);
-                    assert!(heard.insert(child.id), "a child's output came twice");
+                let read: Value = result.content.parse().unwrap_or_default();
+                match &*call.name {
+                    "delegate" | "delegate_continue" => {
+                        let Some(child) = child_behind(story, session, &read) else { continue };
+                        assert!(tells_of(&read, child), "{read}");
+                        assert_eq!(call.arguments.parse::<Value>().unwrap()["task"], child.task);
+                        assert!(heard.insert(child.id), "a child's output came twice");
+                    }
+                    "delegate_wait" | "delegate_cancel" => {
+                        for output in read.as_array().map_or(std::slice::from_ref(&read), Vec::as_slice) {
+                            let Some(child) = child_behind(story, session, output) else { continue };
+                            // It has the id that the parent knows, whatever middleware made of the attempts.
+                            let was_refused = story.plan.meddles && output["TokensUsed"] == 0 && output["Result"] == "";
+                            assert!(was_refused || story.attempts(child).any(|it| tells_of(output, it)), "{output}");
+                        }
+                    }
+                    _ => assert_signed_only_by(session, &result.content),
                 }
             }
             _ => panic!("calls and results do not pair up: {messages:#?}"),
@@ -53,19 +82,22 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
 }
 
 /// The child whose `Output` this is, unless the delegation was refused.
-fn child_behind<'a>(story: &'a Story, parent: &Session, result: &ToolResult) -> Option<&'a Session<'a>> {
-    let output: Value = result.content.parse().unwrap();
+fn child_behind<'a>(story: &'a Story, parent: &Session, output: &Value) -> Option<&'a Session<'a>> {
     assert_eq!(output.as_object().unwrap().len(), 10, "{output}");
-    assert!(!result.content.contains("the secret of"), "a child's tool result got out: {output}");
+    assert!(!output.to_string().contains("the secret of"), "a child's tool result got out: {output}");
     if output["SubSessionID"] == "" {
         assert_eq!((&output["Status"], &output["Result"]), (&json!("error"), &json!("")));
         return None;
     }
     let child = story.children().find(|child| output["SubSessionID"] == child.id.to_string()).unwrap();
-    assert_eq!((child.ancestors[0], &output["Status"]), (parent.id, &json!(child.status)));
+    assert_eq!(child.ancestors[0], parent.id);
+    Some(child)
+}
+
+fn tells_of(output: &Value, child: &Session) -> bool {
     let told = output["Result"].as_str().unwrap();
     // A result that was cut ends in a marker.
     let kept = told.split('…').next().unwrap();
-    assert!(told == child.result || (kept != told && child.result.starts_with(kept)), "{told}");
-    Some(child)
+    output["Status"] == json!(child.status)
+        && (told == child.result || (kept != told && child.result.starts_with(kept)))
 }

@@ -5,6 +5,7 @@ mod ceiling;
 mod endings;
 mod isolation;
 mod retries;
+mod steering;
 
 use depute::Load;
 
@@ -23,6 +24,9 @@ pub(crate) fn all(plan: &Plan, trace: &Trace, stories: &[Story]) {
         retries::no_request_or_write_is_repeated(story);
         retries::every_write_is_owned_up_to(story);
         authority::every_delegation_passed_the_gate(story);
+        steering::a_session_names_only_its_own_children(story);
+        steering::each_background_output_comes_once(story);
+        steering::a_parent_is_told_once_that_children_run(story);
     }
     ceiling::the_runtimes_limits_hold_across_runs(plan, trace);
     retries::nothing_is_sent_during_a_pause(trace);

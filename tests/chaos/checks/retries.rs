@@ -24,7 +24,8 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
         for (before, after) in session.requests.iter().zip(session.requests.iter().skip(1)) {
             let turns_on = match before.outcome {
                 Served::Rebuffed(_) => 0,
-                Served::Calls => 1,
+                Served::Calls(_) => 1,
+                Served::Answer(_) if story.plan.steers => 1,
                 ref outcome => panic!("{} asked again after {outcome:?}", session.id),
             };
             assert_eq!(after.request.turn(), before.request.turn() + turns_on);
@@ -43,10 +44,7 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
 }
 
 fn was_retried(story: &Story, child: &Session) -> bool {
-    let mut later = story.children().skip_while(|other| other.id != child.id).skip(1);
-    later.any(|other| {
-        (&other.ancestors, other.parent_turn, &other.task) == (&child.ancestors, child.parent_turn, &child.task)
-    })
+    story.attempts(child).last().is_some_and(|last| last.id != child.id)
 }
 
 pub(super) fn every_write_is_owned_up_to(story: &Story) {

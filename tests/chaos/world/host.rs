@@ -21,7 +21,7 @@ impl World {
         let (plan, stage, world) = (&self.plan, Stage(self.clone()), self.clone());
         let postures = ROLES.iter().map(|role| {
             let posture = Posture::new(role.name).allowed_tools(role.tools.to_vec()).grant_tools(role.grants.to_vec());
-            posture.delegates(role.delegates.to_vec()).max_output_tokens(2000)
+            posture.delegates(role.delegates.to_vec()).max_output_tokens(2000).background_children(plan.steers)
         });
         let mut builder = Runtime::builder()
             .model(stage.clone())
@@ -106,8 +106,7 @@ impl Stage {
 
 impl Hook for Stage {
     async fn before_request(&self, _: &Caller, request: &mut Request) -> Result<(), Veto> {
-        let turn = &self.0.plan.agent(request.task()).turns[request.turn() as usize];
-        Ok(self.0.perform("hook", turn.hook).await?)
+        Ok(self.0.perform("hook", self.0.turn(request).hook).await?)
     }
 
     async fn before_call(&self, _: &Caller, call: &mut ToolCall) -> Result<(), Veto> {

@@ -2,6 +2,7 @@
 
 mod host;
 mod model;
+mod steering;
 mod tools;
 
 use std::future::pending;
@@ -11,11 +12,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use depute::SessionId;
+use depute::{Message, Request, SessionId};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::plan::{Act, Fate, Plan};
+use crate::plan::{Act, Fate, Plan, Turn};
 use crate::trace::{Moment, Span, Trace};
 
 pub(crate) struct World {
@@ -43,6 +44,12 @@ pub(crate) fn signature(session: SessionId) -> String {
     format!("<{session}>")
 }
 
+/// A session's messages from its task on. Those before are of the sessions that it continues.
+pub(crate) fn own_part(request: &Request) -> &[Message] {
+    let is_task = |message: &Message| matches!(message, Message::User(text) if text.parse::<usize>().is_ok());
+    &request.messages()[request.messages().iter().rposition(is_task).unwrap()..]
+}
+
 /// Even a sleep of no time would let other tasks go first, and work that is done at once is a case of its own.
 pub(crate) async fn wait(time: Duration) {
     if !time.is_zero() {
@@ -66,6 +73,12 @@ impl World {
 
     pub(crate) fn note(&self, mishap: impl Into<String>) {
         self.trace.lock().mishaps.insert(mishap.into());
+    }
+
+    /// The part of the script that answers `request`.
+    fn turn(&self, request: &Request) -> &Turn {
+        let Message::User(task) = &own_part(request)[0] else { unreachable!() };
+        self.plan.agent(task).turn(request.turn() as usize)
     }
 
     fn begin(&self) -> Span {

@@ -27,21 +27,11 @@ impl Stage {
         self.tokens(tools.chain(messages).sum())
     }
 
-    fn call(&self, call: Call) -> ToolCall {
-        let plan = &self.0.plan;
+    fn call(&self, request: &Request, call: Call) -> ToolCall {
         match call {
-            Call::Tool(index) => ToolCall::new(plan.uses[index].tool, json!({"use": index})),
-            Call::Delegate(index) => {
-                let agent = &plan.agents[index];
-                let arguments = json!({
-                    "posture": agent.role.name,
-                    "task": index.to_string(),
-                    "max_tokens": agent.budget.tokens.unwrap_or_default(),
-                    "max_tool_calls": agent.budget.tool_calls.unwrap_or_default(),
-                    "timeout_seconds": agent.budget.timeout.unwrap_or_default().as_secs(),
-                });
-                ToolCall::new("delegate", arguments)
-            }
+            Call::Tool(index) => ToolCall::new(self.0.plan.uses[index].tool, json!({"use": index})),
+            Call::Delegate(index) => ToolCall::new("delegate", self.delegation(index)),
+            Call::Steer(steer) => self.steer(request, steer),
         }
     }
 
@@ -66,7 +56,7 @@ impl Model for Stage {
 
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let world = &self.0;
-        let turn = &world.plan.agent(request.task()).turns[request.turn() as usize];
+        let turn = world.turn(request);
         let (input, limit) = (self.input(request), request.max_output_tokens().get());
         let (index, tries) = self.receive(request, input + limit);
         let _end = Finally(|| world.trace.lock().requests[index].span.to = world.now());
@@ -97,7 +87,10 @@ impl Model for Stage {
 
         let padded = |bytes| format!("{opening}{}", "x".repeat(bytes));
         let (mut reply, mut outcome) = match &turn.step {
-            Step::Calls(calls) => (Reply::text(&opening).and_calls(calls.iter().map(|&c| self.call(c))), Served::Calls),
+            Step::Calls(calls) => {
+                let calls: Vec<_> = calls.iter().map(|&call| self.call(request, call)).collect();
+                (Reply::text(&opening).and_calls(calls.clone()), Served::Calls(calls))
+            }
             Step::Answer(padding) => (Reply::text(padded(*padding)), Served::Answer(padded(*padding))),
             Step::Empty => (Reply::text(""), Served::Failed),
             Step::Ramble => (Reply::text(padded(limit as usize * world.plan.bytes_a_token)), Served::OutputLimit),
