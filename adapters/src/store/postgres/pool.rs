@@ -1,6 +1,7 @@
 //! A few connections, each made when it is first needed and again when it is lost.
 
 use std::error::Error;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use depute_messages::store::StoreError;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
@@ -49,6 +50,14 @@ fn is_lost(error: &tokio_postgres::Error) -> bool {
     }
 }
 
+/// Sleeps in steps, so that a freeze of this process counts as one. The server is not to blame for that time, and
+/// its answer, which may be that a run has ended, is likely waiting to be read.
+async fn sleep_awake(time: Duration) {
+    for _ in 0..time.as_millis().div_ceil(BACK_OFF.as_millis()) {
+        sleep(BACK_OFF).await;
+    }
+}
+
 impl Pool {
     pub(super) fn new(mut config: Config, tls: MakeRustlsConnect) -> Self {
         if config.get_application_name().is_none() {
@@ -77,30 +86,40 @@ impl Pool {
         statement: &str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, StoreError> {
-        let deadline = Instant::now() + patience;
+        let mut time_up = pin!(sleep_awake(patience));
         loop {
             let (place, mut is_sent) = (self.next.fetch_add(1, Relaxed) % CONNECTIONS, false);
-            let attempt = timeout_at(deadline, async {
+            let attempt = async {
                 let client = self.client(place).await?;
                 is_sent = true;
                 client.query_typed(statement, parameters).await
-            });
-            let error = match attempt.await {
-                Ok(Ok(rows)) => return Ok(rows),
-                Ok(Err(error)) if error.code().is_some_and(|code| code.code() == "DP001") => {
+            };
+            let answer = tokio::select! {
+                biased;
+                answer = attempt => Some(answer),
+                () = &mut time_up => None,
+            };
+            let is_last = answer.is_none() || (is_sent && lost == Lost::Fail);
+            let error = match answer {
+                Some(Ok(rows)) => return Ok(rows),
+                Some(Err(error)) if error.code().is_some_and(|code| code.code() == "DP001") => {
                     return Err(StoreError::Fenced);
                 }
-                Ok(Err(error)) if is_sent && !is_lost(&error) => return Err(failed(&error)),
-                Ok(Err(error)) => failed(&error),
-                Err(_) => StoreError::Failed(format!("PostgreSQL did not answer within {patience:?}")),
+                Some(Err(error)) if is_sent && !is_lost(&error) => return Err(failed(&error)),
+                Some(Err(error)) => failed(&error),
+                None => StoreError::Failed(format!("PostgreSQL did not answer within {patience:?}")),
             };
             if let Ok(mut kept) = self.clients[place].try_lock() {
                 *kept = None;
             }
-            if (is_sent && lost == Lost::Fail) || Instant::now() + BACK_OFF >= deadline {
+            if is_last {
                 return Err(error);
             }
-            sleep(BACK_OFF).await;
+            tokio::select! {
+                biased;
+                () = &mut time_up => return Err(error),
+                () = sleep(BACK_OFF) => {}
+            }
         }
     }
 }
