@@ -1,5 +1,10 @@
 //! The store in PostgreSQL. `.ci/postgres` starts a server and runs these.
 
+#[cfg(unix)]
+mod replica;
+#[cfg(unix)]
+mod replicas;
+
 use std::process::Command;
 use std::time::Duration;
 
@@ -66,6 +71,19 @@ async fn a_lost_connection_is_made_again_and_a_repeated_append_is_stored_once() 
         psql(&database.0, &format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"));
     }
     assert_eq!(store.read(run).await.unwrap(), ["1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_owner_that_is_frozen_in_its_last_commit_learns_that_the_run_has_ended() {
+    let (database, run) = (Database::new(), RunId::random());
+    let store = Postgres::connect(&database.0).await.unwrap().lease(Duration::from_secs(2));
+    let Ok(Claim::Won(lease)) = store.claim(run, true).await else { panic!("a new run is free") };
+    let mut batch = Batch::default();
+    (batch.records, batch.finish) = (vec!["1".to_owned()], true);
+    let frozen = async { std::thread::sleep(Duration::from_millis(2100)) };
+    let (appended, ()) = tokio::join!(biased; store.append(lease, batch), frozen);
+    assert_eq!((appended, store.claim(run, false).await), (Ok(Appended::Fine), Ok(Claim::Finished)));
 }
 
 #[tokio::test]
