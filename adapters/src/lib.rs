@@ -8,6 +8,8 @@ pub mod files;
 pub mod local;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(any(feature = "mcp", feature = "postures"))]
+mod mcp_names;
 pub mod middleware;
 #[cfg(feature = "postures")]
 pub mod postures;

@@ -64,6 +64,12 @@ fn each_way_to_write_a_list_names_the_same_tools() {
         "allowed-tools: Read, Grep",
         "allowed-tools: Write\ntools: Read, Grep",
         "tools: Read, Grep, Write\ndisallowedTools: Write",
+        "DisallowedTools: Write\ntools: Read, Grep, Write",
+        "Tools: Read, Grep",
+        "tools_allowed: Read, Grep",
+        "tools: Read,\nGrep, Bash(git add:*)",
+        "tools: [\nRead,\nGrep\n]",
+        "tools: Read, Grep, Web Search, Bash(rm -r !x) # no more!",
     ] {
         for before in ["", "description: Use when: asked\n"] {
             assert_eq!(fields(agent(&format!("{before}{keys}"))).allowed_tools, named(READS), "{before}{keys}");
@@ -104,7 +110,16 @@ fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
         ("tools: Bash", "`Bash` has no counterpart"),
         ("tools: Bash(git add, Write)", "no counterpart"),
         ("tools: [Write(docs/**)]", "cannot be enforced"),
-        ("tools: All tools except Write", "no counterpart"),
+        ("tools: All tools except Write, Edit", "exclude tools"),
+        ("tools: All tools except Docker, Edit", "exclude tools"),
+        ("tools: Read, no Write, Edit", "exclude tools"),
+        ("tools: Tout sauf Write, Edit", "exclude tools"),
+        ("tools: '*, !Write'", "exclude tools"),
+        ("tools: ['*', !Write ]", "exclude tools"),
+        ("tools: *, -pay", "exclude tools"),
+        ("tools: all, (no Write)", "exclude tools"),
+        ("tools: mcp__fs__*, !mcp__fs__put", "exclude tools"),
+        ("tools: ['*', {except: Write}]", "not a name"),
         ("tools: {allowed: [Write]}", "not a name"),
         ("tools:", "blank"),
         ("permissionMode: bypassPermissions\ntools: []", "only the host"),
@@ -114,6 +129,14 @@ fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
         ("disalowedTools: Write", "gets none"),
         ("  tools: Read\nname: a", "gets none"),
         ("denied_tools: Write\ntools: '*'", "gets none"),
+        ("disalowedTools: Write\ntools: Read, Write", "gets none"),
+        ("tools_denied: Write\ntools: Read, Write\ndisallowedTools: Edit", "gets none"),
+        ("permissions: {deny: [Write]}\ntools: Read, Write", "gets none"),
+        ("tool_access: Read", "gets none"),
+        ("tools Read", "gets none"),
+        ("tools\n  - Read", "gets none"),
+        ("description: Helps. tools: Read, Grep", "gets none"),
+        ("description: Helps. disallowedTools: Write\ntools: Read, Write", "gets none"),
     ] {
         let loaded = agent(keys);
         assert!(loaded.warnings.iter().any(|it| it.line() == Some(3) && it.message().contains(says)), "{loaded:?}");
@@ -142,6 +165,7 @@ fn a_file_that_cannot_be_read_is_an_error_with_its_line() {
         ("tools: Bash(git, Write", 3),
         ("tools: \"Read, Write", 3),
         ("tools: Read\nNever use these, Write, Edit", 3),
+        ("tools: Read,\nAvoid these, Write, Edit", 3),
         ("tools: Read\ntools: Write", 4),
         ("disallowedTools: {Write: always}", 3),
         ("description: a: b\nmaxTurns: many", 4),
@@ -174,6 +198,39 @@ fn agent_and_task_name_the_delegates() {
 fn a_denial_that_cannot_be_narrowed_denies_the_whole_tool() {
     let it = fields(agent("disallowedTools: Write(.env), pay, Agent(b), mcp__mail"));
     assert_eq!((it.allowed_tools, it.denied), (Allowed::Inherit, ["write_file", "pay", "b", "mcp__mail"].into()));
+}
+
+#[test]
+fn a_denial_holds_whatever_stands_between_its_names() {
+    for names in ["Write|Edit", "Write / Edit", "Write/Edit", "Write+Edit.", "[!Write , -Edit]", "Write,\nEdit"] {
+        let it = fields(agent(&format!("tools: Read, Grep, Write, Edit\ndisallowedTools: {names}")));
+        assert_eq!(it.allowed_tools, named(READS), "{names}");
+    }
+    let file: &[u8] = b"---\ndisallowedTools: Web Fetch\n---\n";
+    assert_eq!(fields(load_with(Loader::new().alias("Web Fetch", "get"), &[("a.md", file)])).denied, ["get"].into());
+}
+
+#[test]
+fn prose_about_tools_is_no_limit() {
+    for prose in ["Builds CLI tools. Read the docs: all", "Knows build tools: make", "Use when: asked\nModel: any"] {
+        assert_eq!(fields(agent(&format!("description: {prose}"))).allowed_tools, Allowed::Inherit, "{prose}");
+    }
+    let it = fields(agent("description: Use when: asked\nTools: Write\nallowed-tools: Read, Grep"));
+    assert_eq!(it.allowed_tools, named(READS));
+}
+
+#[test]
+fn unlimited_turns_are_the_default_with_a_warning() {
+    let loaded = agent("maxTurns: Unlimited");
+    assert_eq!(loaded.warnings[0].line(), Some(3));
+    assert_eq!(fields(loaded).default_budget.turns, None);
+}
+
+#[test]
+fn front_matter_may_follow_comments() {
+    let loaded = load("<!-- One\n--- -->\n<!-- Two -->\n---\ntools: Read, Grep, Bash\n---\nBe brief.");
+    assert_eq!(loaded.warnings[0].line(), Some(5));
+    assert_eq!(fields(loaded).allowed_tools, named(READS));
 }
 
 #[test]
@@ -232,6 +289,7 @@ fn a_huge_file_an_alias_bomb_and_endless_keys_are_refused() {
         (format!("description: {}", "x".repeat(1 << 20)), "over 1 MiB"),
         ("key: a: b\n".repeat(300), "over 256 keys"),
         (format!("tools: {}", "a a,".repeat(600)), "over 1024 names"),
+        (format!("disallowedTools: {}", "a|a/".repeat(600)), "over 1024 names"),
     ] {
         assert!(agent(&keys).errors[0].message().contains(says), "{says}");
     }

@@ -13,7 +13,9 @@ pub(crate) fn coordinator(others: &[Posture]) -> Posture {
     while names.contains(&name.as_str()) {
         name.insert_str(0, "built-in-");
     }
-    Posture::new(name).description("Splits a task, and hands out the parts.").delegates(names).system(
+    // Or a child that may start any agent could start this one.
+    let root = Posture::new(name.as_str()).deny([name.as_str()]);
+    root.description("Splits a task, and hands out the parts.").delegates(names).system(
         "You coordinate. Call the delegate tool to hand work to the posture that fits it. \
          A posture sees only its task, so put the file names and the question in it. \
          Hand out separate parts at the same time. Then answer the user from the results.",

@@ -92,6 +92,9 @@ pub(crate) fn unknown_names(postures: &[Posture], tools: &[String], config: &Con
             };
             warn(format!("there is no tool `{tool}`, so {outcome}"));
         }
+        for name in posture.denied().filter(|name| !exists(name) && !names.contains(name)) {
+            warn(format!("there is no tool or posture `{name}`, so to deny it has no effect"));
+        }
         if let Some(name) = posture.named_schema().filter(|name| !config.schemas.contains_key(*name)) {
             warn(format!(
                 "there is no schema `{name}`, so delegations to this posture are refused; add it to `schemas`"

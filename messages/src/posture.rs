@@ -38,7 +38,6 @@ pub struct Fields {
     pub allowed_tools: Allowed,
     #[serde(skip_serializing_if = "is_default")]
     pub grant_tools: CapabilitySet,
-    /// The tools that it may not call and the postures that it may not reach, whatever else it says.
     #[serde(skip_serializing_if = "is_default")]
     pub denied: CapabilitySet,
     /// Whether a tool that it names and the runtime lacks is passed over, and not a cause for refusal.
@@ -265,6 +264,11 @@ impl Posture {
         self.with(|fields| fields.delegates = Delegates::Named(postures.into()))
     }
 
+    /// Names the tools, patterns and postures that neither it nor any descendant holds, whatever else they say.
+    pub fn deny(self, names: impl Into<CapabilitySet>) -> Self {
+        self.with(|fields| fields.denied = names.into())
+    }
+
     /// Offers `agent` to its model as a tool of its own.
     ///
     /// The child holds `capabilities` and nothing else, so list the routes that it is to use along
@@ -362,6 +366,11 @@ impl Posture {
     pub fn named_delegates(&self) -> impl Iterator<Item = &str> {
         let named = if let Delegates::Named(postures) = &self.0.delegates { Some(postures) } else { None };
         named.into_iter().flat_map(CapabilitySet::iter).map(AsRef::as_ref)
+    }
+
+    /// The tools, patterns and postures that it [denies](Self::deny).
+    pub fn denied(&self) -> impl Iterator<Item = &str> {
+        self.0.denied.iter().map(AsRef::as_ref)
     }
 
     #[doc(hidden)]

@@ -69,6 +69,22 @@ async fn a_root_keeps_to_its_denials_and_to_a_pattern_of_the_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_a_root_denies_reaches_no_descendant() {
+    for denial in ["mcp__fs__put", "Agent(worker)"] {
+        let calls = vec![call("mcp__fs__put")];
+        let model = play([("lead", vec![to("mid", "go")]), ("mid", vec![to("worker", "go")]), ("worker", calls)]);
+        let (lead, mid) = (format!("disallowedTools: {denial}"), "tools: Agent\ngrant_tools: mcp__fs__put");
+        let (runtime, put) =
+            agents(&model, [("lead.md", &lead), ("mid.md", mid), ("worker.md", "tools: mcp__fs__put")]);
+        let runtime = runtime.build().unwrap();
+        runtime.run("lead", "go").await.unwrap();
+        assert!(put.calls().is_empty(), "{denial}");
+        let worker = runtime.survey("lead", Budget::new()).unwrap().postures.pop().unwrap();
+        assert_eq!((&*worker.name, worker.depth), ("worker", None), "{denial}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn inherit_is_the_parents_model_and_no_other_parent_shares_its_result() {
     let [default, opus] = [(); 2].map(|()| play([("a", vec![to("worker", "go")]), ("b", vec![to("worker", "go")])]));
     let files = [("a.md", "model: opus"), ("b.md", ""), ("worker.md", "model: inherit\ntools: []")];

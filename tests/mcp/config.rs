@@ -68,3 +68,36 @@ async fn a_bad_entry_is_refused_before_any_server_starts() {
     }
     assert!(!world.log().exists());
 }
+
+#[tokio::test]
+async fn a_filter_that_names_no_tool_is_a_warning() {
+    let world = World::new();
+    let servers =
+        world.connect(json!({"includeTools": ["echo", "die", "ehco"], "excludeTools": ["die", "Echo"]})).await;
+    assert_eq!((names(&servers), servers.warnings().len()), (vec!["mcp__s__echo".to_owned()], 2));
+    assert_has(&warnings(&servers), "`includeTools` names ehco to no effect");
+    assert_has(&warnings(&servers), "`excludeTools` names Echo to no effect");
+}
+
+#[cfg(feature = "postures")]
+#[tokio::test]
+async fn a_denial_covers_the_tools_whose_names_were_changed() {
+    let (world, long) = (World::new(), "x".repeat(70));
+    let entry = world.entry(json!({"env": {"STAND_IN_TOOLS": format!("a.b,a/b,{long},kept")}}));
+    let servers = connect(json!({"my.srv": entry})).await.unwrap();
+    for (keys, left) in [
+        ("disallowedTools: mcp__my.srv__*".to_owned(), None),
+        ("disallowedTools: mcp__my.srv".to_owned(), None),
+        (
+            format!("disallowedTools: mcp__my.srv__a.b, mcp__my.srv__a/b, mcp__my.srv__{long}"),
+            Some("mcp__my_srv__kept"),
+        ),
+        ("tools: mcp__my.srv__kept".to_owned(), Some("mcp__my_srv__kept")),
+    ] {
+        std::fs::write(world.0.path().join("agent.md"), format!("---\n{keys}\n---\n")).unwrap();
+        let postures = depute::postures::load_dirs([world.0.path()]).unwrap();
+        let runtime = depute::Runtime::builder().tools(servers.tools()).postures(postures).build().unwrap();
+        let tools = runtime.survey("agent", depute::Budget::new()).unwrap().root.tools;
+        assert_eq!(tools, left.into_iter().collect(), "{keys}");
+    }
+}

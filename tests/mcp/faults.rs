@@ -74,3 +74,23 @@ async fn a_server_that_does_not_come_up_costs_only_its_own_tools() {
     causes.iter().for_each(|cause| assert_has(&warnings(&servers), cause));
     assert_eq!((servers.warnings().len(), servers.tools().len()), (5, 8));
 }
+
+#[tokio::test]
+async fn a_warning_hides_the_keys_among_the_arguments_and_shows_the_paths() {
+    for key in [
+        json!(["--key", "${SECRET}"]),
+        json!([format!("${{UNSET:-{SECRET}}}")]),
+        json!(["--api-key", SECRET]),
+        json!([format!("--token={SECRET}")]),
+        json!(["--header", format!("Authorization: Bearer {SECRET}")]),
+        json!([format!(r#"{{"apiKey": "{SECRET}"}}"#)]),
+        json!([format!("postgres://me:{SECRET}@localhost/db")]),
+        json!([format!("sk-live-{SECRET}")]),
+    ] {
+        let mut args = vec![json!("-c"), json!(r#"echo "$@" >&2"#), json!("sh"), json!("/srv/keys/notes")];
+        args.extend(key.as_array().unwrap().clone());
+        let servers = connect(json!({"s": {"command": "sh", "args": args}})).await.unwrap();
+        assert_has(&warnings(&servers), "/srv/keys/notes");
+        assert_has(&warnings(&servers), "[redacted]");
+    }
+}

@@ -39,6 +39,15 @@ pub enum Warning {
         /// The cause.
         why: String,
     },
+    /// `includeTools` or `excludeTools` names tools that the server does not list.
+    #[error("the MCP server `{}`: {why}", server.escape_debug())]
+    #[non_exhaustive]
+    UnknownTools {
+        /// The entry's name.
+        server: String,
+        /// The names, and those that it lists.
+        why: String,
+    },
     /// The entry has a key that is misspelt, or meant for another client.
     #[error("the MCP server `{}`: the key `{key}` is unknown, and ignored", server.escape_debug())]
     #[non_exhaustive]

@@ -7,10 +7,10 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
-use super::ConfigError;
 use super::config::{Entry, Text};
 use super::process::Program;
 use super::variables::Variables;
+use super::{ConfigError, arguments};
 use crate::secrets::{REAL_SECRET_BYTES, Secrets};
 
 pub(super) struct Launch {
@@ -49,11 +49,13 @@ impl Launch {
 }
 
 fn stdio(command: &str, entry: &Entry, variables: &mut Variables<'_>) -> Result<Target, String> {
+    let args: Vec<_> = entry.args.iter().flatten().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?;
+    variables.secrets.extend(arguments::keys(&args));
     Ok(Target::Stdio(Program {
         // Arguments that were put here by mistake may hold a key.
         shown: command.split_once(' ').map_or(command.to_owned(), |(program, _)| format!("{program} …")),
         command: variables.expand(command)?,
-        args: entry.args.iter().flatten().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?,
+        args,
         env: credentials(entry.env.as_ref(), variables)?,
         cwd: entry.cwd.as_deref().map(|cwd| variables.expand(cwd)).transpose()?,
     }))
@@ -62,10 +64,7 @@ fn stdio(command: &str, entry: &Entry, variables: &mut Variables<'_>) -> Result<
 fn http(url: &str, entry: &Entry, variables: &mut Variables<'_>) -> Result<Target, String> {
     let url = Url::parse(&variables.expand(url)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("its `url` is not one that starts with http:// or https://")?;
-    // A server may echo these as they were sent, which is percent-encoded.
-    let in_query = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
-    let in_url = in_query.map(|(_, value)| value).filter(|it| it.len() >= REAL_SECRET_BYTES).chain(url.password());
-    variables.secrets.extend(in_url.chain([url.as_str()]).map(str::to_owned));
+    variables.secrets.extend(arguments::in_url(&url).chain([url.as_str()]).map(str::to_owned));
 
     let headers = credentials(entry.headers.as_ref(), variables)?.into_iter().map(|(name, value)| {
         match (HeaderName::try_from(&name), HeaderValue::try_from(value.trim())) {

@@ -1,5 +1,6 @@
 //! The tools of MCP servers, over stdio and streamable HTTP.
 
+mod arguments;
 mod config;
 mod connection;
 mod error;
@@ -58,8 +59,9 @@ impl Servers {
         let starts = launches.into_iter().map(async |(name, entry, launch)| {
             let left_out = |why| Warning::LeftOut { server: name.to_owned(), why };
             let (server, listed) = Server::start(launch).await.map_err(left_out)?;
+            let unmatched = tools::unmatched(&server, entry, &listed);
             match tools::adopt(&server, entry, listed) {
-                Ok(tools) => Ok((server, tools)),
+                Ok(tools) => Ok((server, tools, unmatched)),
                 Err(why) => {
                     server.close().await;
                     Err(left_out(why))
@@ -69,7 +71,8 @@ impl Servers {
         let starts: Vec<_> = starts.collect();
         for started in join_all(starts).await {
             match started {
-                Ok((server, tools)) => {
+                Ok((server, tools, unmatched)) => {
+                    all.warnings.extend(unmatched);
                     all.servers.push(server);
                     all.tools.extend(tools);
                 }
@@ -84,7 +87,7 @@ impl Servers {
         self.tools.clone()
     }
 
-    /// The servers that were left out, and the keys that were ignored.
+    /// The servers that were left out, and the keys and names that had no effect.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }

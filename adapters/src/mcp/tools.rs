@@ -8,19 +8,15 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObjec
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::ConfigError;
 use super::config::Entry;
 use super::server::Server;
+use super::{ConfigError, Warning};
+use crate::mcp_names::{KEPT_BEFORE_HASH, MAX_NAME, plain};
 
-const MAX_NAME: usize = 64;
 const MAX_SERVER_NAME: usize = 40;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// In `effects`, each tool that is not named.
 const OTHERS: &str = "*";
-
-fn plain(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
-}
 
 fn prefix(server: &str) -> String {
     format!("mcp__{}__", plain(server))
@@ -50,11 +46,25 @@ fn name(server: &str, tool: &str, all: &BTreeSet<&str>) -> String {
     let stem = plain(tool);
     let mut name = prefix(server) + &stem;
     if name.len() > MAX_NAME || (stem != tool && all.iter().any(|&other| other != tool && plain(other) == stem)) {
-        name.truncate(MAX_NAME - 9);
+        name.truncate(KEPT_BEFORE_HASH);
         name.push('_');
         name.extend(Sha256::digest(tool).iter().take(4).map(|byte| format!("{byte:02x}")));
     }
     name
+}
+
+/// A warning for each of the entry's two filters that names what the server does not list.
+pub(super) fn unmatched(server: &Server, entry: &Entry, listed: &[rmcp::model::Tool]) -> Vec<Warning> {
+    let all: BTreeSet<&str> = listed.iter().map(|tool| &*tool.name).collect();
+    let filters = [("includeTools", &entry.include_tools), ("excludeTools", &entry.exclude_tools)];
+    let warnings = filters.into_iter().filter_map(|(key, names)| {
+        let unknown: BTreeSet<&str> =
+            names.iter().flatten().map(String::as_str).filter(|it| !all.contains(it)).collect();
+        let why = format!("`{key}` names {} to no effect; its tools are: {}", text::list(&unknown), text::list(&all));
+        let (server, why) = (server.launch.name.clone(), server.launch.secrets.quote(&why));
+        (!unknown.is_empty()).then_some(Warning::UnknownTools { server, why })
+    });
+    warnings.collect()
 }
 
 pub(super) fn adopt(server: &Server, entry: &Entry, listed: Vec<rmcp::model::Tool>) -> Result<Vec<Tool>, String> {

@@ -1,5 +1,7 @@
 //! Expands `${VAR}` and `${VAR:-default}`, and remembers what it put in, so that errors can hide it.
 
+use crate::secrets::REAL_SECRET_BYTES;
+
 /// Values that say where things are. Hiding them would only make errors useless.
 const NOT_SECRET: [&str; 5] = ["HOME", "PATH", "PWD", "TMPDIR", "USERPROFILE"];
 
@@ -39,7 +41,12 @@ impl<'a> Variables<'a> {
                 }
                 Ok(value)
             }
-            (None, Some(default)) => Ok(default.to_owned()),
+            (None, Some(default)) => {
+                if default.len() >= REAL_SECRET_BYTES && !NOT_SECRET.contains(&name) {
+                    self.secrets.push(default.to_owned());
+                }
+                Ok(default.to_owned())
+            }
             (None, None) => {
                 let name = name.escape_debug();
                 Err(format!("the variable `{name}` is not set; set it, or write ${{{name}:-default}}"))

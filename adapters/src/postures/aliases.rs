@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use depute_messages::{CapabilitySet, Name};
 
+use crate::mcp_names;
+
 const BUILT_IN: [(&str, &str); 6] = [
     ("Read", "read_file"),
     ("Grep", "search_files"),
@@ -30,7 +32,13 @@ impl Aliases {
     /// An agent file was written for another program, so a name that is not known here stands for nothing.
     pub(super) fn in_agent(&self, name: &str) -> Option<Vec<Name>> {
         let of_server = name.starts_with("mcp__") && !name.contains(char::is_whitespace);
-        self.given(name).or_else(|| built_in(name).or(of_server.then_some(name)).map(|tool| vec![tool.into()]))
+        let tool =
+            || built_in(name).map(Name::from).or_else(|| of_server.then(|| mcp_names::with_our_prefix(name).into()));
+        self.given(name).or_else(|| Some(vec![tool()?]))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.given(name).is_some()
     }
 
     fn given(&self, name: &str) -> Option<Vec<Name>> {

@@ -84,13 +84,7 @@ impl Checked {
             runtime.register_posture(stand_in.clone())?;
             Ok::<_, SetupError>(runtime.survey(stand_in.name(), config.budget())?)
         });
-        let mut survey = survey?;
-        // A posture that reaches all reaches the built-in coordinator too, which as a child has nothing to pass on.
-        survey.refused.retain_mut(|routes| {
-            routes.from.retain(|name| self.postures.contains_key(&**name));
-            !routes.from.is_empty()
-        });
-        self.survey = Some(survey);
+        self.survey = Some(survey?);
         Ok(())
     }
 

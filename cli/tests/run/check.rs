@@ -124,3 +124,12 @@ fn a_route_that_an_ancestor_is_denied_is_not_followed() {
     assert_eq!(column(&found["postures"], "name"), json!(["boss", "helper", "lead", "scribe", "top"]));
     assert_eq!(column(&found["postures"], "depth"), json!([1, null, 2, null, 0]));
 }
+
+#[test]
+fn a_denial_that_covers_nothing_is_a_warning() {
+    let world = world();
+    world.put("team/wary.md", "---\ndisallowedTools: Write, Agent(scribe, scirbe), mcp__absent__*\n---\n");
+    let said = |name| format!("there is no tool or posture `{name}`, so to deny it has no effect");
+    let warnings = column(&check(&world, "team --json", 0).json()["warnings"], "message");
+    assert_eq!(warnings, json!([said("mcp__absent__*"), said("scirbe")]));
+}

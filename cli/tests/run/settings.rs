@@ -76,6 +76,19 @@ fn a_limit_of_zero_on_depth_or_delegations_keeps_the_root_alone() {
 }
 
 #[test]
+fn no_child_can_start_the_built_in_coordinator() {
+    let world = World::new(|request| match request.task() {
+        "go" if request.results().is_empty() => Reply::Calls(vec![delegate("worker", "work")]),
+        "work" if request.results().is_empty() => Reply::Calls(vec![delegate("coordinator", "again")]),
+        _ => Reply::Text("done"),
+    });
+    world.put("team/worker.md", "---\ntools: Read, Agent\n---\n");
+    assert_eq!(world.run("--postures team --json", 0).json()["sessions"].as_array().unwrap().len(), 2);
+    let found = crate::check::check(&world, "team --json", 0).json();
+    assert_eq!(found["postures"][0]["delegates"], serde_json::json!(["worker"]));
+}
+
+#[test]
 fn a_posture_named_coordinator_does_not_clash_with_the_built_in_one() {
     let world = World::new(|request| match request.task() {
         "go" if request.results().is_empty() => Reply::Calls(vec![delegate("coordinator", "work")]),

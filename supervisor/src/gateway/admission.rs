@@ -37,7 +37,7 @@ impl Authority {
         Self { held, callable, reachable, depth: 0, depth_cap }
     }
 
-    /// The root holds all that the host gave the run, and uses what its posture names of that.
+    /// The root holds all that the host gave the run but what it denies, and uses what its posture names of that.
     pub(crate) fn root(mut self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
         let posture = &route.posture;
         if let Allowed::Named(tools) = &posture.allowed_tools {
@@ -51,8 +51,8 @@ impl Authority {
     }
 
     fn without(mut self, denied: &CapabilitySet) -> Self {
-        if !denied.is_empty() {
-            (self.callable, self.reachable) = (except(&self.callable, denied), except(&self.reachable, denied));
+        for names in [&mut self.held, &mut self.callable, &mut self.reachable] {
+            *names = except(names, denied);
         }
         self
     }

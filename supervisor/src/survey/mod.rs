@@ -88,6 +88,8 @@ impl Runtime {
         let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
         let mut stand = |route: &Route| {
             let mut standing = under_host(catalog, &host, route);
+            let held = standing.delegates.iter().filter(|name| seat.authority.held.contains(name));
+            standing.delegates = Arc::new(held.cloned().collect());
             standing.most = most.within(route.posture.max_budget);
             standing.most.turns = settings.child_limits(Budget::new(), &route.posture, budget.turns).turns;
             // Equal sets become one, so that the walk can tell them by their address.

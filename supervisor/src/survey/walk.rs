@@ -6,7 +6,7 @@ use std::sync::Arc;
 use depute_messages::{CapabilitySet, Name, Refusal};
 
 use super::{Obstacle, RefusedRoutes, Standing};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Route};
 use crate::gateway::Authority;
 
 /// Goes down from the root, level by level, and notes each posture's depth and tools.
@@ -18,7 +18,8 @@ pub(super) fn walk(
     authority: &Authority,
     postures: &mut BTreeMap<Name, Standing>,
 ) -> Vec<RefusedRoutes> {
-    let top = Reach { authority: tools_only(catalog, authority), denied: CapabilitySet::new() };
+    let denied = denied_routes(catalog, &catalog.postures[&root.name]).collect();
+    let top = Reach { authority: tools_only(catalog, authority), denied };
     let mut queue = VecDeque::from([(root.name.clone(), top, root.delegates.clone(), true)]);
     let (mut seen, mut followed) = (Seen::default(), HashMap::new());
     let mut refused: BTreeMap<(Obstacle, Vec<Name>), Vec<Name>> = BTreeMap::new();
@@ -90,7 +91,7 @@ impl Reach {
         let (route, mut parent, mut denied) = (&catalog.postures[name], self.authority.clone(), self.denied.clone());
         parent.held.extend([name.clone()]);
         parent.reachable.extend([name.clone()]);
-        denied.extend(route.posture.denied.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned());
+        denied.extend(denied_routes(catalog, route));
         Ok(Self { authority: tools_only(catalog, &parent.admit(catalog, route)?), denied })
     }
 }
@@ -107,6 +108,10 @@ impl Seen {
         earlier.extend(is_new.then(|| reach.denied.clone()));
         is_new
     }
+}
+
+fn denied_routes(catalog: &Catalog, route: &Route) -> impl Iterator<Item = Name> {
+    route.posture.denied.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned()
 }
 
 fn tools_only(catalog: &Catalog, authority: &Authority) -> Authority {

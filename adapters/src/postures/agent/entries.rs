@@ -24,14 +24,19 @@ impl Key {
             "model" => Self::Model,
             "maxturns" => Self::MaxTurns,
             "tools" => Self::Tools,
-            "allowedtools" => Self::AllowedTools,
+            "allowedtools" | "toolsallowed" => Self::AllowedTools,
             "disallowedtools" => Self::DisallowedTools,
             "granttools" => Self::GrantTools,
             _ => Self::Other,
         }
     }
 
-    fn is_list(self) -> bool {
+    /// Whether it lists the tools that the agent may call.
+    pub(super) fn allows(self) -> bool {
+        matches!(self, Self::Tools | Self::AllowedTools)
+    }
+
+    pub(super) fn is_list(self) -> bool {
         matches!(self, Self::Tools | Self::AllowedTools | Self::DisallowedTools | Self::GrantTools)
     }
 }
@@ -89,6 +94,8 @@ pub(super) fn split<'a>(lines: impl Iterator<Item = (u64, &'a str)>) -> Vec<Entr
     let first = lines.iter().map(|(_, line)| *line).find(|line| key_in(line.trim_start()).is_some());
     let margin = first.map_or("", |line| &line[..line.len() - line.trim_start().len()]);
     let last_example_end = lines.iter().rposition(|(_, line)| line.contains("</example>"));
+    let mut keys = lines.iter().filter_map(|(_, line)| key_in(line.strip_prefix(margin)?));
+    let has_allowed = keys.any(|(key, _)| !is_capital(key) && Key::of(key).allows());
 
     let mut entries: Vec<Entry> = Vec::new();
     let (mut open, mut description, mut in_example) = (None::<usize>, None, false);
@@ -96,7 +103,9 @@ pub(super) fn split<'a>(lines: impl Iterator<Item = (u64, &'a str)>) -> Vec<Entr
         let line = line.strip_prefix(margin).unwrap_or(line);
         in_example &= last_example_end.is_some_and(|end| index <= end);
         let prose = open.filter(|_| open == description).map(|open| &entries[open]);
-        match key_in(line).filter(|(key, _)| prose.is_none_or(|prose| !in_example && ends_prose(key, prose))) {
+        match key_in(line)
+            .filter(|(key, _)| prose.is_none_or(|prose| !in_example && ends_prose(key, prose, has_allowed)))
+        {
             Some((key, rest)) => {
                 open = Some(entries.len());
                 description = description.or(open.filter(|_| Key::of(key) == Key::Description));
@@ -132,8 +141,18 @@ fn key_in(line: &str) -> Option<(&str, &str)> {
     (is_word && (is_spaced || Key::of(key) != Key::Other)).then(|| (key, rest.trim_start()))
 }
 
+fn is_capital(key: &str) -> bool {
+    key.starts_with(|first: char| first.is_ascii_uppercase())
+}
+
 /// After `description:`, `color:` is a key, and `Context:` and `user:` are more of the description.
-fn ends_prose(key: &str, description: &Entry) -> bool {
-    let is_capital = |key: &str| key.starts_with(|first: char| first.is_ascii_uppercase());
-    !is_speaker(key) && (!is_capital(key) || is_capital(&description.written) && Key::of(key) != Key::Other)
+///
+/// `Tools:` is a key unless the file has its list under a lower-case one.
+fn ends_prose(key: &str, description: &Entry, has_allowed: bool) -> bool {
+    match Key::of(key) {
+        _ if !is_capital(key) => !is_speaker(key),
+        Key::Other => false,
+        Key::DisallowedTools | Key::MaxTurns => true,
+        key => is_capital(&description.written) || key.allows() && !has_allowed,
+    }
 }

@@ -19,10 +19,13 @@ pub(super) struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// `None` if `text` does not start with front matter.
+    /// `None` if `text` does not start with front matter, after any HTML comments.
     pub(super) fn find(text: &'a str) -> Option<Self> {
         let is_fence = |line: &str| line.trim_end().len() >= 3 && line.trim_end().bytes().all(|byte| byte == b'-');
-        let start = text.trim_start();
+        let mut start = text.trim_start();
+        while let Some(comment) = start.strip_prefix("<!--") {
+            start = comment.split_once("-->")?.1.trim_start();
+        }
         let (_, rest) = start.split_once('\n').filter(|(first, _)| is_fence(first))?;
         let opened = text[..text.len() - start.len()].matches('\n').count() as u64 + 1;
         let mut at = 0;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::entries::Entry;
+use super::rule::bare_words;
 
 const MAX_ITEMS: usize = 1024;
 
@@ -20,18 +21,22 @@ impl List {
     /// The error is what follows the key's name in a message.
     pub(super) fn of(entry: &Entry) -> Result<Self, String> {
         let unreadable = || "cannot be read; write it on one line, as in `Read, Grep, Agent(a, b)`".to_owned();
-        let mut list = Self { is_blank: entry.value == Some(Value::Null), ..Self::default() };
+        // To YAML, `!Write` is a tag, which it drops.
+        let mut words = entry.raw.lines().flat_map(|line| uncommented(line).split([' ', '\t', '[', ',']));
+        let value = entry.value.as_ref().filter(|_| !words.any(|word| word.starts_with('!')));
+        let mut list = Self { is_blank: value == Some(&Value::Null), ..Self::default() };
         // The parts are joined again, since YAML cuts `[Agent(a, b)]` at its comma.
         let mut parts = Vec::new();
-        match &entry.value {
+        match value {
             None => parts.push(from_raw(&entry.raw).ok_or_else(unreadable)?),
             Some(Value::Array(values)) => values.iter().for_each(|value| list.take(value, &mut parts)),
             Some(value) => list.take(value, &mut parts),
         }
         let joined = parts.join(",");
         let items = split(&joined, |letter| matches!(letter, ',' | '\n' | ';' | '，')).ok_or_else(unreadable)?;
-        let words = items.iter().flat_map(|item| item.split(',')).flat_map(str::split_whitespace);
-        if words.count() + list.switched_off.len() > MAX_ITEMS {
+        let words = items.iter().flat_map(|item| item.split(|letter| letter == ',' || is_joiner(letter)));
+        let names = words.filter(|word| !word.is_empty()).map(|word| bare_words(word).count().max(1));
+        if names.sum::<usize>() + list.switched_off.len() > MAX_ITEMS {
             return Err(format!("has over {MAX_ITEMS} names; use `mcp__<server>__*` for all of a server's tools"));
         }
         list.items = items.into_iter().map(str::to_owned).collect();
@@ -56,16 +61,29 @@ impl List {
     }
 }
 
+/// Whether it may stand between the names of one item.
+pub(super) fn is_joiner(letter: char) -> bool {
+    letter.is_whitespace() || "|&+、".contains(letter)
+}
+
+fn uncommented(line: &str) -> &str {
+    line.split(" #").next().map(str::trim).filter(|line| !line.starts_with('#')).unwrap_or_default()
+}
+
 /// A list that is not YAML, such as a bare `*`, as names between commas. `None` if it may be something else.
 fn from_raw(raw: &str) -> Option<String> {
-    let mut lines = Vec::new();
+    let mut lines: Vec<&str> = Vec::new();
     for (index, line) in raw.lines().enumerate() {
-        let is_prose = index > 0 && line.starts_with(char::is_alphabetic);
-        let line = line.split(" #").next().unwrap_or_default().trim();
+        let is_unindented = index > 0 && line.starts_with(char::is_alphabetic);
+        let line = uncommented(line);
+        let are_names =
+            line.split(',').all(|item| item.split('(').next().is_some_and(|name| !name.trim().contains(' ')));
+        let is_wrapped = are_names && lines.last().is_some_and(|above| above.ends_with([',', '[']));
+        let is_prose = is_unindented && !is_wrapped;
         if is_prose || split(line, |letter| letter == ':').is_some_and(|parts| parts.len() > 1 && line.contains(": ")) {
             return None;
         }
-        if !line.starts_with('#') {
+        if !line.is_empty() {
             lines.push(line.strip_prefix("- ").unwrap_or(line));
         }
     }

@@ -6,6 +6,8 @@
 mod entries;
 mod front_matter;
 mod list;
+mod missed;
+mod rule;
 mod tools;
 
 use std::path::Path;
@@ -17,6 +19,9 @@ use self::entries::{Entry, Key};
 use self::front_matter::Document;
 use super::aliases::Aliases;
 use super::{Problem, within_limit};
+
+/// How people write that `maxTurns` is to be no limit.
+const NO_LIMIT: [&str; 7] = ["unlimited", "no limit", "none", "infinite", "infinity", "inf", "-1"];
 
 /// Where the problems of one file go.
 struct Notes<'a> {
@@ -83,10 +88,14 @@ fn role_of(model: String) -> String {
     if model.chars().all(char::is_alphabetic) { model.to_lowercase() } else { model }
 }
 
-fn turns(entry: &Entry, notes: &Notes) -> Result<Budget, Problem> {
+fn turns(entry: &Entry, notes: &mut Notes) -> Result<Budget, Problem> {
     let text = entry.text();
     match text.parse() {
         Ok(turns @ 1..) => Ok(Budget::new().turns(turns)),
+        Err(_) if NO_LIMIT.contains(&&*text.to_lowercase()) => {
+            notes.warn(entry.line, "a session always has a limit on turns, so the default applies; give a number");
+            Ok(Budget::new())
+        }
         Err(_) if !text.is_empty() => Err(notes.problem(entry.line, "`maxTurns` must be a whole number such as 20")),
         _ => Ok(Budget::new()),
     }
