@@ -1,7 +1,6 @@
 //! Drives a run from its start to its exit status, whether it is new, resumed or continued.
 
 use depute::journal::RunState;
-use depute::mcp::Servers;
 use depute::{Report, RunBuilder};
 
 use crate::events::EventFile;
@@ -10,12 +9,7 @@ use crate::flags::Telling;
 use crate::journal::Opened;
 use crate::{bill, print, signals};
 
-pub(crate) async fn drive(
-    request: RunBuilder,
-    telling: Telling,
-    servers: Servers,
-    journal: Option<&Opened>,
-) -> Result<Exit, SetupError> {
+pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option<&Opened>) -> Result<Exit, SetupError> {
     let event_file = telling.events.clone().map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
@@ -42,7 +36,6 @@ pub(crate) async fn drive(
     if let Some(recording) = recording {
         losses.extend(recording.await.err());
     }
-    servers.close().await;
     Ok(exit(&report, &losses))
 }
 

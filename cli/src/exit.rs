@@ -46,7 +46,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// Why no run started. No request has been sent, and the exit status is [`Exit::Usage`].
+/// Why no run started. No request has been sent, and the exit status is [`Exit::Usage`] unless time ran out.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
     #[error("{place}: {message}")]
@@ -79,6 +79,8 @@ pub(crate) enum SetupError {
     Page(PathBuf, io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
+    #[error("the time limit ran out while the MCP servers were starting; raise --timeout, or disable the slow one")]
+    SlowServers,
     #[error("cannot start a thread to reload postures: {0}")]
     Watch(io::Error),
     #[error("{0}")]

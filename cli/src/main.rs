@@ -33,6 +33,7 @@ use clap::Parser;
 
 use crate::exit::{Exit, SetupError};
 use crate::flags::{Cli, Command};
+use crate::servers::Servers;
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
@@ -43,24 +44,26 @@ fn main() -> ExitCode {
             return Exit::Error.into();
         }
     };
-    let exit = threads.block_on(carry_out(command)).unwrap_or_else(|error| {
-        print::error(error);
-        Exit::Usage
+    let servers = Servers::default();
+    let exit = threads.block_on(carry_out(command, &servers)).unwrap_or_else(|error| {
+        print::error(&error);
+        if matches!(error, SetupError::SlowServers) { Exit::Timeout } else { Exit::Usage }
     });
+    threads.block_on(servers.close());
     // Dropping it would wait for a tool that is stuck in a blocking call.
     threads.shutdown_background();
     exit.into()
 }
 
-async fn carry_out(command: Command) -> Result<Exit, SetupError> {
+async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupError> {
     match command {
-        Command::Run(flags) => run::run(flags).await,
-        Command::Resume(flags) => resume::resume(flags).await,
+        Command::Run(flags) => run::run(flags, servers).await,
+        Command::Resume(flags) => resume::resume(flags, servers).await,
         Command::Runs(flags) => journal::runs(flags).await,
         Command::Show(flags) => show::show(flags).await,
         Command::Cancel(flags) => journal::cancel(flags).await,
         Command::Prune(flags) => journal::prune(flags).await,
-        Command::Check(flags) => Ok(check::check(flags).await),
-        Command::Mcp(flags) => serve::serve(flags).await,
+        Command::Check(flags) => Ok(check::check(flags, servers).await),
+        Command::Mcp(flags) => serve::serve(flags, servers).await,
     }
 }

@@ -10,13 +10,14 @@ use tokio::time::{Instant, sleep};
 use crate::exit::{Exit, SetupError};
 use crate::flags::Settings;
 use crate::journal::{Opened, Place, Recipe, ResumeFlags};
+use crate::servers::Servers;
 use crate::{drive, print, setup};
 
 /// A little more than the default lease in PostgreSQL.
 const LAPSE: Duration = Duration::from_secs(16);
 const POLL: Duration = Duration::from_millis(100);
 
-pub(crate) async fn resume(flags: ResumeFlags) -> Result<Exit, SetupError> {
+pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let opened = flags.source.open(flags.lease).await?;
     let mut stored = opened.find(flags.which.run.as_ref()).await?;
     let id = stored.summary.id;
@@ -30,12 +31,12 @@ pub(crate) async fn resume(flags: ResumeFlags) -> Result<Exit, SetupError> {
     }
 
     let given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
-    let (runtime, servers) = setup::again(&Recipe::of(&stored, &given)?, &opened).await?;
+    let runtime = setup::again(&Recipe::of(&stored, &given)?, &opened, servers).await?;
     for write in stored.interrupted.iter().filter(|write| settlements.iter().all(|(key, _)| *key != write.key)) {
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
     let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
-    drive::drive(request, flags.telling, servers, Some(&opened)).await
+    drive::drive(request, flags.telling, Some(&opened)).await
 }
 
 /// In PostgreSQL a dead owner looks alive until its lease lapses. SQLite knows at once.

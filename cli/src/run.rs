@@ -7,49 +7,50 @@ use crate::drive::{drive, retell};
 use crate::exit::{Exit, SetupError};
 use crate::flags::{RunFlags, Settings};
 use crate::journal::{Opened, Recipe};
+use crate::servers::Servers;
 use crate::{print, setup};
 
-pub(crate) async fn run(flags: RunFlags) -> Result<Exit, SetupError> {
+pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let opened = flags.keeping.open(flags.settings.config.as_deref()).await?;
     let id = flags.keeping.id.as_ref().map(|name| name.id);
     if let (Some(opened), Some(id)) = (&opened, id)
         && let Some(stored) = opened.read(id).await?
     {
-        return attach(flags, &stored, opened).await;
+        return attach(flags, &stored, opened, servers).await;
     }
 
-    let (mut request, recipe, servers) = match (&opened, &flags.keeping.earlier) {
+    let (mut request, recipe) = match (&opened, &flags.keeping.earlier) {
         (Some(opened), Some(earlier)) => {
             let recipe = next_recipe(&opened.find(Some(earlier)).await?, &flags.settings)?;
-            let (runtime, servers) = setup::again(&recipe, opened).await?;
-            (runtime.continue_run(earlier.id, flags.task), recipe, servers)
+            let runtime = setup::again(&recipe, opened, servers).await?;
+            (runtime.continue_run(earlier.id, flags.task), recipe)
         }
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
-            let (runtime, root, servers) = setup::runtime(&mut config, opened.as_ref()).await?;
-            (runtime.run(root, flags.task), Recipe { config, postures: runtime.postures() }, servers)
+            let (runtime, root) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
+            (runtime.run(root, flags.task), Recipe { config, postures: runtime.postures() })
         }
     };
-    request = request.budget(recipe.config.budget());
+    request = request.budget(servers.rest_of(recipe.config.budget()));
     if opened.is_some() {
         request = request.note(recipe.into_note()?);
     }
     if let Some(id) = id {
         request = request.id(id);
     }
-    drive(request, flags.telling, servers, opened.as_ref()).await
+    drive(request, flags.telling, opened.as_ref()).await
 }
 
 /// A retry starts nothing twice. If the run has to be resumed, that is with its own settings.
-async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened) -> Result<Exit, SetupError> {
+async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &Servers) -> Result<Exit, SetupError> {
     if !stored.report.resumable {
         return Ok(retell(&stored.report, &flags.telling));
     }
     let (id, Settings { base_url, config, .. }) = (stored.summary.id, flags.settings);
     let recipe = Recipe::of(stored, &Settings { base_url, config, ..Settings::default() })?;
-    let (runtime, servers) = setup::again(&recipe, opened).await?;
+    let runtime = setup::again(&recipe, opened, servers).await?;
     print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
-    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), flags.telling, servers, Some(opened)).await
+    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), flags.telling, Some(opened)).await
 }
 
 /// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.

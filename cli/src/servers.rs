@@ -1,11 +1,44 @@
 //! The MCP servers whose tools a run may call.
 
-use depute::mcp::{self, Servers};
+use std::cell::{Cell, OnceCell};
+use std::time::Duration;
+
+use depute::Budget;
+use depute::mcp;
+use tokio::time::{Instant, timeout};
 
 use crate::config::Config;
 use crate::exit::SetupError;
+use crate::signals;
 
-pub(crate) async fn connect(config: &Config) -> Result<Servers, SetupError> {
-    let Some(file) = &config.mcp_config else { return Ok(Servers::default()) };
-    Ok(Servers::connect(&mcp::Config::load(file)?).await?)
+/// Those of one command. `main` owns them, so that they are closed however the command ends.
+#[derive(Default)]
+pub(crate) struct Servers {
+    started: OnceCell<mcp::Servers>,
+    took: Cell<Duration>,
+}
+
+impl Servers {
+    /// Starts them, within the time limit of `config`.
+    pub(crate) async fn connect(&self, config: &Config) -> Result<&mcp::Servers, SetupError> {
+        let Some(file) = &config.mcp_config else { return Ok(self.started.get_or_init(Default::default)) };
+        signals::exit_unless_listened_to().map_err(SetupError::Signals)?;
+        let (start, limit) = (Instant::now(), config.budget().timeout.unwrap_or(Duration::MAX));
+        let connected = timeout(limit, mcp::Servers::connect(&mcp::Config::load(file)?)).await;
+        let servers = connected.map_err(|_| SetupError::SlowServers)??;
+        self.took.set(start.elapsed());
+        Ok(self.started.get_or_init(|| servers))
+    }
+
+    /// `budget`, less the time that they took to start.
+    pub(crate) fn rest_of(&self, mut budget: Budget) -> Budget {
+        budget.timeout = budget.timeout.map(|limit| limit.saturating_sub(self.took.get()));
+        budget
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(servers) = self.started.get() {
+            servers.close().await;
+        }
+    }
 }

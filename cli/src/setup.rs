@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use depute::mcp::Servers;
+use depute::mcp;
 use depute::postures::Loaded;
 use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 
@@ -12,37 +12,39 @@ use crate::exit::SetupError;
 use crate::flags::Writes;
 use crate::journal::{Opened, Recipe};
 use crate::sections::Schema;
-use crate::{approval, builtin, findings, models, print, servers};
+use crate::servers::Servers;
+use crate::{approval, builtin, findings, models, print};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
 
-/// The runtime, the name of the posture to run as the root, and the MCP servers to close at the end.
+/// The runtime, and the name of the posture to run as the root.
 ///
 /// From then on `config` names its model, also if the user did not.
 pub(crate) async fn runtime(
     config: &mut Config,
     journal: Option<&Opened>,
-) -> Result<(Runtime, String, Servers), SetupError> {
+    servers: &Servers,
+) -> Result<(Runtime, String), SetupError> {
     let loaded = load(config);
     let mut postures = loaded.clone().into_result()?;
-    let servers = servers::connect(config).await?;
+    let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, tools) = equipped(config, &servers)?;
+    let (builder, tools) = equipped(config, servers)?;
     findings::summarise(&findings::warnings(&loaded, &tools, config));
     let root = root(config, &mut postures);
     models::check_names(config)?;
     config.model = Some(models::default(config)?);
-    Ok((finish(builder, config, &postures, journal)?, root, servers))
+    Ok((finish(builder, config, &postures, journal)?, root))
 }
 
-/// The runtime of a run that the journal has, and the MCP servers to close at the end.
-pub(crate) async fn again(recipe: &Recipe, journal: &Opened) -> Result<(Runtime, Servers), SetupError> {
+/// The runtime of a run that the journal has.
+pub(crate) async fn again(recipe: &Recipe, journal: &Opened, servers: &Servers) -> Result<Runtime, SetupError> {
     let Recipe { config, postures } = recipe;
-    let servers = servers::connect(config).await?;
+    let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, _) = equipped(config, &servers)?;
-    Ok((finish(builder, config, postures, Some(journal))?, servers))
+    let (builder, _) = equipped(config, servers)?;
+    finish(builder, config, postures, Some(journal))
 }
 
 fn finish(
@@ -59,7 +61,7 @@ fn finish(
 }
 
 /// All of a runtime but its models and postures, and the names of its tools.
-pub(crate) fn equipped(config: &Config, servers: &Servers) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
+pub(crate) fn equipped(config: &Config, servers: &mcp::Servers) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
     let mut tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
     tools.extend(servers.tools());

@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 
 use depute::Posture;
-use depute::mcp::Servers;
+use depute::mcp;
 use depute::survey::{Standing, Survey};
 
 use crate::config::Config;
 use crate::exit::{Exit, SetupError};
 use crate::findings::{self, Finding};
 use crate::flags::CheckFlags;
-use crate::{builtin, models, print, servers, setup};
+use crate::servers::Servers;
+use crate::{builtin, models, print, setup};
 
 /// All that a check found out.
 #[derive(Default)]
@@ -27,19 +28,19 @@ struct Checked {
     survey: Option<Survey>,
 }
 
-pub(crate) async fn check(mut flags: CheckFlags) -> Exit {
+pub(crate) async fn check(mut flags: CheckFlags, servers: &Servers) -> Exit {
     flags.settings.postures.append(&mut flags.folders);
     let mut checked = Checked::default();
     let examined = async {
         let config = Config::resolve(&flags.settings)?;
         // Only a server knows its tools.
-        let servers = servers::connect(&config).await.unwrap_or_else(|error| {
-            checked.errors.push(error.into());
-            Servers::default()
-        });
-        let examined = checked.examine(&config, &servers);
-        servers.close().await;
-        examined
+        match servers.connect(&config).await {
+            Ok(servers) => checked.examine(&config, servers),
+            Err(error) => {
+                checked.errors.push(error.into());
+                checked.examine(&config, &mcp::Servers::default())
+            }
+        }
     };
     if let Err(error) = examined.await {
         checked.errors.push(error.into());
@@ -56,7 +57,7 @@ pub(crate) async fn check(mut flags: CheckFlags) -> Exit {
 
 impl Checked {
     /// Sets up as `run` does, but goes on past each bad file.
-    fn examine(&mut self, config: &Config, servers: &Servers) -> Result<(), SetupError> {
+    fn examine(&mut self, config: &Config, servers: &mcp::Servers) -> Result<(), SetupError> {
         self.errors.extend(models::check_names(config).err().map(Finding::from));
         let loaded = setup::load(config);
         self.errors.extend(loaded.errors.iter().map(Finding::from));

@@ -21,15 +21,16 @@ use crate::config::Config;
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::ServeFlags;
+use crate::servers::Servers;
 use crate::{print, reload, setup, signals};
 
 /// Events on their way from the calls to `--events`.
 const EVENT_BUFFER: usize = 256;
 
-pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
+pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let mut config = Config::resolve(&flags.settings)?;
     config.is_server = true;
-    let (runtime, root, servers) = setup::runtime(&mut config, None).await?;
+    let (runtime, root) = setup::runtime(&mut config, None, servers).await?;
     let event_file = flags.events.map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
@@ -40,7 +41,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
         // The client is the coordinator, so the built-in one is not among its choices.
         runtime.remove_posture(&root);
     }
-    let calls = Calls::new(&runtime, config.posture.is_some().then_some(root), config.budget());
+    let calls = Calls::new(&runtime, config.posture.is_some().then_some(root), servers.rest_of(config.budget()));
     let _watch = reload::watch(&runtime, config)?;
     // What would refuse every call is a mistake in the settings.
     if calls.tools().await?.is_empty() {
@@ -58,7 +59,6 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit, SetupError> {
         }
     };
     runtime.shutdown(Duration::ZERO).await;
-    servers.close().await;
     drop(log);
     if let Some(recording) = recording
         && let Err(loss) = recording.await

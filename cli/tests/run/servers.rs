@@ -1,9 +1,12 @@
 //! `--mcp-config`, against a server that is a few lines of shell.
 #![cfg(unix)]
 
+use std::process::Command;
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
-use crate::world::{Reply, Request, World};
+use crate::world::{PATIENCE, Reply, Request, World, ended};
 
 /// Its one tool is a write, which reports the key that the server can see.
 const SERVER: &str = r#"while read -r line; do
@@ -70,4 +73,41 @@ fn check_shows_the_tools_that_a_pattern_grants_and_closes_the_server() {
     let found = crate::check::check(&world, "team --json --mcp-config mcp.json", 0).json();
     assert_eq!(found["postures"][0]["allowed_tools"], json!(["mcp__s__key"]));
     assert!(world.path("ended").exists());
+}
+
+#[test]
+fn an_error_after_the_servers_have_started_still_closes_them() {
+    for flags in ["--workspace absent", "--events absent/events.jsonl", "--posture absent"] {
+        let world = world("mcp.json", json!({}));
+        // It ends in its own time, which a server that is only dropped does not get.
+        world.put("server", &SERVER.replace("echo closed", "sleep 0.1; echo closed"));
+        world.run(&format!("--mcp-config mcp.json {flags}"), 2);
+        assert!(world.path("ended").exists(), "{flags}");
+    }
+}
+
+/// Its server never answers.
+fn stuck() -> World {
+    let world = world("mcp.json", json!({}));
+    world.put("server", "echo >started; while read -r line; do :; done");
+    world
+}
+
+#[test]
+fn the_time_limit_covers_the_start_of_the_servers() {
+    let world = stuck();
+    world.run("--mcp-config mcp.json --timeout 200ms", 124).assert_says("while the MCP servers were starting");
+    assert!(world.requests().is_empty());
+}
+
+#[test]
+fn a_signal_while_the_servers_start_is_a_cancel() {
+    let world = stuck();
+    let (child, start) = (world.command("--mcp-config mcp.json").spawn().unwrap(), Instant::now());
+    while !world.path("started").exists() {
+        assert!(start.elapsed() < PATIENCE, "the server never started");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
+    ended(child.wait_with_output(), 130);
 }
