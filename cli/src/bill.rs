@@ -1,12 +1,15 @@
-//! A run's bill, for a person to read: the tree of sessions, the writes, and the total.
+//! A run's bill, for a person to read: who spent what, what failed, the writes, and the total.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use depute::{Report, SessionReport, Usage};
 
 const MAX_SESSIONS: usize = 20;
+const MAX_POSTURES: usize = 10;
 const MAX_WRITES: usize = 10;
+const MAX_ERRORS: usize = 5;
 const MAX_ERROR_CHARACTERS: usize = 100;
 
 pub(crate) struct Bill<'a>(pub(crate) &'a Report);
@@ -14,26 +17,23 @@ pub(crate) struct Bill<'a>(pub(crate) &'a Report);
 impl fmt::Display for Bill<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { output, usage, sessions, writes, .. } = self.0;
-        let sessions = depth_first(sessions);
-        let (shown, rest) = sessions.split_at(sessions.len().min(MAX_SESSIONS));
-        let label = |session: &SessionReport| "  ".repeat(session.depth as usize) + &session.posture;
-        let width = shown.iter().map(|session| label(session).chars().count()).max().unwrap_or(0).min(40);
-        for session in shown {
-            let (status, tokens) = (session.status.to_string(), session.usage.tokens);
-            write!(f, "\n{:width$}  {status:9} {tokens:>7} tokens", label(session))?;
+        let lines = if sessions.len() <= MAX_SESSIONS { by_session(sessions) } else { by_posture(sessions) };
+        let width = lines.iter().map(|line| line.label.chars().count()).max().unwrap_or(0).min(40);
+        let outcome_width = lines.iter().map(|line| line.outcome.len()).max().unwrap_or(0).max(9);
+        for Line { label, outcome, usage: own } in lines {
+            write!(f, "\n{label:width$}  {outcome:outcome_width$} {:>7} tokens", own.tokens)?;
             if is_priced(usage) {
-                let unknown = session.usage.unpriced_tokens > 0 && !is_priced(&session.usage);
-                write!(f, "  {:>9}", if unknown { "no price".to_owned() } else { session.usage.cost.to_string() })?;
-            }
-            // The root's error is printed whole, after the bill.
-            if let Some(error) = session.error.lines().next().filter(|_| session.depth > 0) {
-                let more = if error.chars().count() > MAX_ERROR_CHARACTERS { "…" } else { "" };
-                write!(f, "  {error:.MAX_ERROR_CHARACTERS$}{more}")?;
+                let unknown = own.unpriced_tokens > 0 && !is_priced(&own);
+                write!(f, "  {:>9}", if unknown { "no price".to_owned() } else { own.cost.to_string() })?;
             }
         }
-        if !rest.is_empty() {
-            let failed = rest.iter().filter(|session| !session.status.is_success()).count();
-            write!(f, "\n… and {} more, {failed} without success; --json has them all", rest.len())?;
+        // The root's error is printed whole, after the bill.
+        let mut told = HashSet::new();
+        let errors = sessions.iter().filter(|session| session.depth > 0);
+        let errors = errors.filter_map(|child| Some((&child.posture, child.error.lines().next()?)));
+        for (posture, error) in errors.filter(|&error| told.insert(error)).take(MAX_ERRORS) {
+            let more = if error.chars().count() > MAX_ERROR_CHARACTERS { "…" } else { "" };
+            write!(f, "\n{posture}: {error:.MAX_ERROR_CHARACTERS$}{more}")?;
         }
         for write in writes.iter().take(MAX_WRITES) {
             write!(f, "\n{write}")?;
@@ -60,8 +60,49 @@ impl fmt::Display for Bill<'_> {
     }
 }
 
+/// What one session spent, or several.
+struct Line {
+    label: String,
+    outcome: String,
+    usage: Usage,
+}
+
+impl Line {
+    fn new(label: String, sessions: &[&SessionReport]) -> Self {
+        let failed = sessions.iter().filter(|session| !session.status.is_success()).count();
+        let outcome = match sessions {
+            [first, rest @ ..] if rest.iter().all(|other| other.status == first.status) => first.status.to_string(),
+            _ => format!("{failed} failed"),
+        };
+        let mut usage = Usage::default();
+        sessions.iter().for_each(|session| usage += session.usage);
+        Self { label, outcome, usage }
+    }
+}
+
+fn by_session(sessions: &[SessionReport]) -> Vec<Line> {
+    let label = |session: &SessionReport| "  ".repeat(session.depth as usize) + &session.posture;
+    depth_first(sessions).into_iter().map(|session| Line::new(label(session), &[session])).collect()
+}
+
+/// The postures that spent most, and a line for all the others.
+fn by_posture(sessions: &[SessionReport]) -> Vec<Line> {
+    let mut postures = BTreeMap::<_, Vec<_>>::new();
+    sessions.iter().for_each(|session| postures.entry(&*session.posture).or_default().push(session));
+    let mut postures = Vec::from_iter(postures);
+    postures.sort_by_cached_key(|(_, sessions)| {
+        let spent = Line::new(String::new(), sessions).usage;
+        Reverse((spent.cost, spent.tokens))
+    });
+    if postures.len() > MAX_POSTURES {
+        let others = postures.drain(MAX_POSTURES - 1..).flat_map(|(_, sessions)| sessions).collect();
+        postures.push(("(others)", others));
+    }
+    postures.iter().map(|(name, sessions)| Line::new(format!("{name} ×{}", sessions.len()), sessions)).collect()
+}
+
 /// Whether its cost says anything. Tokens with no price must not look free.
-fn is_priced(usage: &Usage) -> bool {
+pub(crate) fn is_priced(usage: &Usage) -> bool {
     usage.tokens > usage.unpriced_tokens
 }
 

@@ -7,19 +7,18 @@ use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::Telling;
 use crate::journal::Opened;
+use crate::watch::Watch;
 use crate::{bill, print, signals};
 
 pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option<&Opened>) -> Result<Exit, SetupError> {
     let event_file = telling.events.clone().map(EventFile::create).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
-    let (mut run, recording) = match event_file {
-        Some(file) => request
-            .watch()
-            .await
-            .map(|(run, mut events)| (run, Some(file.record(async move || events.next().await))))?,
-        None => (request.start().await?, None),
-    };
+    let watch = Watch::new(&request, &telling);
+    let recorded = event_file.map(|file| (file, request.subscribe()));
+    let mut run = request.start().await?;
+    let recording = recorded.map(|(file, mut events)| file.record(async move || events.next().await));
+    let watching = watch.start(run.handle());
     let report = tokio::select! {
         report = &mut run => report,
         Ok(()) = interrupted => {
@@ -29,7 +28,8 @@ pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option
         }
     };
 
-    let mut losses = Vec::from_iter(tell(&report, &telling));
+    let unsaid = watching.finish(&report).await;
+    let mut losses = Vec::from_iter(tell(&report, unsaid, &telling));
     if let Some(journal) = journal {
         point_onwards(&report, &telling, journal).await;
     }
@@ -42,14 +42,16 @@ pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option
 /// Gives the report of a run that had ended before, which takes no model, key or workspace.
 pub(crate) fn retell(report: &Report, telling: &Telling) -> Exit {
     print::note(format_args!("run {} has already ended; this is its report", report.run_id));
-    exit(report, tell(report, telling).as_slice())
+    exit(report, tell(report, &report.output.result, telling).as_slice())
 }
 
 /// Prints the report, and says so if it could not.
-fn tell(report: &Report, telling: &Telling) -> Option<String> {
-    let printed = if telling.json { print::json(report) } else { print::answer(&report.output.result) };
+fn tell(report: &Report, answer: &str, telling: &Telling) -> Option<String> {
+    let printed = if telling.json { print::json(report) } else { print::answer(answer) };
     if !telling.json {
-        print::note(bill::Bill(report));
+        if !telling.quiet {
+            print::note(bill::Bill(report));
+        }
         if !report.output.status.is_success() {
             print::note(format_args!("{}: {}", report.output.status, report.output.error));
         }
@@ -66,7 +68,7 @@ async fn point_onwards(report: &Report, telling: &Telling, journal: &Opened) {
             Ok(None) => "nothing of the run was stored, so start it again".to_owned(),
             Err(_) => format!("once the journal works again: {}", journal.place.command(format!("resume {id}"))),
         });
-    } else if !telling.json {
+    } else if !telling.json && !telling.quiet {
         print::note(format_args!("run {id}"));
     }
 }

@@ -77,6 +77,9 @@ pub(crate) struct Telling {
     /// Print the whole report as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+    /// Show no progress and no bill: only the result, warnings, errors and questions
+    #[arg(long, short)]
+    pub(crate) quiet: bool,
 }
 
 #[derive(Debug, Args)]

@@ -26,6 +26,7 @@ mod setup;
 mod show;
 mod signals;
 mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 

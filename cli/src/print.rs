@@ -42,7 +42,7 @@ pub(crate) fn note(text: impl Display) {
     terminal::log(&(in_order(text) + "\n"));
 }
 
-fn in_order(text: impl Display) -> String {
+pub(crate) fn in_order(text: impl Display) -> String {
     // An answer may need bidi controls. In a message they would reorder what it says of a write.
     let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     spelled_out(&text.to_string(), |character| character.is_control() || is_bidi(character))
@@ -78,7 +78,7 @@ fn to_stdout(text: &str) -> io::Result<()> {
 }
 
 /// `text` with each control character but tabs and line ends written as its JSON escape.
-fn inert(text: &str) -> String {
+pub(crate) fn inert(text: &str) -> String {
     spelled_out(text, char::is_control)
 }
 

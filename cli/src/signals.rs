@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use crate::exit::Exit;
+use crate::terminal;
 
 /// `timeout` and some shells signal both the process and its group. That is one request, not two.
 const ECHO: Duration = Duration::from_millis(500);
@@ -39,6 +40,7 @@ pub(crate) fn listen() -> io::Result<oneshot::Receiver<()>> {
         while first.elapsed() < ECHO {
             signals.next().await;
         }
+        terminal::abandon();
         std::process::exit(Exit::Cancelled as i32);
     });
     Ok(interrupted)

@@ -72,6 +72,11 @@ impl RunHandle {
         }
     }
 
+    /// The run's limits, with the defaults of its posture and its runtime filled in.
+    pub fn limits(&self) -> Budget {
+        self.root().map(|root| root.run.limits).unwrap_or_default()
+    }
+
     /// Every session that has started, parents first. It is empty once the run has its report.
     pub fn snapshot(&self) -> Vec<SessionView> {
         let Ok(root) = self.root() else { return Vec::new() };

@@ -34,6 +34,7 @@ pub struct RunBuilder {
     pub(crate) shape: Option<Arc<Shape>>,
     pub(crate) note: Value,
     pub(crate) settlements: Option<HashMap<String, Settlement>>,
+    events: Bus,
 }
 
 /// Where a run comes from.
@@ -63,6 +64,7 @@ impl RunBuilder {
             shape: None,
             note: Value::Null,
             settlements: None,
+            events: Bus::default(),
         }
     }
 
@@ -140,16 +142,21 @@ impl RunBuilder {
         Self { faults: Some(Box::new(injector)), ..self }
     }
 
+    /// A stream of the events of the run's whole tree, from the first on. Each stream is read at its own pace.
+    pub fn subscribe(&self) -> Events {
+        self.events.subscribe(self.runtime.0.settings.event_buffer)
+    }
+
     /// Starts the run.
-    pub async fn start(self) -> Result<Run, StartError> {
-        self.launch(Bus::default()).await
+    pub async fn start(mut self) -> Result<Run, StartError> {
+        let events = std::mem::take(&mut self.events);
+        self.launch(events).await
     }
 
     /// Starts the run, with a stream of the events of its whole tree from the first on.
     pub async fn watch(self) -> Result<(Run, Events), StartError> {
-        let bus = Bus::default();
-        let events = bus.subscribe(self.runtime.0.settings.event_buffer);
-        Ok((self.launch(bus).await?, events))
+        let events = self.subscribe();
+        Ok((self.start().await?, events))
     }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! Its modes are never changed, so Ctrl-C works and no ending of the process can leave it broken.
 
-pub(super) use self::device::{discard, line};
-pub(crate) use self::device::{is_attended, size};
+pub(crate) use self::device::{can_draw, is_attended, size};
+pub(super) use self::device::{discard, is_background, line};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Size {
@@ -28,8 +28,17 @@ mod device {
 
     /// A background job is not attended: the system would stop all of it for reading.
     pub(crate) fn is_attended() -> bool {
-        let is_background = || termios::tcgetpgrp(stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
         stdin().is_terminal() && stderr().is_terminal() && !is_background()
+    }
+
+    pub(crate) fn is_background() -> bool {
+        let groups = [termios::tcgetpgrp(stdin()), termios::tcgetpgrp(stderr())];
+        groups.into_iter().flatten().any(|group| group != rustix::process::getpgrp())
+    }
+
+    /// Whether stderr is a terminal that can move its cursor.
+    pub(crate) fn can_draw() -> bool {
+        stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|name| !name.is_empty() && name != "dumb")
     }
 
     pub(crate) fn size() -> Size {
@@ -69,6 +78,14 @@ mod device {
 #[cfg(not(unix))]
 mod device {
     pub(crate) fn is_attended() -> bool {
+        false
+    }
+
+    pub(crate) fn is_background() -> bool {
+        false
+    }
+
+    pub(crate) fn can_draw() -> bool {
         false
     }
 

@@ -1,30 +1,44 @@
-//! The one way to stderr and to the keyboard, so that all who share the screen take turns.
+//! The one way to the screen and to the keyboard, so that all who share them take turns.
 //!
 //! Text reaches it as it is. Callers make it inert first.
 
 mod keyboard;
+mod screen;
 
-use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use self::keyboard::{is_attended, size};
+pub(crate) use self::keyboard::{Size, can_draw, is_attended, size};
+use self::screen::{Screen, Stream};
 
 /// An answer that was on its way to a withdrawn question must have arrived before the next one is asked.
 const REACTION_TIME: Duration = Duration::from_secs(1);
 
-/// While a dialogue has the screen, the text that waits for its end.
-static HELD_BACK: Mutex<Option<String>> = Mutex::new(None);
+static SCREEN: Mutex<Screen> = Mutex::new(Screen::new());
 /// The right to a dialogue, in the order of asking, and when the last one was withdrawn.
 static TURN: tokio::sync::Mutex<Option<Instant>> = tokio::sync::Mutex::const_new(None);
 
 /// Writes whole lines: now, or after the open dialogue, so that nothing pushes a question out of sight.
 pub(crate) fn log(lines: &str) {
-    match &mut *held_back() {
-        Some(held) => held.push_str(lines),
-        None => write(lines),
+    screen().write(Stream::Messages, lines);
+}
+
+/// As [`log`], but to a stdout that is a terminal, and a line may be left unfinished.
+pub(crate) fn say(text: &str) {
+    screen().write(Stream::Answer, text);
+}
+
+/// Keeps `rows` below all that is written, in place of the last ones. They must fit the screen.
+pub(crate) fn pin(rows: Vec<String>) {
+    screen().pin(rows);
+}
+
+/// Takes the pinned rows down for a sudden exit, unless that means waiting for a stalled terminal.
+pub(crate) fn abandon() {
+    if let Ok(mut screen) = SCREEN.try_lock() {
+        screen.lend();
     }
 }
 
@@ -41,7 +55,7 @@ impl Dialogue {
         if let Some(withdrawn) = *withdrawn {
             sleep_until(withdrawn + REACTION_TIME).await;
         }
-        *held_back() = Some(String::new());
+        screen().lend();
         Self { withdrawn, is_waiting: false }
     }
 
@@ -71,16 +85,14 @@ impl Drop for Dialogue {
             write("\nwithdrawn: the call was cancelled, or its time is up\n");
             *self.withdrawn = Some(Instant::now());
         }
-        let mut held = held_back();
-        write(&held.take().unwrap_or_default());
+        screen().take_back();
     }
 }
 
-fn held_back() -> MutexGuard<'static, Option<String>> {
-    HELD_BACK.lock().unwrap_or_else(PoisonError::into_inner)
+fn screen() -> MutexGuard<'static, Screen> {
+    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn write(text: &str) {
-    // If stderr is closed, there is nowhere left to say so.
-    let _ = io::stderr().write_all(text.as_bytes());
+    Stream::Messages.write(text);
 }

@@ -15,4 +15,6 @@ mod serve;
 mod serve_client;
 mod servers;
 mod settings;
+#[cfg(unix)]
+mod watch;
 mod world;

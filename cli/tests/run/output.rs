@@ -46,11 +46,28 @@ fn the_bill_of_a_large_tree_is_short() {
         "go" if request.results().is_empty() => {
             Reply::Calls((0..50).map(|n| delegate("reader", &n.to_string())).collect())
         }
+        "7" | "8" => Reply::Refuse,
         _ => Reply::Text("done"),
     });
     let ended = world.run("", 0);
-    ended.assert_says("and 31 more, 0 without success");
-    assert!(ended.stderr.lines().count() < 25, "{}", ended.stderr);
+    let bill: Vec<_> = ended.stderr.split_once("\n\n").unwrap().1.lines().collect();
+    assert_eq!(bill[..2], ["reader ×50      2 failed     2400 tokens", "coordinator ×1  success       100 tokens"]);
+    assert!(bill[2].starts_with("reader: ") && bill[3].starts_with("total: "), "{bill:#?}");
+}
+
+#[test]
+fn a_pipe_gets_the_answer_alone_and_stderr_plain_lines_unless_it_is_quiet() {
+    let world = World::new(|request| match (request.task(), request.results().len()) {
+        ("go", 0) => Reply::Both("I will ask.", vec![delegate("reader", "read it")]),
+        _ => Reply::Text("done"),
+    });
+    let ended = world.run("", 0);
+    assert_eq!(ended.stdout, "done\n");
+    ended.assert_says("[1] reader started: read it\n[1] reader ended: success, 50 tokens, ");
+    let quiet = world.run("--quiet", 0);
+    assert_eq!((&*quiet.stdout, &*quiet.stderr), ("done\n", ""));
+    assert_eq!(world.run("--json", 0).stderr, "");
+    World::new(|_| Reply::Refuse).run("--quiet", 1).assert_says("error: ");
 }
 
 #[test]

@@ -139,8 +139,9 @@ fn escape_codes_and_hidden_characters_are_spelled_out_and_written_as_they_are() 
 fn a_long_call_cannot_be_allowed_before_all_of_it_was_shown() {
     let world = World::new(|request| team(request, vec![delegate("writer", "a")], &("#".repeat(6000) + "end")));
     let mut terminal = Terminal::start(world.command(""), "");
+    terminal.until("wants to call");
     let mut shown = terminal.until(MORE);
-    assert!(shown.contains("path: \"a\"") && shown.lines().count() < 24, "{shown}");
+    assert!(shown.contains("path: \"a\"") && shown.lines().count() < 23, "{shown}");
     for (answer, question) in [("y\n", MORE), ("a\n", MORE), ("\n", MORE), ("r\n", QUESTION)] {
         terminal.press(answer);
         shown += &terminal.until(question);

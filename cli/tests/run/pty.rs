@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::process::{Child, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
+use std::time::Instant;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -18,10 +19,20 @@ pub(crate) struct Terminal {
     keyboard: File,
     screen: Receiver<Vec<u8>>,
     unread: Vec<u8>,
+    emulator: vt100::Parser,
 }
 
 impl Terminal {
-    pub(crate) fn start(mut command: Command, typed_ahead: &str) -> Self {
+    /// With stdout left as it is.
+    pub(crate) fn start(command: Command, typed_ahead: &str) -> Self {
+        Self::open(command, typed_ahead, false)
+    }
+
+    pub(crate) fn with_stdout(command: Command) -> Self {
+        Self::open(command, "", true)
+    }
+
+    fn open(mut command: Command, typed_ahead: &str, has_stdout: bool) -> Self {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         fcntl_setfd(&ours, FdFlags::CLOEXEC).and_then(|()| grantpt(&ours)).and_then(|()| unlockpt(&ours)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -29,6 +40,9 @@ impl Terminal {
         tcsetwinsize(&theirs, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let mut keyboard = File::from(ours);
         keyboard.write_all(typed_ahead.as_bytes()).unwrap();
+        if has_stdout {
+            command.stdout(theirs.try_clone().unwrap());
+        }
         let process = command.stdin(theirs.try_clone().unwrap()).stderr(theirs).spawn().unwrap();
 
         let (mut display, (shown, screen)) = (keyboard.try_clone().unwrap(), mpsc::channel());
@@ -38,7 +52,32 @@ impl Terminal {
                 let _ = shown.send(bytes[..count].to_vec());
             }
         });
-        Self { process, keyboard, screen, unread: Vec::new() }
+        Self { process, keyboard, screen, unread: Vec::new(), emulator: vt100::Parser::new(24, 80, 0) }
+    }
+
+    pub(crate) fn resize(&mut self, rows: u16, columns: u16) {
+        self.emulator.screen_mut().set_size(rows, columns);
+        tcsetwinsize(&self.keyboard, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    }
+
+    /// The screen as a person would see it, once it is as wanted.
+    #[track_caller]
+    pub(crate) fn sees(&mut self, is_wanted: impl Fn(&str) -> bool) -> String {
+        let started = Instant::now();
+        loop {
+            let seen = self.emulator.screen().contents();
+            if is_wanted(&seen) {
+                return seen;
+            }
+            assert!(started.elapsed() < PATIENCE && self.receive(), "the screen stays:\n{seen}");
+        }
+    }
+
+    fn receive(&mut self) -> bool {
+        let Ok(bytes) = self.screen.recv_timeout(PATIENCE) else { return false };
+        self.emulator.process(&bytes);
+        self.unread.extend(bytes);
+        true
     }
 
     pub(crate) fn press(&mut self, keys: &str) {
@@ -54,10 +93,7 @@ impl Terminal {
                     .unwrap()
                     .replace("\r\n", "\n");
             }
-            match self.screen.recv_timeout(PATIENCE) {
-                Ok(bytes) => self.unread.extend(bytes),
-                Err(_) => panic!("no {words:?} in: {}", String::from_utf8_lossy(&self.unread)),
-            }
+            assert!(self.receive(), "no {words:?} in: {}", String::from_utf8_lossy(&self.unread));
         }
     }
 

@@ -16,6 +16,10 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) enum Reply {
     Text(&'static str),
     Calls(Vec<(&'static str, Value)>),
+    /// Text, and then calls.
+    Both(&'static str, Vec<(&'static str, Value)>),
+    /// These pieces of text, and then silence.
+    Stall(&'static [&'static str]),
     Refuse,
     Hang,
 }
@@ -169,21 +173,30 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
         return write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
     }
     requests.lock().unwrap().push(request.clone());
-    let (delta, finish) = match model(&request) {
-        Reply::Text(text) => (json!({"content": text}), "stop"),
-        Reply::Calls(calls) => {
-            let calls = calls.iter().enumerate().map(|(index, (name, arguments))| {
-                let function = json!({"name": name, "arguments": arguments.to_string()});
-                json!({"index": index, "id": format!("call{index}"), "type": "function", "function": function})
-            });
-            (json!({"tool_calls": calls.collect::<Vec<_>>()}), "tool_calls")
+    let calling = |calls: Vec<(&str, Value)>| {
+        Vec::from_iter(calls.iter().enumerate().map(|(index, (name, arguments))| {
+            let function = json!({"name": name, "arguments": arguments.to_string()});
+            json!({"index": index, "id": format!("call{index}"), "type": "function", "function": function})
+        }))
+    };
+    let (deltas, finish) = match model(&request) {
+        Reply::Text(text) => (vec![json!({"content": text})], Some("stop")),
+        Reply::Calls(calls) => (vec![json!({"tool_calls": calling(calls)})], Some("tool_calls")),
+        Reply::Both(text, calls) => {
+            (vec![json!({"content": text}), json!({"tool_calls": calling(calls)})], Some("tool_calls"))
         }
+        Reply::Stall(pieces) => (pieces.iter().map(|text| json!({"content": text})).collect(), None),
         Reply::Refuse => return write!(stream, "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\nno \x1b[2J"),
         Reply::Hang => return reader.read(&mut [0]).map(drop),
     };
     write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")?;
+    for delta in deltas {
+        stream.write_all(format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]})).as_bytes())?;
+    }
+    if finish.is_none() {
+        return reader.read(&mut [0]).map(drop);
+    }
     for chunk in [
-        json!({"choices": [{"index": 0, "delta": delta}]}),
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
         json!({"choices": [], "usage": {"prompt_tokens": 40, "completion_tokens": 10, "total_tokens": 50}}),
     ] {

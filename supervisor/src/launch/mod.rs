@@ -100,6 +100,7 @@ impl RunBuilder {
             seating,
             models,
             cache,
+            limits,
             max_turns,
             shape: self.shape,
             faults: self.faults,

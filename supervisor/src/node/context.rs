@@ -14,7 +14,9 @@ use depute_actors::session::Shape;
 use depute_actors::{Desk, Node, RunShared};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::Output;
-use depute_messages::{CallKey, Caller, Name, Refusal, Report, SessionId, SessionReport, SessionView, Usage, Write};
+use depute_messages::{
+    Budget, CallKey, Caller, Name, Refusal, Report, SessionId, SessionReport, SessionView, Usage, Write,
+};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
@@ -35,6 +37,7 @@ pub(crate) struct RunContext {
     pub(crate) seating: Arc<Seating>,
     pub(crate) models: Arc<Models>,
     pub(crate) cache: Option<Arc<Scope>>,
+    pub(crate) limits: Budget,
     /// The host's own limit on turns, which caps every session.
     pub(crate) max_turns: Option<u32>,
     /// The form that the host asked for, of the root's answer or of its own children's.
