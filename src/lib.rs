@@ -52,6 +52,14 @@ pub mod journal {
     }
 }
 
+/// Children that run on other machines.
+pub mod pools {
+    #[cfg(feature = "nats")]
+    pub use depute_adapters::nats::{Nats, NatsBuilder};
+    pub use depute_messages::remote::PoolError;
+    pub use depute_supervisor::Worker;
+}
+
 /// The host's code around each delegation.
 pub mod middleware {
     pub use depute_adapters::middleware::{Audit, AuditRecord, RateLimit, Retry, Routes};

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::budget::{Payer, Treasury};
 use crate::history::{Entry, HistoryMessage};
-use crate::journal::{Fact, Writer};
+use crate::journal::{Fact, Scribe};
 use crate::meter::Meter;
 use crate::pauses::Pauses;
 use crate::quotas::Quotas;
@@ -47,7 +47,7 @@ pub struct RunShared {
     /// The run's events.
     pub events: Bus,
     /// The run's journal.
-    pub journal: Option<Arc<Writer>>,
+    pub journal: Option<Arc<dyn Scribe>>,
 }
 
 /// One node's shared state.

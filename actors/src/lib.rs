@@ -19,6 +19,7 @@ mod quotas;
 pub mod session;
 mod spawn;
 mod untrusted;
+pub mod uplink;
 
 pub use desk::{Desk, RunShared, Services};
 pub use events::{Bus, Events};

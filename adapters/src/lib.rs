@@ -11,6 +11,8 @@ pub mod mcp;
 #[cfg(any(feature = "mcp", feature = "postures"))]
 mod mcp_names;
 pub mod middleware;
+#[cfg(feature = "nats")]
+pub mod nats;
 #[cfg(feature = "postures")]
 pub mod postures;
 #[cfg(feature = "providers")]

@@ -4,6 +4,9 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
+use crate::remote::Lineage;
 use crate::{CallKey, Name, RunId, SessionId};
 
 /// Values that the host put on a run, one of each type.
@@ -37,7 +40,7 @@ impl fmt::Debug for HostData {
 }
 
 /// Why a subtree is stopping.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
     /// The host or a middleware cancelled it.
     Cancelled,
@@ -51,6 +54,8 @@ pub enum Stop {
     Suspended,
     /// The journal failed, or has given the run to another owner.
     JournalLost,
+    /// This worker has lost touch with the owner of its job.
+    Orphaned,
 }
 
 /// The session on whose behalf a tool, a hook or a middleware runs. It is cheap to clone.
@@ -129,6 +134,19 @@ impl Caller {
         let (run, depth, data) = (self.0.run, self.0.depth + 1, self.0.data.clone());
         let inner = Inner { run, session, posture, depth, data, parent: Some(self.clone()), stop: OnceLock::new() };
         Self(Arc::new(inner), None)
+    }
+
+    /// Its line of descent from `depth` down, with itself last.
+    pub fn lineage(&self, depth: u32) -> Lineage {
+        let upwards = std::iter::successors(Some(self), |caller| caller.parent()).filter(|it| it.depth() >= depth);
+        let mut lineage: Lineage = upwards.map(|caller| (caller.session(), caller.posture().clone())).collect();
+        lineage.reverse();
+        lineage
+    }
+
+    /// The session at the end of the line `below` it.
+    pub fn descendant(&self, below: impl IntoIterator<Item = (SessionId, Name)>) -> Self {
+        below.into_iter().fold(self.clone(), |parent, (session, posture)| parent.child(session, posture))
     }
 
     /// The host is no session.

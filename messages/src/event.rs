@@ -1,6 +1,6 @@
 //! What happens in a run, or to a runtime, as it happens.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::output::{Output, Status};
@@ -34,7 +34,7 @@ macro_rules! event_kinds {
         $($(#[$field_doc:meta])* $field:ident: $field_type:ty,)*
     })*) => {
         /// What an [`Event`] tells.
-        #[derive(Clone, Debug, Serialize)]
+        #[derive(Clone, Debug, Serialize, Deserialize)]
         #[serde(tag = "type")]
         #[non_exhaustive]
         pub enum EventKind {

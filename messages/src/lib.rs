@@ -18,6 +18,7 @@ pub mod output;
 pub mod posture;
 mod price;
 mod refusal;
+pub mod remote;
 mod report;
 pub mod schema;
 mod snapshot;

@@ -72,6 +72,8 @@ pub struct Fields {
     pub output_schema: Option<OutputSchema>,
     #[serde(skip_serializing_if = "is_default")]
     pub background_children: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Name>,
     /// The file that it came from, which is no part of its version.
     #[serde(skip_serializing_if = "is_default", serialize_with = "lossily")]
     pub file: Option<PathBuf>,
@@ -315,6 +317,13 @@ impl Posture {
         self.with(|fields| fields.background_children = background)
     }
 
+    /// Makes it run on a worker of this pool, which must have the same posture.
+    ///
+    /// It may then name tools that only the workers have. A run holds those as it holds any other.
+    pub fn pool(self, pool: impl Into<Name>) -> Self {
+        self.with(|fields| fields.pool = Some(pool.into()))
+    }
+
     /// Whether its results may be cached (default: yes).
     pub fn cache(self, cache: bool) -> Self {
         self.with(|fields| fields.uncached = !cache)
@@ -343,6 +352,11 @@ impl Posture {
     /// The role that it asks for.
     pub fn named_role(&self) -> Option<&str> {
         self.0.model_role.as_deref()
+    }
+
+    /// The pool that it runs in.
+    pub fn named_pool(&self) -> Option<&str> {
+        self.0.pool.as_deref()
     }
 
     /// The registered schema that its file asks for.

@@ -108,7 +108,12 @@ impl Price {
     /// This price with every token at the dearest rate that could apply to it.
     #[doc(hidden)]
     pub fn worst(self) -> Self {
-        let (input, output) = self.dearest();
+        Self::flat(self.dearest())
+    }
+
+    /// One rate for all input, and one for all output.
+    #[doc(hidden)]
+    pub fn flat((input, output): (Cost, Cost)) -> Self {
         Self { input, output, cache_read: input, cache_write: None, reasoning: output }
     }
 }

@@ -65,6 +65,15 @@ pub enum Refusal {
         /// The least cap along its ancestry.
         cap: u32,
     },
+    /// The posture runs in a pool, and the runtime has no way to one.
+    #[error("`{posture}` runs in the pool `{pool}`, and this host is connected to no pools; choose another posture")]
+    #[non_exhaustive]
+    NoPools {
+        /// The posture.
+        posture: Name,
+        /// Its pool.
+        pool: Name,
+    },
     /// A budget has no delegation left.
     #[error("the budget has no delegations left; finish with what you have")]
     NoDelegationsLeft,
@@ -102,6 +111,10 @@ impl Refusal {
 
     pub fn exceeds_parent(posture: Name, missing: Vec<Name>) -> Self {
         Self::ExceedsParent { posture, missing }
+    }
+
+    pub fn no_pools(posture: Name, pool: Name) -> Self {
+        Self::NoPools { posture, pool }
     }
 
     pub fn too_deep(depth: u32, cap: u32) -> Self {

@@ -11,6 +11,7 @@ use depute_messages::hook::{DynHook, Hook};
 use depute_messages::middleware::Middleware;
 use depute_messages::model::{Model, NamedModel};
 use depute_messages::posture::Posture;
+use depute_messages::remote::Transport;
 use depute_messages::tool::Tool;
 use depute_messages::{Approver, Budget, Name, Report};
 use parking_lot::RwLock;
@@ -20,6 +21,7 @@ use crate::cache::Cache;
 use crate::catalog::{Catalog, Route};
 use crate::live::{Live, Sink};
 use crate::models::Choices;
+use crate::remote::Pools;
 use crate::runtime::{Inner, Settings};
 use crate::seat::Seating;
 use crate::{BuildError, Journal, RestartPolicy, Runtime};
@@ -35,6 +37,8 @@ pub struct RuntimeBuilder {
     hooks: Vec<Box<dyn DynHook>>,
     sink: Option<Sink>,
     journal: Option<Journal>,
+    transport: Option<Arc<dyn Transport>>,
+    worker_lease: Duration,
     cache: bool,
     cache_size: usize,
     cache_ttl: Duration,
@@ -61,6 +65,7 @@ impl Default for RuntimeBuilder {
                 cache: None,
                 middleware: Vec::new(),
                 approver: None,
+                pools: None,
             },
             models: Choices::default(),
             tools: Vec::new(),
@@ -69,6 +74,8 @@ impl Default for RuntimeBuilder {
             hooks: Vec::new(),
             sink: None,
             journal: None,
+            transport: None,
+            worker_lease: Pools::LEASE,
             cache: true,
             cache_size: 256,
             cache_ttl: Duration::from_secs(300),
@@ -163,6 +170,18 @@ impl RuntimeBuilder {
         Self { journal: Some(journal), ..self }
     }
 
+    /// Connects it to the pools in which postures with a [`pool`](Posture::pool) run, and for
+    /// which it can [work](Runtime::worker). `pools` is a `depute::pools::Nats`.
+    pub fn pools(self, pools: impl Transport) -> Self {
+        Self { transport: Some(Arc::new(pools)), ..self }
+    }
+
+    /// Sets how long a child in a pool may go unheard, or its pool without workers, before it ends
+    /// as an error (default: 15 seconds; from a second to an hour). Its worker stops after two thirds of that.
+    pub fn worker_lease(self, worker_lease: Duration) -> Self {
+        Self { worker_lease, ..self }
+    }
+
     /// Changes the limits of a run that sets none (default: 2,000,000 tokens, 100 delegations, an
     /// hour, and 50 turns a session).
     pub fn default_budget(mut self, budget: Budget) -> Self {
@@ -243,6 +262,9 @@ impl RuntimeBuilder {
         if self.settings.share.0 >= 100 {
             return Err(BuildError::BadSetting("parent_share leaves children nothing; keep it under 100".to_owned()));
         }
+        if !(Pools::SHORTEST..=Pools::LONGEST).contains(&self.worker_lease) {
+            return Err(BuildError::BadSetting("worker_lease must be from a second to an hour".to_owned()));
+        }
         let mut catalog = Catalog::default();
         let once = |replaced: bool, name: Name| if replaced { Err(BuildError::DuplicateName(name)) } else { Ok(()) };
         for tool in self.tools {
@@ -279,6 +301,7 @@ impl RuntimeBuilder {
             shapes: Default::default(),
             settings: Arc::new(Settings {
                 cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
+                pools: self.transport.map(|transport| Pools { transport, lease: self.worker_lease }),
                 ..self.settings
             }),
         })))

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use depute_actors::Permits;
 use depute_actors::session::Shape;
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
+use depute_messages::remote::is_pool_name;
 use depute_messages::tool::Parts;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 
@@ -40,6 +41,8 @@ pub(crate) struct Catalog {
     pub(crate) schemas: BTreeMap<Name, Arc<Shape>>,
     /// Whether any posture has had a limit on cost.
     pub(crate) limits_cost: bool,
+    /// The tools that postures with a pool have named. Those that are not registered can be held, but only called there.
+    pub(crate) in_pools: BTreeSet<Name>,
     /// The postures that have had child routes, so that a new name is checked without a visit to all.
     parents: BTreeSet<Name>,
 }
@@ -59,6 +62,9 @@ impl Route {
         let odd = posture.name.is_empty() || posture.name.len() > 128 || posture.name.contains(char::is_control);
         if odd {
             return Err(BuildError::BadName(posture.name));
+        }
+        if let Some(pool) = posture.pool.as_ref().filter(|pool| !is_pool_name(pool)) {
+            return Err(BuildError::BadName(pool.clone()));
         }
         let version = posture.version();
         let shape = match &posture.output_schema {
@@ -122,6 +128,12 @@ impl Catalog {
             return Err(BuildError::DuplicateName(clash.name.clone()));
         }
         self.limits_cost |= route.family().into_iter().any(Route::limits_cost);
+        for member in route.family().into_iter().filter(|member| member.posture.pool.is_some()) {
+            let allowed = if let Allowed::Named(tools) = &member.posture.allowed_tools { Some(tools) } else { None };
+            self.in_pools.extend(
+                allowed.into_iter().chain([&member.posture.grant_tools]).flat_map(CapabilitySet::iter).cloned(),
+            );
+        }
         if !route.children.is_empty() {
             self.parents.insert(route.name.clone());
         }
@@ -139,7 +151,7 @@ impl Catalog {
                     Err(BuildError::Unregistered { posture: posture.name.clone(), name: name.clone(), kind })
                 })
             };
-            let is_tool = |name: &Name| self.tools_under(name).next().is_some();
+            let is_tool = |name: &Name| self.tools_under(name).next().is_some() || self.in_pools.contains(name);
             check(&posture.grant_tools, "tool", &is_tool)?;
             if let Allowed::Named(tools) = &posture.allowed_tools {
                 check(tools, "tool", &is_tool)?;
@@ -165,7 +177,7 @@ impl Catalog {
         expanded
     }
 
-    fn tools_under<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Name> {
+    pub(crate) fn tools_under<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Name> {
         let (start, alone) = (name.trim_end_matches('*'), CapabilitySet::from_iter([name.clone()]));
         let from_start = self.tools.range::<str, _>((Included(start), Unbounded)).map(|(tool, _)| tool);
         from_start.take_while(move |tool| tool.starts_with(start)).filter(move |tool| alone.covers(tool))
@@ -176,6 +188,13 @@ impl Catalog {
         let Some(OutputSchema::Named(name)) = &route.posture.output_schema else { return Ok(route.shape.clone()) };
         let unknown = || Refusal::unknown_schema(route.posture.name.clone(), name.clone());
         self.schemas.get(name).cloned().ok_or_else(unknown).map(Some)
+    }
+
+    /// The posture of this name and version, whether it is registered or is that of a child route.
+    pub(crate) fn version_of(&self, name: &Name, version: PostureVersion) -> Option<&Arc<Route>> {
+        let parents = self.parents.iter().filter_map(|name| self.postures.get(name));
+        let children = parents.flat_map(|parent| parent.family()).flat_map(|member| member.children.values());
+        self.postures.get(name).into_iter().chain(children).find(|route| route.version == version)
     }
 
     fn child_routes(&self) -> impl Iterator<Item = &Route> {
@@ -190,7 +209,8 @@ impl Catalog {
     /// Every tool and route.
     pub(crate) fn everything(&self) -> CapabilitySet {
         let children = self.child_routes().map(|route| &route.name);
-        self.tools.keys().chain(self.postures.keys()).chain(children).cloned().collect()
+        let elsewhere = self.in_pools.iter().filter(|name| self.tools_under(name).next().is_none());
+        self.tools.keys().chain(self.postures.keys()).chain(children).chain(elsewhere).cloned().collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::contain;
-use depute_messages::{Caller, Report, RunId, Stop};
+use depute_messages::{Caller, Report, RunId, SessionId, Stop};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -27,9 +27,16 @@ pub(crate) struct Live {
     patience: Duration,
 }
 
+/// A run, and for one of its jobs, the job's child.
+type Key = (RunId, Option<SessionId>);
+
+fn key(root: &RunHandle) -> Key {
+    (root.id(), root.caller().parent().map(|_| root.caller().session()))
+}
+
 #[derive(Default)]
 struct Runs {
-    roots: HashMap<RunId, RunHandle>,
+    roots: HashMap<Key, RunHandle>,
     closed: bool,
 }
 
@@ -52,14 +59,19 @@ impl Live {
     }
 
     pub(crate) fn has_room(&self) -> Result<(), StartError> {
+        self.room().map(drop)
+    }
+
+    /// How many more runs it would admit.
+    pub(crate) fn room(&self) -> Result<usize, StartError> {
         self.room_in(&self.runs.lock())
     }
 
-    fn room_in(&self, runs: &Runs) -> Result<(), StartError> {
+    fn room_in(&self, runs: &Runs) -> Result<usize, StartError> {
         match runs.closed {
             true => Err(StartError::ShuttingDown),
             false if runs.roots.len() >= self.max_runs => Err(StartError::Overloaded { max_runs: self.max_runs }),
-            false => Ok(()),
+            false => Ok(self.max_runs - runs.roots.len()),
         }
     }
 
@@ -71,7 +83,7 @@ impl Live {
         {
             let mut runs = self.runs.lock();
             self.room_in(&runs)?;
-            let Entry::Vacant(place) = runs.roots.entry(root.id()) else {
+            let Entry::Vacant(place) = runs.roots.entry(key(&root)) else {
                 return Err(StartError::InProgress(root.id()));
             };
             place.insert(root.clone());
@@ -103,7 +115,8 @@ impl Delivery {
 
     pub(crate) fn deliver(self, report: Report) {
         let Self { place, handle } = self;
-        let sink = place.0.sink.as_ref().filter(|_| !report.resumable);
+        // A job's bill is in the report of the run that it is a job of.
+        let sink = place.0.sink.as_ref().filter(|_| !report.resumable && key(&place.1).1.is_none());
         let Some(tokio) = sink.and_then(|_| tokio::runtime::Handle::try_current().ok()) else {
             // The place goes first, so that whoever gets this report has room for their next run.
             drop(place);
@@ -128,7 +141,7 @@ impl Delivery {
 impl Drop for Place {
     fn drop(&mut self) {
         let mut runs = self.0.runs.lock();
-        runs.roots.remove(&self.1.id());
+        runs.roots.remove(&key(&self.1));
         if runs.closed && runs.roots.is_empty() {
             self.0.idle.notify_waiters();
         }

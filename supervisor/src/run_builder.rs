@@ -15,6 +15,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::models::Choices;
+use crate::remote::ForWorkers;
 use crate::{Run, Runtime, Settlement, StartError};
 
 /// A run that has not started. Await it for its [`Report`], or [`start`](Self::start) it for a handle.
@@ -92,6 +93,12 @@ impl RunBuilder {
     pub fn data<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.data.insert(value);
         self
+    }
+
+    /// Sends `note` with each child that runs in a pool, for the worker to [prepare](crate::Worker::prepare)
+    /// it with: the tenant's name, say, but no key. It counts as host data, and no other host data travels.
+    pub fn tell_workers(self, note: Value) -> Self {
+        self.data(ForWorkers(note))
     }
 
     /// Replaces the runtime's default model, and so its key, for this run. Roles keep their models.

@@ -18,6 +18,7 @@ use crate::cache::Cache;
 use crate::extract::Shapes;
 use crate::live::Live;
 use crate::models::{Choices, Models};
+use crate::remote::Pools;
 use crate::run_builder::Origin;
 use crate::seat::Seating;
 use crate::{Journal, RestartPolicy, RunBuilder, RuntimeBuilder, StartError, StoredRun};
@@ -50,6 +51,7 @@ pub(crate) struct Settings {
     pub(crate) cache: Option<Cache>,
     pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
     pub(crate) approver: Option<Box<dyn DynApprover>>,
+    pub(crate) pools: Option<Pools>,
 }
 
 impl Settings {

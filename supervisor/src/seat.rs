@@ -41,6 +41,8 @@ enum Key {
     Child(u64, usize),
     /// Another seat, and the address of a shape, which this seat keeps alive.
     Shaped(u64, usize),
+    /// The address of the route of a job, and what the job has been granted.
+    Granted(usize, Box<Authority>),
 }
 
 /// A catalog, and the seats that follow from it.
@@ -77,6 +79,10 @@ impl Seating {
         let find =
             |name| postures.get(name).ok_or_else(|| Refusal::unknown_posture(name, postures.keys().cloned().collect()));
         let route = posture.map(find).transpose()?;
+        if let Some((name, pool)) = route.and_then(|route| Some((&route.name, route.posture.pool.as_ref()?))) {
+            let why = format!("`{name}` runs in the pool `{pool}`, and a root runs here; delegate to it instead");
+            return Err(Refusal::BadArguments(why).into());
+        }
         self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone()), route, route, || {
             let (everything, held) = (self.catalog.everything(), held.map(|held| self.catalog.expand(&held)));
             let unknown: Vec<Name> =
@@ -97,6 +103,12 @@ impl Seating {
         let key = Key::Child(parent.id, Arc::as_ptr(route).addr());
         let model_of = if route.posture.inherits_model { parent.model_of.as_ref() } else { Some(route) };
         self.remembered(key, Some(route), model_of, || parent.authority.admit(&self.catalog, route))
+    }
+
+    /// The seat of a job's child, whose parent has admitted it on another machine.
+    pub(crate) fn granted(&self, route: &Arc<Route>, authority: Authority) -> Result<Arc<Seat>, Refusal> {
+        let key = Key::Granted(Arc::as_ptr(route).addr(), Box::new(authority.clone()));
+        self.remembered(key, Some(route), Some(route), || Ok(authority))
     }
 
     /// `seat`, with `shape` in place of its posture's output schema.

@@ -1,6 +1,7 @@
 //! An allowance that many runs draw on.
 
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 
 use depute_messages::{Balance, Budget, Cost, Tokens};
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::ledger::{Ask, Ledger};
-use super::terms::{Amount, Backer, Denial, Payer, Share, Ticket, Verdict, Want};
+use super::terms::{Amount, Backer, Denial, Payer, Share, Spender, Ticket, Verdict, Want};
 
 /// An allowance of tokens or money that many runs draw on, such as a tenant's. Clones share it.
 ///
@@ -64,7 +65,7 @@ impl Account {
 }
 
 impl Backer for Account {
-    fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>) {
+    fn reserve(&self, want: Want, Spender { spare, .. }: Spender) -> (Ticket, BoxFuture<'static, Verdict>) {
         let (waiter, verdict) = oneshot::channel();
         let books = &mut *self.0.lock();
         books.tickets += 1;
@@ -76,12 +77,12 @@ impl Backer for Account {
         self.0.lock().ledger.settle(ticket, spent);
     }
 
-    fn delegate(&self) -> bool {
-        self.0.lock().ledger.delegate(Payer::ROOT, &Budget::new()).is_some()
+    fn delegate(&self) -> BoxFuture<'_, bool> {
+        Box::pin(ready(self.0.lock().ledger.delegate(Payer::ROOT, &Budget::new()).is_some()))
     }
 
-    fn call_tool(&self) -> bool {
-        self.0.lock().ledger.call_tool(Payer::ROOT)
+    fn call_tool(&self) -> BoxFuture<'_, bool> {
+        Box::pin(ready(self.0.lock().ledger.call_tool(Payer::ROOT)))
     }
 }
 

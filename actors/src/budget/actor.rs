@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use depute_messages::{Balance, Budget, Cost, Tokens, Usage};
+use depute_messages::{Balance, Budget, Cost, Funds, Tokens, Usage};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use tokio::sync::{Mutex, oneshot};
 
@@ -15,6 +15,7 @@ use super::ledger::{Ask, Ledger, Waiter};
 use super::stored::StoredAccount;
 use super::terms::{Amount, Backer, Payer, Share, Ticket, Verdict};
 use crate::spawn_now;
+use crate::uplink::Uplink;
 
 pub(super) enum BudgetMessage {
     Reserve(Ticket, Ask, oneshot::Sender<Verdict>),
@@ -70,6 +71,11 @@ impl Backing {
         Self(Box::new(account), balance)
     }
 
+    /// The ledger of the run that this one is a job of.
+    pub fn owner(uplink: Arc<Uplink>) -> Self {
+        Self(Box::new(uplink), Balance::new(None, None, Funds::default(), Funds::default()))
+    }
+
     /// An account in the run's store.
     pub fn stored(account: Arc<StoredAccount>, balance: Balance) -> Self {
         Self(Box::new(account), balance)
@@ -115,18 +121,20 @@ impl Treasury {
     pub async fn delegate(&self, payer: Payer, limits: Budget, spent: Option<Box<Usage>>) -> Option<Option<Payer>> {
         let is_counted = spent.is_some();
         let child = self.ask(|reply| BudgetMessage::Delegate(payer, limits, spent, reply)).await.ok()?;
-        Some(child.filter(|_| is_counted || self.is_backed(|account| account.delegate())))
+        match self.account.as_ref().filter(|_| child.is_some() && !is_counted) {
+            // The account is asked last: its counts never come back, so the run has no more use for the one that it took.
+            Some((account, _)) => Some(account.delegate().await.then_some(child).flatten()),
+            None => Some(child),
+        }
     }
 
     /// Takes one tool call. `None` if the actor is dead.
     pub async fn call_tool(&self, payer: Payer) -> Option<bool> {
         let fits = self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()?;
-        Some(fits && self.is_backed(|account| account.call_tool()))
-    }
-
-    /// The account is asked last: its counts never come back, so the run has no more use for the one that it took.
-    fn is_backed(&self, take: fn(&dyn Backer) -> bool) -> bool {
-        self.account.as_ref().is_none_or(|(account, _)| take(&**account))
+        match self.account.as_ref().filter(|_| fits) {
+            Some((account, _)) => Some(account.call_tool().await),
+            None => Some(fits),
+        }
     }
 
     pub(super) fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> BudgetMessage) -> oneshot::Receiver<T> {

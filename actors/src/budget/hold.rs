@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use depute_messages::{Price, TokenUsage, Usage};
+use depute_messages::{Price, SessionId, TokenUsage, Usage};
 
 use super::actor::BudgetMessage;
 use super::ledger::Ask;
-use super::terms::{Amount, Denial, Ticket, Verdict, Want};
+use super::terms::{Amount, Denial, Payer, Spender, Ticket, Verdict, Want};
 use crate::Desk;
-use crate::journal::{Fact, Writer};
+use crate::journal::{Fact, Scribe};
 
 /// A place in line, and then a hold. However it is dropped, the ledger and the meter agree: a
 /// request that waits is withdrawn, one that was never sent is free, and one that was sent and
@@ -29,16 +29,21 @@ impl<'a> Hold<'a> {
     }
 
     /// Waits until the journal has the hold, which a crash then turns into a bill.
-    pub(crate) async fn store(&mut self, journal: &Writer, held: Fact) {
+    pub(crate) async fn store(&mut self, journal: &dyn Scribe, held: Fact) {
         self.in_journal = true;
         journal.record(self.desk.caller.session(), held);
         journal.stored().await;
     }
 
+    /// Waits for a hold for the desk's own session.
+    pub(crate) fn reserve(&mut self, want: Want) -> impl Future<Output = Verdict> {
+        self.reserve_for(want, self.desk.payer, self.desk.caller.session())
+    }
+
     /// Waits for a hold on the run's ledger and then on the host's account. The order is the same
     /// for all, so whoever blocks a request at the account needs nothing more, and will settle.
-    pub(crate) async fn reserve(&mut self, want: Want) -> Verdict {
-        let (treasury, payer, ticket) = (&self.desk.run.treasury, self.desk.payer, self.ticket);
+    pub(super) async fn reserve_for(&mut self, want: Want, payer: Payer, session: SessionId) -> Verdict {
+        let (treasury, ticket) = (&self.desk.run.treasury, self.ticket);
         self.on_ledger = true;
         let verdict = treasury
             .ask(|waiter| BudgetMessage::Reserve(ticket, Ask { payer, want, spare: Amount::default() }, waiter));
@@ -47,7 +52,8 @@ impl<'a> Hold<'a> {
             let kept = |reach| treasury.share.kept(reach, payer.level);
             let spare = Amount { tokens: kept(reach.tokens), micros: kept(reach.micros) };
             let _turn = Box::pin(treasury.turnstile.lock()).await;
-            let (ticket, answer) = account.reserve(Want { output, ..want }, spare);
+            let spender = Spender { session, level: payer.level, spare };
+            let (ticket, answer) = account.reserve(Want { output, ..want }, spender);
             self.on_account = Some(ticket);
             verdict = answer.await;
         }
@@ -59,19 +65,25 @@ impl<'a> Hold<'a> {
 
     /// Bills the request that the meter has open, if any, and releases the rest of the hold.
     pub(crate) fn settle(&mut self, usage: Option<(TokenUsage, Option<Price>)>) -> Usage {
-        if !std::mem::take(&mut self.on_ledger) {
+        if !self.on_ledger {
             return Usage::default();
         }
         let bill = self.desk.meter.lock().close(usage);
         if std::mem::take(&mut self.in_journal) {
             self.desk.record(|| Fact::Billed(bill));
         }
-        let treasury = &self.desk.run.treasury;
-        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, (&bill).into()));
-        if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &treasury.account) {
-            account.settle(ticket, (&bill).into());
-        }
+        self.release(&bill);
         bill
+    }
+
+    /// Books `bill` in place of the hold.
+    pub(super) fn release(&mut self, bill: &Usage) {
+        self.on_ledger = false;
+        let treasury = &self.desk.run.treasury;
+        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, bill.into()));
+        if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &treasury.account) {
+            account.settle(ticket, bill.into());
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod account;
 mod actor;
 mod hold;
+mod lease;
 mod ledger;
 #[cfg(test)]
 mod ledger_tests;
@@ -12,6 +13,7 @@ mod terms;
 pub use account::Account;
 pub use actor::{Backing, Treasury};
 pub(crate) use hold::Hold;
+pub use lease::Lease;
 pub use stored::StoredAccount;
 pub(crate) use terms::{Denial, Want};
 pub use terms::{Payer, Share};

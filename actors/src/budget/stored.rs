@@ -10,7 +10,7 @@ use depute_messages::{Balance, Cost, Tokens, Usage};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::terms::{Amount, Backer, Denial, Ticket, Verdict, Want};
+use super::terms::{Amount, Backer, Denial, Spender, Ticket, Verdict, Want};
 use crate::journal::Writer;
 
 /// A request that is blocked by other runs' holds asks again after about so long.
@@ -101,7 +101,7 @@ impl StoredAccount {
 }
 
 impl Backer for Arc<StoredAccount> {
-    fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>) {
+    fn reserve(&self, want: Want, Spender { spare, .. }: Spender) -> (Ticket, BoxFuture<'static, Verdict>) {
         let part = &mut *self.part.lock();
         part.tickets += 1;
         part.holds.insert(part.tickets, Amount::default());

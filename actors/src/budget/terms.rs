@@ -1,6 +1,9 @@
 //! What the ledger is asked, and what it answers.
 
-use depute_messages::{Cost, Funds, Price, TokenUsage, Usage};
+use std::fmt;
+use std::future::ready;
+
+use depute_messages::{Cost, Funds, Price, SessionId, TokenUsage, Usage};
 use futures_util::future::BoxFuture;
 
 /// Names one hold. A lower ticket has waited longer.
@@ -81,21 +84,31 @@ impl From<Amount> for Funds {
     }
 }
 
+/// Who asks a [`Backer`] for a hold.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spender {
+    pub(super) session: SessionId,
+    /// How many sessions above it keep a share back.
+    pub(super) level: u32,
+    /// What their shares come to, which the hold must leave.
+    pub(super) spare: Amount,
+}
+
 /// An allowance outside the run, against which each request is held as well.
 pub(super) trait Backer: Send + Sync {
-    /// Asks for a hold that leaves `spare`. The ticket is to be settled, whatever becomes of the future.
-    fn reserve(&self, want: Want, spare: Amount) -> (Ticket, BoxFuture<'static, Verdict>);
+    /// Asks for a hold. The ticket is to be settled, whatever becomes of the future.
+    fn reserve(&self, want: Want, spender: Spender) -> (Ticket, BoxFuture<'static, Verdict>);
 
     fn settle(&self, ticket: Ticket, spent: Amount);
 
     /// Takes one delegation, if it counts them.
-    fn delegate(&self) -> bool {
-        true
+    fn delegate(&self) -> BoxFuture<'_, bool> {
+        Box::pin(ready(true))
     }
 
     /// Takes one tool call, if it counts them.
-    fn call_tool(&self) -> bool {
-        true
+    fn call_tool(&self) -> BoxFuture<'_, bool> {
+        Box::pin(ready(true))
     }
 }
 
@@ -116,11 +129,24 @@ pub(crate) struct Want {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Denial {
     /// What is left of this dimension would pay for at most `max_input`, beside the least output.
-    Exhausted { dimension: &'static str, max_input: u64 },
+    Exhausted { dimension: Dimension, max_input: u64 },
     /// There is a limit on cost, and the model has no price.
     Unpriced,
     /// The budget actor is dead.
     LedgerLost,
+}
+
+/// What has run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dimension {
+    Tokens,
+    Cost,
+}
+
+impl fmt::Display for Dimension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Tokens { "token" } else { "cost" })
+    }
 }
 
 /// The output limit that was granted.
@@ -147,7 +173,7 @@ impl Want {
         match by_tokens.min(by_cost) {
             Some(output) if output >= self.min_output => Ok(output.min(self.output)),
             _ => Err(Denial::Exhausted {
-                dimension: if by_tokens < Some(self.min_output) { "token" } else { "cost" },
+                dimension: if by_tokens < Some(self.min_output) { Dimension::Tokens } else { Dimension::Cost },
                 max_input: affordable(self.min_output, output_rate, input_rate)
                     .map_or(0, |input| input.min(room.tokens.saturating_sub(self.min_output))),
             }),

@@ -29,18 +29,19 @@ pub struct Record {
 }
 
 /// What a node is for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Work {
     /// A session, which starts from these messages. The last is its task.
     Session(Vec<Message>),
     /// The host's own delegations, with no model above them.
     Host(Vec<Delegation>),
     /// Whatever the host asks for, until it closes the run.
+    #[default]
     Open,
 }
 
 /// What the host asked for. Models, keys and host data are no part of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Charter {
     /// The posture of the root, unless the host is the root.
     pub posture: Option<Name>,
@@ -103,6 +104,10 @@ pub enum Fact {
     Waited(Wait, u64),
     /// It is about to ask `model`. If no bill follows, it is charged the `worst`.
     Held { model: Name, worst: Usage },
+    /// Its worker may spend so much on its next request. If no bill follows, it is charged that.
+    Leased(Usage),
+    /// It runs on `worker`, of whose notes so many are `heard`. The last of all brings the `output`.
+    Relayed { worker: u64, heard: u64, output: Option<Box<Output>> },
     /// Its request cost this.
     Billed(Usage),
     /// The call `key`, which is not read-only, came to this, or with no `outcome`, touched nothing.
@@ -141,7 +146,7 @@ impl Record {
         Self { v: FORMAT, at, of, fact }
     }
 
-    pub(super) fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a record has no map with keys that are not strings")
     }
 

@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use depute_messages::store::{Appended, Batch, Lease, Store, StoreError};
 use depute_messages::{SessionId, Stop};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout};
 
-use super::{Fact, Record};
+use super::{Closed, Fact, Record, Scribe};
 use crate::budget::StoredAccount;
 use crate::contain;
 
@@ -46,9 +47,6 @@ impl Drop for Tenure {
     }
 }
 
-/// Hears whether all was stored, once the lease has ended.
-type Closed = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
-
 /// The way to a run's journal.
 pub struct Writer {
     pub(crate) store: Arc<dyn Store>,
@@ -77,17 +75,11 @@ impl Writer {
         Arc::new(Self { store, lease, root, before, since: Instant::now(), queue, wake, failure })
     }
 
-    /// The run's running time, in milliseconds.
-    pub fn now(&self) -> u64 {
-        self.before.saturating_add(self.since.elapsed().as_millis() as u64)
-    }
-
-    /// Adds a record, and does not wait for it.
-    pub fn record(&self, of: SessionId, fact: Fact) {
+    fn push(&self, facts: impl IntoIterator<Item = (SessionId, Fact)>) {
         let at = self.now();
-        let json = Record::new(at, of, fact).to_json();
+        let records: Vec<_> = facts.into_iter().map(|(of, fact)| Record::new(at, of, fact).to_json()).collect();
         self.change(|queue| {
-            queue.batch.records.push(json);
+            queue.batch.records.extend(records);
             queue.last_at = at;
         });
     }
@@ -95,25 +87,6 @@ impl Writer {
     /// Replaces the run's line in the store's list.
     pub fn summarise(&self, summary: String) {
         self.change(|queue| queue.batch.summary = Some(summary));
-    }
-
-    /// Waits until all that is recorded so far is stored, under a lease that still holds. If it
-    /// cannot be, this never returns: the run is being stopped.
-    pub async fn stored(&self) {
-        let (acknowledge, acknowledged) = oneshot::channel();
-        self.change(|queue| queue.waiting.push(acknowledge));
-        if acknowledged.await.is_err() {
-            pending().await
-        }
-    }
-
-    /// Adds the `last` fact of the root, if it has ended, and then ends the lease.
-    pub fn close(&self, last: Option<Fact>, summary: String, closed: Closed) {
-        let last = last.map(|fact| Record::new(self.now(), self.root, fact).to_json());
-        self.change(|queue| {
-            (queue.batch.finish, queue.batch.summary, queue.closed) = (last.is_some(), Some(summary), Some(closed));
-            queue.batch.records.extend(last);
-        });
     }
 
     pub(crate) fn fail(&self, error: StoreError) {
@@ -210,5 +183,37 @@ impl Writer {
         {
             self.record(self.root, Fact::Tick);
         }
+    }
+}
+
+impl Scribe for Writer {
+    fn now(&self) -> u64 {
+        self.before.saturating_add(self.since.elapsed().as_millis() as u64)
+    }
+
+    fn record(&self, of: SessionId, fact: Fact) {
+        self.push([(of, fact)]);
+    }
+
+    fn record_all(&self, facts: Vec<(SessionId, Fact)>) {
+        self.push(facts);
+    }
+
+    fn stored(&self) -> BoxFuture<'_, ()> {
+        let (acknowledge, acknowledged) = oneshot::channel();
+        self.change(|queue| queue.waiting.push(acknowledge));
+        Box::pin(async {
+            if acknowledged.await.is_err() {
+                pending().await
+            }
+        })
+    }
+
+    fn close(&self, last: Option<Fact>, summary: String, closed: Closed) {
+        let last = last.map(|fact| Record::new(self.now(), self.root, fact).to_json());
+        self.change(|queue| {
+            (queue.batch.finish, queue.batch.summary, queue.closed) = (last.is_some(), Some(summary), Some(closed));
+            queue.batch.records.extend(last);
+        });
     }
 }

@@ -100,7 +100,7 @@ async fn persist(
         if let Some(journal) = desk.run.journal.as_ref().filter(|_| !desk.is_stopping()) {
             let worst = Meter::worst(afforded.input, request.output_limit, afforded.price);
             let held = Fact::Held { model: model.name.clone(), worst };
-            Box::pin(hold.store(journal, held)).await;
+            Box::pin(hold.store(&**journal, held)).await;
         }
         if desk.is_stopping() {
             drop((hold, permit, quota));

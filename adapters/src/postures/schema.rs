@@ -33,6 +33,7 @@ pub(super) struct PostureFile {
     max_recursion_depth: Option<u32>,
     cache: Option<bool>,
     background_children: Option<bool>,
+    pool: Option<String>,
     output_schema: Option<Spanned<Value>>,
     examples: Option<Vec<ExampleKeys>>,
 }
@@ -111,6 +112,7 @@ impl PostureFile {
             max_budget: self.max_budget.unwrap_or_default().into_budget(file)?,
             max_depth: nonzero(self.max_recursion_depth),
             background_children: self.background_children == Some(true),
+            pool: self.pool.map(Into::into),
             uncached: self.cache == Some(false),
             examples: self.examples.into_iter().flatten().map(ExampleKeys::into_example).collect(),
             output_schema: self.output_schema.map(|schema| output_schema(file, schema)).transpose()?.flatten(),

@@ -27,7 +27,9 @@ fn among<'a>(names: impl Iterator<Item = &'a Name>, held: &CapabilitySet) -> Cap
 }
 
 fn except(names: &CapabilitySet, denied: &CapabilitySet) -> CapabilitySet {
-    names.iter().filter(|name| !denied.covers(name)).cloned().collect()
+    // A pattern is left only for a pool's tools. It cannot be held in part.
+    let overlaps = |name: &Name| denied.iter().any(|tool| CapabilitySet::from([&**name]).covers(tool));
+    names.iter().filter(|name| !denied.covers(name) && !overlaps(name)).cloned().collect()
 }
 
 impl Authority {
@@ -100,17 +102,18 @@ impl Authority {
             Delegates::All => held.iter().filter(is_posture).cloned().collect(),
             Delegates::Named(postures) => among(postures.iter().filter(is_posture), &held),
         };
-        let callable = among(wanted.iter().filter(|name| catalog.tools.contains_key(*name)), &held);
+        let callable = among(wanted.iter().filter(|name| is_tool_for(catalog, route, name)), &held);
         Ok(Self { held, callable, reachable, depth, depth_cap })
     }
 
     /// The routes that `start` leads on to, so far as this parent holds them.
     fn routes_onward(&self, catalog: &Catalog, start: &Route) -> Vec<Name> {
         let (mut names, mut seen, mut to_visit) = (Vec::new(), BTreeSet::new(), vec![start]);
+        let is_route = |name: &&Name| !catalog.tools.contains_key(*name) && !catalog.in_pools.contains(*name);
         while let Some(route) = to_visit.pop() {
             let named = match &route.posture.delegates {
                 Delegates::All => {
-                    return self.held.iter().filter(|name| !catalog.tools.contains_key(*name)).cloned().collect();
+                    return self.held.iter().filter(is_route).cloned().collect();
                 }
                 Delegates::Named(postures) => Some(postures.iter().filter_map(|name| catalog.postures.get(name))),
                 Delegates::Unset => None,
@@ -127,10 +130,16 @@ impl Authority {
     }
 }
 
+/// Whether a session of `route` could call `name`, so far as this machine knows.
+fn is_tool_for(catalog: &Catalog, route: &Route, name: &Name) -> bool {
+    catalog.tools.contains_key(name) || (route.posture.pool.is_some() && catalog.in_pools.contains(name))
+}
+
 /// The registered tools that `names` stand for.
 fn registered(catalog: &Catalog, route: &Route, names: &CapabilitySet) -> Result<CapabilitySet, Refusal> {
+    let passes_on = |name: &Name| catalog.in_pools.contains(name) && route.posture.grant_tools.covers(name);
     let (tools, unknown): (Vec<Name>, Vec<Name>) =
-        catalog.expand(names).iter().cloned().partition(|name| catalog.tools.contains_key(name));
+        catalog.expand(names).iter().cloned().partition(|name| is_tool_for(catalog, route, name) || passes_on(name));
     if unknown.is_empty() || route.posture.tools_are_optional {
         Ok(tools.into())
     } else {

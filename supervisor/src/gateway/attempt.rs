@@ -93,6 +93,9 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
 
 fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refusal> {
     let seat = parent.run.seating.child(&parent.seat, route)?;
+    if let Some(pool) = parent.run.pool_of(route).filter(|_| parent.run.runtime.pools.is_none()) {
+        return Err(Refusal::no_pools(route.posture.name.clone(), pool.clone()));
+    }
     let shape = parent.run.shape.as_ref().filter(|_| parent.is_host());
     Ok(shape.map(|shape| parent.run.seating.shaped(&seat, shape)).unwrap_or(seat))
 }

@@ -69,8 +69,10 @@ impl Attempts<'_> {
     /// Whether an attempt that has not reported back holds a tool that writes.
     fn unknown_writes(&self, state: &State) -> bool {
         let (parent, seating) = (self.order.parent, &self.order.parent.run.seating);
-        let writes =
-            |name: &Name| seating.catalog.tools.get(name).is_some_and(|tool| tool.parts.effect != Effect::Read);
+        let writes = |name: &Name| match seating.catalog.tools.get(name) {
+            Some(tool) => tool.parts.effect != Effect::Read,
+            None => seating.catalog.in_pools.contains(name),
+        };
         state.unaccounted > 0
             && seating.child(&parent.seat, self.order.route).is_ok_and(|seat| seat.authority.held.iter().any(writes))
     }

@@ -1,5 +1,6 @@
 //! Runs that outlive their process: reading a journal, and folding it for a resume.
 
+mod branch;
 mod named;
 mod replay;
 mod view;
@@ -8,11 +9,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_actors::journal::{Fact, Record, Tenure, Writer};
+use depute_actors::journal::{Fact, Record, Scribe, Tenure, Writer};
 use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
 use depute_messages::{Balance, Cost, HostData, RunId};
 use tokio::sync::oneshot;
 
+pub(crate) use self::branch::Branch;
 pub(crate) use self::replay::{Past, Replay, headline};
 pub(crate) use self::view::Summary;
 use self::view::Timeline;

@@ -29,13 +29,24 @@ pub(crate) struct Replay {
     pub(crate) delegated: BTreeMap<u32, Result<Output, Refusal>>,
     /// The running time, in milliseconds.
     pub(crate) clock: u64,
-    places: HashMap<SessionId, usize>,
+    /// What is charged for the requests that have no bill yet.
+    pub(super) unsettled: Usage,
+    pub(super) places: HashMap<SessionId, usize>,
+}
+
+/// How far the job of a session that runs in a pool has got.
+#[derive(Clone)]
+pub(crate) struct Relayed {
+    pub(crate) worker: u64,
+    pub(crate) heard: u64,
+    pub(crate) output: Option<Box<Output>>,
 }
 
 /// All that one session has done.
+#[derive(Clone)]
 pub(crate) struct Past {
     pub(crate) caller: Caller,
-    parent: Option<usize>,
+    pub(super) parent: Option<usize>,
     pub(crate) version: PostureVersion,
     /// The child route that led to it.
     pub(crate) route: Option<Name>,
@@ -50,7 +61,8 @@ pub(crate) struct Past {
     pub(crate) own: Usage,
     /// The bills of its descendants.
     pub(crate) below: Usage,
-    unsettled: Usage,
+    pub(super) unsettled: Usage,
+    pub(crate) relayed: Option<Relayed>,
     /// The writes of its subtree, as indices into [`Replay::writes`].
     pub(crate) writes: Vec<usize>,
     /// Its own calls that are not read-only and have no result.
@@ -65,7 +77,13 @@ fn damaged(what: &str) -> StoreError {
 }
 
 impl Past {
-    fn new(caller: Caller, parent: Option<usize>, opening: Vec<Message>, limits: Budget, started: u64) -> Self {
+    pub(super) fn new(
+        caller: Caller,
+        parent: Option<usize>,
+        opening: Vec<Message>,
+        limits: Budget,
+        started: u64,
+    ) -> Self {
         Self {
             caller,
             parent,
@@ -81,6 +99,7 @@ impl Past {
             own: Usage::default(),
             below: Usage::default(),
             unsettled: Usage::default(),
+            relayed: None,
             writes: Vec::new(),
             open_writes: BTreeMap::new(),
             children: BTreeMap::new(),
@@ -112,17 +131,23 @@ impl Replay {
         let posture = charter.posture.clone().filter(|_| matches!(charter.work, Work::Session(_)));
         let root = Caller::root(run, first.of, posture.unwrap_or_default(), HostData::default());
         let opening = if let Work::Session(opening) = &charter.work { opening.clone() } else { Vec::new() };
-        let mut replay = Self {
-            sessions: vec![Past::new(root, None, opening, charter.limits, 0)],
-            places: HashMap::from([(first.of, 0)]),
-            charter: *charter,
+        let root = Past::new(root, None, opening, charter.limits, 0);
+        let mut replay = Self::starting(*charter, root);
+        records.try_for_each(|record| replay.apply(record?))?;
+        Ok(Some(replay))
+    }
+
+    pub(super) fn starting(charter: Charter, root: Past) -> Self {
+        Self {
+            places: HashMap::from([(root.caller.session(), 0)]),
+            sessions: vec![root],
+            charter,
             postures: Vec::new(),
             writes: Vec::new(),
             delegated: BTreeMap::new(),
             clock: 0,
-        };
-        records.try_for_each(|record| replay.apply(record?))?;
-        Ok(Some(replay))
+            unsettled: Usage::default(),
+        }
     }
 
     pub(crate) fn root(&self) -> &Past {
@@ -158,17 +183,9 @@ impl Replay {
             }
             Fact::Step(entry) => self.step(place, entry),
             // It stays charged unless a bill follows.
-            Fact::Held { worst, .. } => {
-                session.unsettled = worst;
-                self.charge(place, |bill| *bill += worst);
-            }
-            Fact::Billed(billed) => {
-                let worst = std::mem::take(&mut session.unsettled);
-                self.charge(place, |bill| {
-                    *bill = bill.since(worst);
-                    *bill += billed;
-                });
-            }
+            Fact::Held { worst, .. } | Fact::Leased(worst) => self.bill(place, worst, worst),
+            Fact::Billed(billed) => self.bill(place, billed, Usage::default()),
+            Fact::Relayed { worker, heard, output } => session.relayed = Some(Relayed { worker, heard, output }),
             Fact::Wrote { key, outcome } => {
                 let &(index, _) = session.open_writes.get(&key).ok_or_else(|| damaged("a write never started"))?;
                 if outcome.is_none() {
@@ -195,7 +212,13 @@ impl Replay {
             Fact::Continued { key, by } => _ = session.named.successors.insert(key, by),
             Fact::Delegated { index, result } => _ = self.delegated.insert(index, *result),
             Fact::Ended(output) => session.ended = Some(*output),
-            Fact::Resumed => self.sessions.iter_mut().for_each(|session| session.named.deliveries.clear()),
+            Fact::Resumed => {
+                self.unsettled = Usage::default();
+                for session in &mut self.sessions {
+                    session.named.deliveries.clear();
+                    session.unsettled = Usage::default();
+                }
+            }
             Fact::Opened(_) => return Err(damaged("the run starts twice")),
             Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Tick => {}
         }
@@ -231,6 +254,17 @@ impl Replay {
             _ => {}
         }
         self.sessions[place].log.apply(entry);
+    }
+
+    /// Charges `amount` for a session's request, in place of what was `unsettled` of it until now.
+    fn bill(&mut self, place: usize, amount: Usage, unsettled: Usage) {
+        let earlier = std::mem::replace(&mut self.sessions[place].unsettled, unsettled);
+        self.unsettled = self.unsettled.since(earlier);
+        self.unsettled += unsettled;
+        self.charge(place, |bill| {
+            *bill = bill.since(earlier);
+            *bill += amount;
+        });
     }
 
     fn charge(&mut self, place: usize, change: impl Fn(&mut Usage)) {
@@ -291,7 +325,12 @@ impl Replay {
 
     /// The writes that are not to run again, and have no result: each with its session and its call.
     pub(crate) fn interrupted(&self) -> impl Iterator<Item = (SessionId, CallKey, &Write)> {
-        self.sessions.iter().filter(|past| past.ended.is_none()).flat_map(move |past| {
+        // A worker may still be at its writes, and they are not this host's to run.
+        let is_here = |past: &&Past| {
+            let mut upwards = std::iter::successors(Some(*past), |past| Some(&self.sessions[past.parent?]));
+            upwards.all(|past| past.relayed.is_none())
+        };
+        self.sessions.iter().filter(|past| past.ended.is_none()).filter(is_here).flat_map(move |past| {
             let writes = past.open_writes.iter().filter(|(_, (_, effect))| *effect != Effect::Idempotent);
             writes
                 .filter_map(move |(&key, &(index, _))| Some((past.caller.session(), key, self.writes[index].as_ref()?)))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use depute_actors::Bus;
 use depute_actors::budget::{Backing, StoredAccount};
 use depute_actors::history::Entry;
-use depute_actors::journal::{Charter, Fact, Record, Work, Writer};
+use depute_actors::journal::{Charter, Fact, Record, Scribe, Work, Writer};
 use depute_actors::session::Shape;
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::output::{Output, Status};
@@ -136,7 +136,7 @@ impl RunBuilder {
                 let stored = account.insert(StoredAccount::new(name, writer.clone(), &spent.unwrap_or_default()));
                 backing = Some(Backing::stored(stored.clone(), balance));
             }
-            let means = Means { events, account: backing, journal: Some(writer.clone()), replay };
+            let means = Means { events, account: backing, journal: Some(writer.clone()), replay, job: None };
             Ok((self.begin(lease.run, root, plan, means)?, account))
         };
         match started.await {

@@ -1,11 +1,12 @@
 //! From a run's options to its root node: check all that can be checked, and only then start.
 
 mod durable;
+mod job;
 
 use std::sync::Arc;
 
 use depute_actors::budget::{Backing, Payer, Treasury};
-use depute_actors::journal::{Work, Writer};
+use depute_actors::journal::{Scribe, Work};
 use depute_actors::{Bus, RunShared};
 use depute_messages::chat::Message;
 use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
@@ -16,6 +17,7 @@ use crate::catalog::Catalog;
 use crate::journal::Replay;
 use crate::models::Models;
 use crate::node::{self, Exit, RunContext, Start};
+use crate::remote::Job;
 use crate::run_builder::Origin;
 use crate::seat::{Seat, Seating};
 use crate::{Run, RunBuilder, StartError};
@@ -35,8 +37,9 @@ struct Plan {
 struct Means {
     events: Bus,
     account: Option<Backing>,
-    journal: Option<Arc<Writer>>,
+    journal: Option<Arc<dyn Scribe>>,
     replay: Option<Replay>,
+    job: Option<Job>,
 }
 
 impl RunBuilder {
@@ -70,23 +73,33 @@ impl RunBuilder {
         {
             return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
         }
-        let models =
-            if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
-        let models = models.ok_or(StartError::NoModel)?;
+        let models = self.models()?;
         let limits = runtime.settings.run_limits(self.budget, seat.route.as_ref().map(|route| &route.posture));
         let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
         check_prices(&models, &seating.catalog, &seat, &work, limited)?;
         Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work })
     }
 
+    fn models(&self) -> Result<Arc<Models>, StartError> {
+        let runtime = &self.runtime.0;
+        let models =
+            if self.models.is_empty() { runtime.models.clone() } else { self.models.clone().over(&runtime.choices) };
+        models.ok_or(StartError::NoModel)
+    }
+
     fn begin(self, id: RunId, root: SessionId, plan: Plan, means: Means) -> Result<Run, StartError> {
         let Plan { seating, seat, models, limits, max_turns, work } = plan;
-        let Means { events, account, journal, replay } = means;
+        let Means { events, account, journal, replay, job } = means;
         let runtime = &self.runtime.0;
         let settings = &runtime.settings;
         let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
         let posture = matches!(work, Work::Session(_)).then(|| seat.brief.preamble.posture.clone());
-        let caller = Caller::root(id, root, posture.unwrap_or_default(), self.data);
+        let caller = match job.as_ref().and_then(|job| job.lineage.split_first()) {
+            Some(((top, posture), below)) => {
+                Caller::root(id, *top, posture.clone(), self.data).descendant(below.to_vec())
+            }
+            None => Caller::root(id, root, posture.unwrap_or_default(), self.data),
+        };
         let (handle, delivery, report) = runtime.live.admit(caller.clone())?;
 
         let account = account.or_else(|| self.account.map(Backing::local));
@@ -107,6 +120,7 @@ impl RunBuilder {
             recorded_postures: Mutex::new(recorded.collect()),
             records: Mutex::new(replay.as_ref().map(Replay::records).unwrap_or_default()),
             replay: replay.map(Box::new),
+            job: job.map(Box::new),
         });
         if let Some(route) = &seat.route {
             run.record_posture(root, route);

@@ -13,18 +13,18 @@ use depute_actors::history::{Ending, HistoryMessage, Keepsake};
 use depute_actors::journal::Fact;
 use depute_actors::session::{Assignment, SessionActor};
 use depute_actors::spawn_now;
+use depute_messages::Stop;
 use depute_messages::event::EventKind;
 use depute_messages::output::Status;
-use depute_messages::{Delegation, Stop};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
-use super::birth::{self, Newborn};
+use super::birth::{self, Mission, Newborn};
 use super::exit::Epitaph;
 use super::{Context, Exit, Start, host};
 use crate::restart::Crashes;
-use crate::steering;
+use crate::{remote, steering};
 
 /// How long past the grace period a node waits for a flight. Only code that blocks an async thread takes so long.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -56,8 +56,8 @@ pub(super) struct State {
     session: Option<ActorCell>,
     history: Option<ActorRef<HistoryMessage>>,
     budget: Option<ActorCell>,
-    /// The host's delegations, until the node has started.
-    batch: Option<Vec<Delegation>>,
+    /// Until the node has started.
+    mission: Option<Mission>,
     crashes: Crashes,
     /// The deadline, then the grace period, and then the last call.
     timer: Option<AbortHandle>,
@@ -87,10 +87,15 @@ impl Actor for NodeActor {
 
     /// The node is linked by now, so a stop that this does not see will reach it as a message.
     async fn post_start(&self, _: ActorRef<NodeMessage>, state: &mut Box<State>) -> Result<(), ActorProcessingErr> {
-        if state.node.desk.caller.is_stopping() {
+        let is_stopping = state.node.desk.caller.is_stopping();
+        match state.mission.take() {
+            Some(Mission::Batch(delegations)) if !is_stopping => host::launch(&state.node, delegations),
+            // Even so, since the job of a resumed node is running, and must be told.
+            Some(Mission::Remote(errand)) => remote::launch(&state.node, *errand),
+            _ => {}
+        }
+        if is_stopping {
             state.receive(NodeMessage::Stop);
-        } else if let Some(delegations) = state.batch.take() {
-            host::launch(&state.node, delegations);
         }
         Ok(())
     }
@@ -122,7 +127,8 @@ impl Actor for NodeActor {
 
 impl State {
     fn start(myself: ActorRef<NodeMessage>, start: Start) -> Result<Box<Self>, ActorProcessingErr> {
-        let Newborn { node, history, batch, line, max_turns, own_deadline, keepsake, exit } = birth::of(myself, start)?;
+        let Newborn { node, history, mission, line, max_turns, own_deadline, keepsake, exit } =
+            birth::of(myself, start)?;
         let mut budget = None;
         if let Exit::Host(delivery) = &exit {
             budget.insert(node.desk.run.treasury.cell().clone()).link(node.actor.get_cell());
@@ -138,7 +144,7 @@ impl State {
             session: None,
             history,
             budget,
-            batch,
+            mission,
             timer: None,
             ending: None,
             set_aside: false,
@@ -180,7 +186,9 @@ impl State {
             NodeMessage::Overdue => {
                 self.tell_children(|| NodeMessage::Overdue);
                 if !self.quiet {
-                    self.after_grace(LAST_CALL, |node| node.tell(NodeMessage::GiveUp));
+                    // A flight may be waiting for the word of a worker.
+                    let lease = self.node.run.runtime.pools.as_ref().map(|pools| pools.lease).unwrap_or_default();
+                    self.after_grace(LAST_CALL + lease, |node| node.tell(NodeMessage::GiveUp));
                 }
             }
             NodeMessage::Quiet => self.quiet = true,
@@ -243,6 +251,7 @@ impl State {
             Stop::LedgerLost => (Status::Error, "the run's budget actor died, so nothing more can be paid for"),
             Stop::Suspended => (Status::Cancelled, "it was suspended"),
             Stop::JournalLost => (Status::Error, "the run stopped before its next effect"),
+            Stop::Orphaned => (Status::Error, "its worker lost touch with the parent, and stopped"),
         };
         self.set_aside = matches!(cause, Stop::Suspended | Stop::JournalLost);
         self.wind_down(Ending::Short(status, why.to_owned()), cause);

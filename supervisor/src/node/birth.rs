@@ -15,12 +15,19 @@ use super::context::Tally;
 use super::{Context, Exit, Line, NodeMessage, Start};
 use crate::cache::Reuse;
 use crate::journal::{Past, headline};
+use crate::remote::Errand;
+
+/// The work of a node that has no session, which starts once the node is linked.
+pub(super) enum Mission {
+    Batch(Vec<Delegation>),
+    Remote(Box<Errand>),
+}
 
 /// What the node's actor keeps.
 pub(super) struct Newborn {
     pub(super) node: Arc<Context>,
     pub(super) history: Option<ActorRef<HistoryMessage>>,
-    pub(super) batch: Option<Vec<Delegation>>,
+    pub(super) mission: Option<Mission>,
     /// Its place among the report's sessions.
     pub(super) line: usize,
     pub(super) max_turns: u32,
@@ -36,20 +43,28 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
     let past = replay.map(|(_, past)| past);
 
     let (started, used) = (Instant::now(), replay.map(|(replay, past)| replay.time_of(past)).unwrap_or_default());
+    let is_child = matches!(exit, Exit::Parent { .. });
     let inherited = if let Exit::Parent { parent, .. } = &exit { parent.desk.deadline } else { None };
     let own_deadline = limits.timeout.and_then(|timeout| started.checked_add(timeout.saturating_sub(used)));
     let own_deadline = own_deadline.filter(|&own| inherited.is_none_or(|inherited| own < inherited));
 
-    let (mut history, mut batch, mut task) = (None, None, Name::default());
+    let (mut history, mut mission, mut task) = (None, None, Name::default());
+    let (is_session, max_turns) =
+        (matches!(work, Work::Session(_)), limits.turns.into_iter().chain(run.max_turns).min());
     match work {
         Work::Session(opening) => {
             task = past.map_or_else(|| headline(&opening), |past| past.task.clone());
-            let log = past.map_or_else(|| Log::new(opening), |past| past.log.clone().recounted());
-            history = Some(spawn_now(HistoryActor, Box::new(log), Some(actor.get_cell()))?);
+            if let Some(pool) = seat.route.as_ref().and_then(|route| run.pool_of(route)).filter(|_| is_child) {
+                let errand = Errand { pool: pool.clone(), opening, turns: max_turns, keepsake: keepsake.clone() };
+                mission = Some(Mission::Remote(Box::new(errand)));
+            } else {
+                let log = past.map_or_else(|| Log::new(opening), |past| past.log.clone().recounted());
+                history = Some(spawn_now(HistoryActor, Box::new(log), Some(actor.get_cell()))?);
+            }
         }
         Work::Host(delegations) => {
             run.records.lock().delegated.resize(delegations.len(), Err(Refusal::Stopping));
-            batch = Some(delegations);
+            mission = Some(Mission::Batch(delegations));
         }
         Work::Open => {}
     }
@@ -61,7 +76,7 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         (tally.below, tally.reuse) = (past.below, Reuse::Never);
         tally.writes = past.writes.iter().copied().filter(|&write| replay.writes[write].is_some()).collect();
     }
-    let (max_turns, host_calls) = (limits.turns.into_iter().chain(run.max_turns).min(), past.map_or(0, host_calls));
+    let host_calls = past.map_or(0, host_calls);
     let node = Arc::new(Context {
         desk,
         seat,
@@ -76,7 +91,7 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         host_calls: host_calls.into(),
     });
 
-    let line = if history.is_some() { Line::Live(Arc::downgrade(&node)) } else { Line::Host };
+    let line = if is_session { Line::Live(Arc::downgrade(&node)) } else { Line::Host };
     let line = {
         let sessions = &mut node.run.records.lock().sessions;
         match place.and_then(|place| sessions.get_mut(place)) {
@@ -85,7 +100,7 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         }
         place.unwrap_or(sessions.len() - 1)
     };
-    Ok(Newborn { node, history, batch, line, max_turns: max_turns.unwrap_or(u32::MAX), own_deadline, keepsake, exit })
+    Ok(Newborn { node, history, mission, line, max_turns: max_turns.unwrap_or(u32::MAX), own_deadline, keepsake, exit })
 }
 
 /// How many of the host's keys are taken.

@@ -11,11 +11,13 @@ use depute_actors::fault::{Checkpoint, Fault, Injector};
 use depute_actors::history::Ending;
 use depute_actors::journal::Fact;
 use depute_actors::session::Shape;
-use depute_actors::{Desk, Node, RunShared};
+use depute_actors::{Desk, Node, RunShared, contain};
 use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::hook::Veto;
 use depute_messages::output::Output;
 use depute_messages::{
-    Budget, CallKey, Caller, Name, Refusal, Report, SessionId, SessionReport, SessionView, Usage, Write,
+    Approval, Budget, CallKey, Caller, Name, PostureVersion, Refusal, Report, SessionId, SessionReport, SessionView, Usage,
+    Write,
 };
 use parking_lot::Mutex;
 use ractor::ActorRef;
@@ -26,6 +28,7 @@ use crate::cache::{Reuse, Scope};
 use crate::catalog::Route;
 use crate::journal::{Past, Replay};
 use crate::models::Models;
+use crate::remote::Job;
 use crate::runtime::Settings;
 use crate::seat::{Seat, Seating};
 use crate::steering::Brood;
@@ -47,6 +50,8 @@ pub(crate) struct RunContext {
     pub(crate) recorded_postures: Mutex<BTreeSet<Name>>,
     /// What the run did before it was resumed.
     pub(crate) replay: Option<Box<Replay>>,
+    /// What it is a job of, on a worker.
+    pub(crate) job: Option<Box<Job>>,
 }
 
 /// The makings of the report.
@@ -129,6 +134,27 @@ impl RunContext {
         }
     }
 
+    /// The pool to which a child of `route` is sent. A worker runs those of its own pool itself.
+    pub(crate) fn pool_of<'a>(&self, route: &'a Route) -> Option<&'a Name> {
+        route.posture.pool.as_ref().filter(|&pool| self.job.as_ref().is_none_or(|job| job.pool != *pool))
+    }
+
+    /// Whether anybody is to be asked about a call that is not read-only.
+    pub(crate) fn approves(&self) -> bool {
+        self.runtime.approver.is_some() || self.job.as_ref().is_some_and(|job| job.approves)
+    }
+
+    /// Asks the runtime's approver about the call `key`, and then, on a worker, the host's.
+    pub(crate) async fn approve(&self, approval: &Approval, key: CallKey) -> Result<(), Veto> {
+        if let Some(approver) = &self.runtime.approver {
+            contain(approver.approve(approval)).await.map_err(|panic| format!("the approver panicked: {panic}"))??;
+        }
+        match self.job.as_ref().filter(|job| job.approves) {
+            Some(job) => job.approve(approval, key).await,
+            None => Ok(()),
+        }
+    }
+
     /// A sentence that names these writes, to follow an error. Empty if there are none.
     pub(crate) fn describe_writes(&self, writes: &[usize]) -> String {
         if writes.is_empty() {
@@ -143,6 +169,11 @@ impl Context {
     /// Whether the host acts here, and no model.
     pub(crate) fn is_host(&self) -> bool {
         self.desk.caller.posture().is_empty()
+    }
+
+    /// That of its posture.
+    pub(crate) fn version(&self) -> PostureVersion {
+        self.seat.route.as_ref().map(|route| route.version).unwrap_or_default()
     }
 
     /// The host answers nobody, so it keeps no share back.

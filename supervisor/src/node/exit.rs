@@ -47,13 +47,14 @@ impl Exit {
         let mut total = own;
         total += tally.below;
 
-        let version = node.seat.route.as_ref().map(|route| route.version).unwrap_or_default();
-        let mut output = Output::empty(&desk.caller, version, Status::Success);
+        let mut output = Output::empty(&desk.caller, node.version(), Status::Success);
         (output.tokens_used, output.tool_calls_used, output.elapsed) = (total.tokens, total.tool_calls, node.elapsed());
         match epitaph.ending {
             Ending::Answer(answer) => output.result = answer,
             Ending::Short(status, why) => {
-                let writes = run.describe_writes(&tally.writes);
+                // The owner of a job names its writes itself.
+                let is_job = run.job.is_some() && matches!(self, Self::Host(_));
+                let writes = if is_job { String::new() } else { run.describe_writes(&tally.writes) };
                 let stop = if writes.is_empty() { "" } else { "." };
                 output.status = status;
                 output.result = desk.meter.lock().text().to_owned();

@@ -115,14 +115,13 @@ async fn clear<'a>(
     let name = &tool.parts.spec.name;
     let mut arguments = arguments::parse(&call.arguments, &tool.parts.spec.parameters)?;
 
-    if let Some(approver) = node.run.runtime.approver.as_ref().filter(|_| tool.parts.effect != Effect::Read) {
+    if tool.parts.effect != Effect::Read && node.run.approves() {
         let asked = desk
             .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
         let approval = Approval::new(desk.caller.calling(key), name.clone(), arguments);
         *desk.activity.lock() = Activity::Approval(name.clone());
         let _waiting = Waiting::on(desk, Wait::Approval);
-        let verdict = contain(approver.approve(&approval)).await;
-        let verdict = verdict.unwrap_or_else(|panic| Err(format!("the approver panicked: {panic}").into()));
+        let verdict = node.run.approve(&approval, key).await;
         desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
         verdict.map_err(|veto| format!("denied: {veto}"))?;
         arguments = approval.arguments;

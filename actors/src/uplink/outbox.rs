@@ -1,0 +1,102 @@
+//! What a worker has yet to get across to the owner of its job. No I/O and no clock.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use depute_messages::remote::{Note, Question, Up};
+
+/// A frame takes notes until it has about so many bytes.
+const FRAME_BYTES: usize = 256 * 1024;
+
+/// The notes that are not acknowledged, and the questions that are not answered, each with its waiter `W`.
+pub(super) struct Outbox<W> {
+    /// How many notes are acknowledged, and so come before `notes`.
+    pub(super) acknowledged: u64,
+    notes: VecDeque<Note>,
+    /// How many notes have been sent, now and at the last beat.
+    sent: u64,
+    sent_by_last_beat: u64,
+    pub(super) questions: BTreeMap<u64, (Question, W)>,
+    /// How many questions there have been, and how many of those have been sent.
+    asked: u64,
+    asked_sent: u64,
+    owes_beat: bool,
+}
+
+impl<W> Default for Outbox<W> {
+    fn default() -> Self {
+        let (notes, questions) = Default::default();
+        Self {
+            acknowledged: 0,
+            notes,
+            sent: 0,
+            sent_by_last_beat: 0,
+            questions,
+            asked: 0,
+            asked_sent: 0,
+            owes_beat: false,
+        }
+    }
+}
+
+fn size(note: &Note) -> usize {
+    match note {
+        Note::Record(json) | Note::Done(json) | Note::Event { kind: json, .. } => json.len() + 64,
+        Note::Withdrawn(_) => 16,
+    }
+}
+
+impl<W> Outbox<W> {
+    /// How many notes there have been.
+    pub(super) fn told(&self) -> u64 {
+        self.acknowledged + self.notes.len() as u64
+    }
+
+    pub(super) fn tell(&mut self, note: Note) {
+        self.notes.push_back(note);
+    }
+
+    pub(super) fn ask(&mut self, question: Question, waiter: W) -> u64 {
+        self.questions.insert(self.asked, (question, waiter));
+        self.asked += 1;
+        self.asked - 1
+    }
+
+    pub(super) fn acknowledge(&mut self, count: u64) {
+        let count = count.clamp(self.acknowledged, self.told());
+        self.notes.drain(..(count - self.acknowledged) as usize);
+        (self.acknowledged, self.sent) = (count, self.sent.max(count));
+    }
+
+    /// Takes it that the open questions were lost, and any note that a whole beat has not acknowledged.
+    pub(super) fn beat(&mut self) {
+        let was_lost = self.acknowledged < self.sent_by_last_beat;
+        self.sent_by_last_beat = self.sent;
+        self.sent = if was_lost { self.acknowledged } else { self.sent };
+        (self.asked_sent, self.owes_beat) = (0, true);
+    }
+
+    /// The next frame to send. A question follows all the notes before it, so that a bill precedes the next lease.
+    pub(super) fn next(&mut self) -> Option<Up> {
+        let mut up = Up { acknowledged: self.acknowledged, first: self.sent, ..Up::default() };
+        let mut bytes = 0;
+        for note in self.notes.range((self.sent - self.acknowledged) as usize..) {
+            if bytes > 0 && bytes + size(note) > FRAME_BYTES {
+                break;
+            }
+            bytes += size(note);
+            up.notes.push(note.clone());
+        }
+        self.sent += up.notes.len() as u64;
+        if self.sent == self.told() {
+            let unsent = self.questions.range(std::mem::replace(&mut self.asked_sent, self.asked)..);
+            up.questions = unsent.map(|(&number, (question, _))| (number, question.clone())).collect();
+        }
+        (std::mem::take(&mut self.owes_beat) || !up.notes.is_empty() || !up.questions.is_empty()).then_some(up)
+    }
+
+    /// Every note that is not acknowledged.
+    pub(super) fn rest(&self) -> Up {
+        let notes = self.notes.iter().cloned().collect();
+        Up { acknowledged: self.acknowledged, first: self.acknowledged, notes, ..Up::default() }
+    }
+}

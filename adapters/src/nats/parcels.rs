@@ -1,0 +1,77 @@
+//! The object store: frames that are too large for a message, and those that are left for an owner who is away.
+
+use std::time::Duration;
+
+use async_nats::jetstream::object_store::{Config, ObjectMetadata, ObjectStore};
+use async_nats::{Client, jetstream};
+use depute_messages::remote::{Frame, PoolError};
+use tokio::io::AsyncReadExt;
+
+use super::envelope::{self, Content};
+use super::unavailable;
+
+const BUCKET: &str = "depute";
+/// How long an ending waits for a parent to be resumed.
+const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
+const CHUNK_BYTES: usize = 128 * 1024;
+
+#[derive(Clone)]
+pub(super) struct Parcels {
+    client: Client,
+    store: ObjectStore,
+}
+
+impl Parcels {
+    /// A bucket that an operator has made, with replicas say, is taken as it is.
+    pub(super) async fn open(client: Client, jetstream: &jetstream::Context) -> Result<Self, PoolError> {
+        let store = match jetstream.get_object_store(BUCKET).await {
+            Ok(store) => store,
+            Err(_) => {
+                let config = Config { bucket: BUCKET.to_owned(), max_age: KEPT, ..Config::default() };
+                jetstream.create_object_store(config).await.map_err(unavailable("cannot make the object store"))?
+            }
+        };
+        Ok(Self { client, store })
+    }
+
+    /// The payload of a message that carries `frame`.
+    pub(super) async fn wrap(&self, frame: Frame) -> Result<Vec<u8>, PoolError> {
+        let bytes = envelope::seal(&Content::Frame(frame))?;
+        if bytes.len() <= self.client.max_payload() {
+            return Ok(bytes);
+        }
+        let name = format!("parcel-{:032x}", fastrand::u128(..));
+        self.put(&name, &bytes).await?;
+        envelope::seal(&Content::Parcel(name))
+    }
+
+    /// The frame that a message carries. One that is malformed is logged.
+    pub(super) async fn unwrap(&self, payload: &[u8]) -> Option<Frame> {
+        match opened(payload)? {
+            Content::Frame(frame) => Some(frame),
+            Content::Parcel(name) => {
+                let frame = self.get(&name).await;
+                // If that fails, it ages out.
+                let store = self.store.clone();
+                tokio::spawn(async move { store.delete(name).await });
+                frame
+            }
+        }
+    }
+
+    pub(super) async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<(), PoolError> {
+        let chunk_size = Some(CHUNK_BYTES.min(self.client.max_payload()));
+        let object = ObjectMetadata { name: name.to_owned(), chunk_size, ..ObjectMetadata::default() };
+        self.store.put(object, &mut bytes).await.map(drop).map_err(unavailable("cannot use the object store"))
+    }
+
+    pub(super) async fn get(&self, name: &str) -> Option<Frame> {
+        let mut bytes = Vec::new();
+        self.store.get(name).await.ok()?.take(envelope::LIMIT as u64).read_to_end(&mut bytes).await.ok()?;
+        if let Content::Frame(frame) = opened(&bytes)? { Some(frame) } else { None }
+    }
+}
+
+pub(super) fn opened(bytes: &[u8]) -> Option<Content> {
+    envelope::open(bytes).inspect_err(|why| tracing::warn!(%why, bytes = bytes.len(), "refusing a frame")).ok()
+}

@@ -1,0 +1,135 @@
+//! The owner's copy of what its job has done: the worker's records, folded as a journal is.
+
+use depute_actors::history::{Entry, Keepsake};
+use depute_actors::journal::{Fact, Record};
+use depute_actors::{Meter, Node};
+use depute_messages::SessionId;
+use depute_messages::chat::Message;
+use depute_messages::event::{Event, EventKind};
+use depute_messages::output::{Output, Status};
+use depute_messages::store::StoreError;
+use depute_messages::tool::Effect;
+use tokio::time::Instant;
+
+use crate::cache::{Reuse, Writing};
+use crate::journal::{Branch, Replay};
+use crate::node::{Context, Line};
+
+pub(super) struct Mirror<'a> {
+    node: &'a Context,
+    branch: Branch,
+    /// When the branch's clock read what.
+    epoch: (Instant, u64),
+    /// What the run's journal has yet to be given.
+    unrecorded: Vec<(SessionId, Fact)>,
+    /// From the job's first write on, since the cache cannot tell when one ends.
+    writing: Option<Writing>,
+    /// The text of the worker's own `Output`, which has more than its records do of a reply that was cut.
+    pub(super) text: Option<String>,
+}
+
+impl<'a> Mirror<'a> {
+    pub(super) fn new(node: &'a Context, opening: &[Message]) -> Self {
+        let branch = match node.past() {
+            Some((replay, past)) => replay.branch(past),
+            None => Branch::new(node.desk().caller.clone(), opening.to_vec()),
+        };
+        let epoch = (Instant::now(), branch.replay.clock);
+        let mut mirror = Self { node, branch, epoch, unrecorded: Vec::new(), writing: None, text: None };
+        if !mirror.branch.replay.writes.is_empty() {
+            mirror.writes();
+        }
+        mirror
+    }
+
+    fn writes(&mut self) {
+        if self.writing.is_none() {
+            self.writing = self.node.run.cache.as_ref().map(|scope| scope.writing());
+        }
+    }
+
+    /// Adds a fact. One that makes no sense is refused, and so cannot damage the run's journal.
+    pub(super) fn add(&mut self, of: SessionId, fact: Fact) -> Result<(), StoreError> {
+        if matches!(fact, Fact::Step(Entry::Started { effect, .. }) if effect != Effect::Read) {
+            self.writes();
+        }
+        let copy = self.node.desk.run.journal.is_some().then(|| fact.clone());
+        self.branch.replay.apply(Record::new(self.epoch.1 + self.epoch.0.elapsed().as_millis() as u64, of, fact))?;
+        self.unrecorded.extend(copy.map(|fact| (of, fact)));
+        Ok(())
+    }
+
+    /// Gives the journal what has been added, in one piece with the place in the job that it leads to.
+    /// Returns whether there was anything.
+    pub(super) fn record(&mut self, worker: u64, heard: u64, output: Option<&Output>) -> bool {
+        let desk = &self.node.desk;
+        // Until it ends, a snapshot shows the whole job as this one session.
+        desk.meter.lock().settled = self.branch.settled();
+        let journal = desk.run.journal.as_ref().filter(|_| output.is_some() || !self.unrecorded.is_empty());
+        let Some(journal) = journal else { return false };
+        let relayed = Fact::Relayed { worker, heard, output: output.cloned().map(Box::new) };
+        self.unrecorded.push((desk.caller.session(), relayed));
+        journal.record_all(std::mem::take(&mut self.unrecorded));
+        true
+    }
+
+    /// Makes the job's sessions, bills and writes part of the run's. Those that have not ended never will.
+    pub(super) fn merge(mut self, keepsake: Option<Keepsake>) {
+        let node = self.node;
+        if !node.desk.caller.is_set_aside() {
+            self.end_the_rest();
+        }
+        let Branch { replay, sessions, writes } = self.branch;
+        let Replay { sessions: ref pasts, .. } = replay;
+        let mut own_writes = Vec::new();
+        {
+            let records = &mut *node.run.records.lock();
+            for (place, line) in replay.records().sessions.into_iter().enumerate().skip(1) {
+                put::<Line>(&mut records.sessions, sessions.get(place).copied(), line);
+            }
+            for (place, write) in replay.writes.iter().enumerate() {
+                let index = put(&mut records.writes, writes.get(place).copied(), write.clone());
+                own_writes.extend(write.is_some().then_some(index));
+            }
+        }
+        let top = &pasts[0];
+        *node.desk.meter.lock() = Meter::after(top.own, self.text.unwrap_or_else(|| top.text.clone()));
+        let mut tally = node.tally.lock();
+        // The cache's key names the model and the tools, and a worker has its own.
+        (tally.below, tally.writes, tally.reuse) = (top.below, own_writes, Reuse::Never);
+        if let Some(keepsake) = keepsake {
+            *keepsake.lock() = top.log.clone();
+        }
+    }
+
+    /// Ends the descendants that the worker did not, leaves first.
+    fn end_the_rest(&mut self) {
+        let desk = &self.node.desk;
+        for place in (1..self.branch.replay.sessions.len()).rev() {
+            let past = &self.branch.replay.sessions[place];
+            if past.ended.is_none() {
+                let (caller, mut output) = (past.caller.clone(), self.branch.replay.output(past));
+                output.status = if desk.is_stopping() { Status::Cancelled } else { Status::Error };
+                desk.run.events.emit(|| Event::new(Some(caller), desk.origin, EventKind::completed(&output)));
+                let _ = self.add(output.session, Fact::Ended(Box::new(output)));
+            }
+        }
+        if let Some(journal) = &desk.run.journal {
+            journal.record_all(std::mem::take(&mut self.unrecorded));
+        }
+    }
+}
+
+/// Puts `item` at its `place`, or with none, at the end. Returns where it is.
+fn put<T>(list: &mut Vec<T>, place: Option<usize>, item: T) -> usize {
+    match place.filter(|&place| place < list.len()) {
+        Some(place) => {
+            list[place] = item;
+            place
+        }
+        None => {
+            list.push(item);
+            list.len() - 1
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a worker has asked its owner, and the leases that it has been given.
+
+use std::collections::HashMap;
+
+use depute_actors::budget::Lease;
+use depute_messages::remote::{Answer, Question};
+use depute_messages::{Approval, Budget, SessionId, Usage};
+use futures_util::future::{AbortHandle, BoxFuture, abortable};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use crate::node::Context;
+
+/// A question that has been thought over. An answer that comes with a lease is not to be given before that is stored.
+pub(super) struct Decided<'a> {
+    pub(super) number: u64,
+    pub(super) answer: Answer,
+    pub(super) lease: Option<(SessionId, Lease<'a>)>,
+}
+
+enum State {
+    Open(AbortHandle),
+    /// Kept, because the answer may be lost and the question come again.
+    Answered(Answer),
+    Withdrawn,
+}
+
+#[derive(Default)]
+pub(super) struct Questions<'a> {
+    states: HashMap<u64, State>,
+    deciding: FuturesUnordered<BoxFuture<'a, Option<Decided<'a>>>>,
+    /// A session makes one request at a time. Those that are left here are charged in full.
+    leases: HashMap<SessionId, (u64, Lease<'a>)>,
+}
+
+impl<'a> Questions<'a> {
+    /// Starts to decide a new question. Returns the answer to one that has it.
+    pub(super) fn ask(&mut self, node: &'a Context, number: u64, question: Question) -> Option<Answer> {
+        let state = self.states.entry(number).or_insert_with(|| {
+            let (deciding, abort) = abortable(decide(node, number, question));
+            self.deciding.push(deciding.map(Result::ok).boxed());
+            State::Open(abort)
+        });
+        if let State::Answered(answer) = state { Some(answer.clone()) } else { None }
+    }
+
+    /// The next that is decided, or `None` if none is open. It is safe to cancel.
+    pub(super) async fn decided(&mut self) -> Option<Decided<'a>> {
+        loop {
+            if let Some(decided) = self.deciding.next().await? {
+                return Some(decided);
+            }
+        }
+    }
+
+    /// Notes the answer, and returns whether it is still wanted.
+    pub(super) fn answer(&mut self, number: u64, answer: &Answer) -> bool {
+        let open = self.states.get_mut(&number).filter(|state| matches!(state, State::Open(_)));
+        open.map(|state| *state = State::Answered(answer.clone())).is_some()
+    }
+
+    pub(super) fn lend(&mut self, number: u64, session: SessionId, lease: Lease<'a>) {
+        self.leases.insert(session, (number, lease));
+    }
+
+    pub(super) fn is_leased(&self, session: SessionId) -> bool {
+        self.leases.contains_key(&session)
+    }
+
+    pub(super) fn settle(&mut self, session: SessionId, bill: Usage) {
+        if let Some((_, lease)) = self.leases.remove(&session) {
+            lease.settle(bill);
+        }
+    }
+
+    /// Forgets a question. Returns the session whose lease it was, if that was never billed.
+    pub(super) fn withdraw(&mut self, number: u64) -> Option<SessionId> {
+        if let Some(State::Open(abort)) = self.states.insert(number, State::Withdrawn) {
+            abort.abort();
+        }
+        self.leases.iter().find_map(|(&session, &(lent, _))| (lent == number).then_some(session))
+    }
+
+    /// Drops all that are open, such as the prompt of an approval.
+    pub(super) fn stop(&mut self) {
+        self.deciding.clear();
+    }
+}
+
+async fn decide(node: &Context, number: u64, question: Question) -> Decided<'_> {
+    let (desk, treasury) = (&node.desk, &node.desk.run.treasury);
+    let counted = |fits: bool| if fits { Answer::Yes } else { Answer::No("the budget has none left".to_owned()) };
+    let answer = match question {
+        Question::Lease(worst) => {
+            let (answer, lease) = Lease::take(desk, worst).await;
+            return Decided { number, answer, lease: lease.map(|lease| (worst.session, lease)) };
+        }
+        Question::Delegation => counted(treasury.delegate(desk.payer, Budget::new(), None).await.flatten().is_some()),
+        Question::ToolCall => counted(treasury.call_tool(desk.payer).await == Some(true)),
+        Question::Approval { below, key, tool, arguments } => match serde_json::from_str(&arguments) {
+            Ok(arguments) => {
+                let approval = Approval::new(desk.caller.descendant(below).calling(key), tool, arguments);
+                node.run
+                    .approve(&approval, key)
+                    .await
+                    .map_or_else(|veto| Answer::No(veto.to_string()), |()| Answer::Yes)
+            }
+            Err(error) => Answer::No(format!("its arguments cannot be shown to the approver: {error}")),
+        },
+    };
+    Decided { number, answer, lease: None }
+}

@@ -1,0 +1,67 @@
+//! A job that no worker has yet: it stays on offer for as long as its pool has workers.
+
+use depute_messages::remote::{Frame, Heard, Inbox, JobId, PoolError, Side, Up};
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Errand, Pools, Terms};
+use crate::node::Context;
+
+/// The first words of a worker that has begun the job, or why none will.
+///
+/// Each worker that asks is told the terms. None can act on them until it is answered again, and only one will be.
+pub(super) async fn first_words(
+    node: &Context,
+    pools: &Pools,
+    errand: &Errand,
+    job: JobId,
+    inbox: &mut Inbox,
+) -> Result<Up, String> {
+    let hearing = async {
+        while let Some(heard) = inbox.next().await {
+            match heard {
+                Heard::Frame(Frame::Up(up)) => return Ok(up),
+                Heard::Frame(Frame::Hello { worker, stamp }) if !node.desk.is_stopping() => {
+                    let terms = serde_json::to_string(&Terms::of(node, errand, pools.lease));
+                    let terms = terms.expect("the terms have no map with keys that are not strings");
+                    let sent = pools.transport.send(job, Side::Owner, Frame::Job { worker, stamp, terms }).await;
+                    if let Err(error @ PoolError::TooLarge { .. }) = sent {
+                        return Err(format!("the job cannot be sent to a worker: {error}"));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Err("the connection to the pools has closed".to_owned())
+    };
+    tokio::select! {
+        biased;
+        heard = hearing => heard,
+        why = keep_on_offer(pools, &errand.pool, job) => Err(why),
+    }
+}
+
+/// Returns only once the pool has been out of reach, or without workers, for a whole lease.
+async fn keep_on_offer(Pools { transport, lease }: &Pools, pool: &str, job: JobId) -> String {
+    let (pause, mut well, mut offered) = (*lease / 5, Instant::now(), None::<Instant>);
+    loop {
+        let mut trouble = None;
+        // Again, since a worker that found nobody here, or died at once, may have taken it off the queue.
+        if offered.is_none_or(|offered| offered.elapsed() >= *lease) {
+            match timeout(*lease / 3, transport.offer(pool, job)).await {
+                Ok(Ok(())) => offered = Some(Instant::now()),
+                Ok(Err(error)) => trouble = Some(error.to_string()),
+                Err(_) => trouble = Some("the server does not answer".to_owned()),
+            }
+        }
+        sleep(pause).await;
+        if trouble.is_none() && transport.is_staffed(pool).await {
+            well = Instant::now();
+        } else if well.elapsed() >= *lease {
+            return match trouble {
+                Some(why) => format!("the job could not be queued for the pool `{pool}`: {why}"),
+                None => format!("the pool `{pool}` has had no worker for {lease:?}, so the job never started"),
+            };
+        }
+    }
+}
