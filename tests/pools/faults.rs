@@ -111,8 +111,8 @@ async fn leave_to_write_that_comes_after_the_lease_is_not_acted_on() {
     for millis in (1010..1050).step_by(2) {
         let (broker, pay) = (Broker::default(), writer("pay"));
         let there = ScriptedModel::from_async(async |request| {
-            sleep(secs(1)).await;
-            Ok(if request.turn() == 0 { Reply::calls([call("pay")]) } else { Reply::text("paid") })
+            sleep(secs(if request.turn() == 0 { 1 } else { 999 })).await;
+            Ok(Reply::calls([call("pay")]))
         });
         let link = hire(&broker, &there, pay.tool());
         let run = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").start().await.unwrap();
@@ -151,4 +151,21 @@ async fn a_job_that_the_queue_gives_out_twice_runs_once() {
     let report = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").await.unwrap();
     sleep(secs(60)).await;
     assert_eq!((report.output.status, there.requests().len(), pay.calls().len()), (Status::Success, 2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_of_a_worker_that_vanishes_under_another_is_charged_at_the_top() {
+    let postures = || [Posture::new("outer").pool("a").delegates(["inner"]), Posture::new("inner").pool("b")];
+    let (broker, model) = (Broker::default(), play([("outer", vec![to("inner", "hang")])]));
+    let (link, account) = (broker.link(), Account::with_tokens(100_000));
+    employ(team(&model, postures()).pools(broker.link()).build().unwrap().worker("a"));
+    employ(team(&model, postures()).pools(link.clone()).build().unwrap().worker("b"));
+    let runtime = team(&model, postures()).pools(broker.link()).build().unwrap();
+    let run = ask(&runtime, "outer", "go").account(&account).start().await.unwrap();
+    sleep(secs(1)).await;
+    link.cut(true);
+    let report = run.await;
+    assert_eq!(statuses(&report), [Status::Success, Status::Error]);
+    assert!(report.sessions[1].usage.estimated_tokens > 8192);
+    assert_eq!(account.balance().tokens_spent, report.usage.tokens);
 }

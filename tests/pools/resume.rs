@@ -42,7 +42,7 @@ async fn a_resumed_parent_attaches_to_a_job_that_still_runs() {
 async fn a_resumed_parent_collects_the_result_of_a_job_that_ended_long_ago() {
     let (broker, disk, there) = (Broker::default(), Disk::default(), play([]));
     hire(&broker, &there, writer("pay").tool());
-    let (report, here) = resumed(&broker, &disk, "sleep 3", 3600).await;
+    let (report, here) = resumed(&broker, &disk, "sleep 3", 100).await;
     assert_eq!((statuses(&report), there.requests().len()), (vec![Status::Success; 2], 1));
     assert_eq!(outputs(&here, "lead")[0]["Result"], "sleep 3 done");
 }
@@ -51,7 +51,7 @@ async fn a_resumed_parent_collects_the_result_of_a_job_that_ended_long_ago() {
 async fn a_job_that_stopped_for_want_of_its_parent_is_an_error_that_names_its_writes() {
     let (broker, disk, there) = (Broker::default(), Disk::default(), play([("far", vec![call("pay")])]));
     hire(&broker, &there, slow("pay", 3));
-    let (_, here) = resumed(&broker, &disk, "go", 3600).await;
+    let (_, here) = resumed(&broker, &disk, "go", 100).await;
     assert_refused(&outputs(&here, "lead")[0], "lost touch with the parent, and stopped. Check these writes");
     assert_refused(&outputs(&here, "lead")[0], "pay {} (done)");
     assert_eq!(there.requests().len(), 1);

@@ -42,9 +42,11 @@ impl<'a> Lease<'a> {
         self.charge
     }
 
-    /// Books `bill`, and releases the rest.
-    pub fn settle(mut self, bill: Usage) {
+    /// Makes it book `bill` when it is dropped, and release the rest.
+    #[must_use]
+    pub fn billed(mut self, bill: Usage) -> Self {
         self.charge = bill;
+        self
     }
 }
 

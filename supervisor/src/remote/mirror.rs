@@ -1,19 +1,22 @@
 //! The owner's copy of what its job has done: the worker's records, folded as a journal is.
 
+use std::collections::HashMap;
+
+use depute_actors::budget::Lease;
 use depute_actors::history::{Entry, Keepsake};
 use depute_actors::journal::{Fact, Record};
 use depute_actors::{Meter, Node};
-use depute_messages::SessionId;
 use depute_messages::chat::Message;
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
+use depute_messages::{SessionId, Usage};
 use tokio::time::Instant;
 
 use crate::cache::{Reuse, Writing};
-use crate::journal::{Branch, Replay};
-use crate::node::{Context, Line};
+use crate::journal::Branch;
+use crate::node::Context;
 
 pub(super) struct Mirror<'a> {
     node: &'a Context,
@@ -22,6 +25,10 @@ pub(super) struct Mirror<'a> {
     epoch: (Instant, u64),
     /// What the run's journal has yet to be given.
     unrecorded: Vec<(SessionId, Fact)>,
+    /// Each with the number of its question. A session makes one request at a time.
+    leases: HashMap<SessionId, (u64, Lease<'a>)>,
+    /// Kept until their bills are recorded, since on a worker the next owner up must get those first.
+    billed: Vec<Lease<'a>>,
     /// From the job's first write on, since the cache cannot tell when one ends.
     writing: Option<Writing>,
     /// The text of the worker's own `Output`, which has more than its records do of a reply that was cut.
@@ -35,7 +42,8 @@ impl<'a> Mirror<'a> {
             None => Branch::new(node.desk().caller.clone(), opening.to_vec()),
         };
         let epoch = (Instant::now(), branch.replay.clock);
-        let mut mirror = Self { node, branch, epoch, unrecorded: Vec::new(), writing: None, text: None };
+        let (unrecorded, leases, billed) = Default::default();
+        let mut mirror = Self { node, branch, epoch, unrecorded, leases, billed, writing: None, text: None };
         if !mirror.branch.replay.writes.is_empty() {
             mirror.writes();
         }
@@ -48,11 +56,34 @@ impl<'a> Mirror<'a> {
         }
     }
 
-    /// Adds a fact. One that makes no sense is refused, and so cannot damage the run's journal.
+    /// Lends to a session of the job, for its question `number`.
+    pub(super) fn lend(&mut self, number: u64, session: SessionId, lease: Lease<'a>) -> Result<(), StoreError> {
+        let worst = lease.worst();
+        self.leases.insert(session, (number, lease));
+        self.apply(session, Fact::Leased(worst))
+    }
+
+    /// Takes back the lease of the question `number`, if it has not been used.
+    pub(super) fn take_back(&mut self, number: u64) -> Result<(), StoreError> {
+        let session = self.leases.iter().find_map(|(&session, &(lent, _))| (lent == number).then_some(session));
+        session.map_or(Ok(()), |session| self.add(session, Fact::Billed(Usage::default())))
+    }
+
+    /// Adds a fact of the worker's.
     pub(super) fn add(&mut self, of: SessionId, fact: Fact) -> Result<(), StoreError> {
-        if matches!(fact, Fact::Step(Entry::Started { effect, .. }) if effect != Effect::Read) {
-            self.writes();
+        match fact {
+            // The lease was an earlier owner's, so it stays charged in full, as any request in flight at a crash.
+            Fact::Held { .. } | Fact::Billed(_) if !self.leases.contains_key(&of) => return Ok(()),
+            Fact::Posture(_) | Fact::Leased(_) => return Ok(()),
+            Fact::Billed(bill) => self.billed.extend(self.leases.remove(&of).map(|(_, lease)| lease.billed(bill))),
+            Fact::Step(Entry::Started { effect, .. }) if effect != Effect::Read => self.writes(),
+            _ => {}
         }
+        self.apply(of, fact)
+    }
+
+    /// A fact that makes no sense is refused, and so cannot damage the run's journal.
+    fn apply(&mut self, of: SessionId, fact: Fact) -> Result<(), StoreError> {
         let copy = self.node.desk.run.journal.is_some().then(|| fact.clone());
         self.branch.replay.apply(Record::new(self.epoch.1 + self.epoch.0.elapsed().as_millis() as u64, of, fact))?;
         self.unrecorded.extend(copy.map(|fact| (of, fact)));
@@ -65,34 +96,44 @@ impl<'a> Mirror<'a> {
         let desk = &self.node.desk;
         // Until it ends, a snapshot shows the whole job as this one session.
         desk.meter.lock().settled = self.branch.settled();
-        let journal = desk.run.journal.as_ref().filter(|_| output.is_some() || !self.unrecorded.is_empty());
-        let Some(journal) = journal else { return false };
-        let relayed = Fact::Relayed { worker, heard, output: output.cloned().map(Box::new) };
-        self.unrecorded.push((desk.caller.session(), relayed));
-        journal.record_all(std::mem::take(&mut self.unrecorded));
-        true
+        let is_new = desk.run.journal.is_some() && (output.is_some() || !self.unrecorded.is_empty());
+        let relayed = || Fact::Relayed { worker, heard, output: output.cloned().map(Box::new) };
+        self.unrecorded.extend(is_new.then(|| (desk.caller.session(), relayed())));
+        self.flush();
+        is_new
     }
 
-    /// Makes the job's sessions, bills and writes part of the run's. Those that have not ended never will.
+    fn flush(&mut self) {
+        if let Some(journal) = self.node.desk.run.journal.as_ref().filter(|_| !self.unrecorded.is_empty()) {
+            journal.record_all(std::mem::take(&mut self.unrecorded));
+        }
+        self.billed.clear();
+    }
+
+    /// Makes the job's sessions, bills and writes part of the run's. A lease with no bill is charged in full.
     pub(super) fn merge(mut self, keepsake: Option<Keepsake>) {
         let node = self.node;
+        let open: Vec<_> = self.leases.iter().map(|(&session, (_, lease))| (session, lease.worst())).collect();
+        for (session, worst) in open {
+            let _ = self.add(session, Fact::Billed(worst));
+        }
         if !node.desk.caller.is_set_aside() {
             self.end_the_rest();
         }
+        self.flush();
         let Branch { replay, sessions, writes } = self.branch;
-        let Replay { sessions: ref pasts, .. } = replay;
         let mut own_writes = Vec::new();
         {
             let records = &mut *node.run.records.lock();
             for (place, line) in replay.records().sessions.into_iter().enumerate().skip(1) {
-                put::<Line>(&mut records.sessions, sessions.get(place).copied(), line);
+                put(&mut records.sessions, sessions.get(place).copied(), line);
             }
             for (place, write) in replay.writes.iter().enumerate() {
                 let index = put(&mut records.writes, writes.get(place).copied(), write.clone());
                 own_writes.extend(write.is_some().then_some(index));
             }
         }
-        let top = &pasts[0];
+        let top = replay.root();
         *node.desk.meter.lock() = Meter::after(top.own, self.text.unwrap_or_else(|| top.text.clone()));
         let mut tally = node.tally.lock();
         // The cache's key names the model and the tools, and a worker has its own.
@@ -113,9 +154,6 @@ impl<'a> Mirror<'a> {
                 desk.run.events.emit(|| Event::new(Some(caller), desk.origin, EventKind::completed(&output)));
                 let _ = self.add(output.session, Fact::Ended(Box::new(output)));
             }
-        }
-        if let Some(journal) = &desk.run.journal {
-            journal.record_all(std::mem::take(&mut self.unrecorded));
         }
     }
 }

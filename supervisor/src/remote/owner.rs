@@ -4,12 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use depute_actors::history::{Ending, Keepsake};
-use depute_actors::journal::{Fact, Record};
+use depute_actors::journal::Record;
 use depute_actors::{Flight, Node};
 use depute_messages::chat::Message;
 use depute_messages::output::{Output, Status};
 use depute_messages::remote::{Answer, Down, Frame, Heard, Inbox, JobId, Note, Side, Up};
-use depute_messages::{Name, Stop, Usage};
+use depute_messages::{Name, Stop};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
@@ -188,39 +188,25 @@ impl<'a> Owner<'a, '_> {
     }
 
     fn take(&mut self, note: Note) -> Result<(), Box<dyn std::error::Error>> {
-        let desk = &self.node.desk;
-        let (of, fact) = match note {
-            Note::Record(json) => Record::parse(&json).map(|record| (record.of, record.fact))?,
-            Note::Withdrawn(number) => match self.questions.withdraw(number) {
-                Some(session) => (session, Fact::Billed(Usage::default())),
-                None => return Ok(()),
-            },
+        match note {
+            Note::Record(json) => Record::parse(&json).and_then(|record| self.mirror.add(record.of, record.fact))?,
+            Note::Withdrawn(number) => {
+                self.questions.withdraw(number);
+                self.mirror.take_back(number)?;
+            }
             Note::Event { below, sequence, cause, kind } => {
-                self.relay.publish(desk, below, sequence, cause, &kind);
-                return Ok(());
+                self.relay.publish(&self.node.desk, below, sequence, cause, &kind);
             }
-            Note::Done(json) => {
-                self.output = Some(serde_json::from_str(&json)?);
-                return Ok(());
-            }
-        };
-        match fact {
-            // The lease is of an earlier owner, so it has been charged in full, as any request in flight at a crash.
-            Fact::Held { .. } | Fact::Billed(_) if !self.questions.is_leased(of) => return Ok(()),
-            Fact::Billed(bill) => self.questions.settle(of, bill),
-            Fact::Posture(_) | Fact::Leased(_) => return Ok(()),
-            _ => {}
+            Note::Done(json) => self.output = Some(serde_json::from_str(&json)?),
         }
-        Ok(self.mirror.add(of, fact)?)
+        Ok(())
     }
 
     fn decided(&mut self, Decided { number, answer, lease }: Decided<'a>) -> Result<bool, String> {
         let Some((session, lease)) = lease else { return Ok(self.stored(0, Some((number, answer)))) };
-        if self.mirror.add(session, Fact::Leased(lease.worst())).is_err() {
-            lease.settle(Usage::default());
-            return Err("asked for a lease for a session that it never started".to_owned());
-        }
-        self.questions.lend(number, session, lease);
+        self.mirror
+            .lend(number, session, lease)
+            .map_err(|_| "asked for a lease for a session that it never started")?;
         Ok(self.store(Some((number, answer))))
     }
 

@@ -1,10 +1,10 @@
-//! What a worker has asked its owner, and the leases that it has been given.
+//! What a worker has asked its owner.
 
 use std::collections::HashMap;
 
 use depute_actors::budget::Lease;
 use depute_messages::remote::{Answer, Question};
-use depute_messages::{Approval, Budget, SessionId, Usage};
+use depute_messages::{Approval, Budget, SessionId};
 use futures_util::future::{AbortHandle, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -29,8 +29,6 @@ enum State {
 pub(super) struct Questions<'a> {
     states: HashMap<u64, State>,
     deciding: FuturesUnordered<BoxFuture<'a, Option<Decided<'a>>>>,
-    /// A session makes one request at a time. Those that are left here are charged in full.
-    leases: HashMap<SessionId, (u64, Lease<'a>)>,
 }
 
 impl<'a> Questions<'a> {
@@ -59,26 +57,10 @@ impl<'a> Questions<'a> {
         open.map(|state| *state = State::Answered(answer.clone())).is_some()
     }
 
-    pub(super) fn lend(&mut self, number: u64, session: SessionId, lease: Lease<'a>) {
-        self.leases.insert(session, (number, lease));
-    }
-
-    pub(super) fn is_leased(&self, session: SessionId) -> bool {
-        self.leases.contains_key(&session)
-    }
-
-    pub(super) fn settle(&mut self, session: SessionId, bill: Usage) {
-        if let Some((_, lease)) = self.leases.remove(&session) {
-            lease.settle(bill);
-        }
-    }
-
-    /// Forgets a question. Returns the session whose lease it was, if that was never billed.
-    pub(super) fn withdraw(&mut self, number: u64) -> Option<SessionId> {
+    pub(super) fn withdraw(&mut self, number: u64) {
         if let Some(State::Open(abort)) = self.states.insert(number, State::Withdrawn) {
             abort.abort();
         }
-        self.leases.iter().find_map(|(&session, &(lent, _))| (lent == number).then_some(session))
     }
 
     /// Drops all that are open, such as the prompt of an approval.
