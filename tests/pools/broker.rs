@@ -10,8 +10,8 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, once, unfold};
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 /// How long a frame is under way.
 const HOP: Duration = Duration::from_millis(2);
@@ -30,6 +30,8 @@ struct State {
     /// Gives each job out so many more times.
     repeats: usize,
     frames: Vec<Frame>,
+    /// Rung at each offer.
+    news: Arc<Notify>,
 }
 
 /// The condition of one process's connection.
@@ -99,6 +101,11 @@ struct Place(Link, String, #[expect(dead_code, reason = "it counts as staff whil
 impl Queue for Place {
     fn draw(&self, most: usize) -> BoxStream<'_, Box<dyn Offer>> {
         let drawn = async move {
+            let news = self.0.0.0.lock().news.clone();
+            let offered = news.notified();
+            if self.0.with(|state| state.queues.get(&self.1).is_none_or(VecDeque::is_empty)).await != Ok(false) {
+                let _ = timeout(Duration::from_secs(1), offered).await;
+            }
             sleep(HOP * 5).await;
             let take = |state: &mut State| {
                 let queue = state.queues.entry(self.1.clone()).or_default();
@@ -116,6 +123,7 @@ impl Transport for Link {
             let queue = state.queues.entry(pool.to_owned()).or_default();
             if !queue.contains(&job) {
                 queue.extend(std::iter::repeat_n(job, 1 + state.repeats));
+                state.news.notify_waiters();
             }
         })
     }

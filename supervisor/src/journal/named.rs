@@ -7,7 +7,7 @@ use depute_messages::output::Output;
 use depute_messages::{CallKey, Delegation, Refusal, SessionId};
 
 /// Each map is keyed by the call that asked for the child.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Named {
     pub(crate) background: BTreeMap<CallKey, Background>,
     pub(crate) hits: BTreeMap<CallKey, Hit>,
@@ -19,6 +19,7 @@ pub(crate) struct Named {
     pub(super) deliveries: HashMap<CallKey, Vec<CallKey>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Background {
     pub(crate) id: SessionId,
     pub(crate) delegation: Delegation,

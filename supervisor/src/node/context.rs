@@ -16,8 +16,8 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::hook::Veto;
 use depute_messages::output::Output;
 use depute_messages::{
-    Approval, Budget, CallKey, Caller, Name, PostureVersion, Refusal, Report, SessionId, SessionReport, SessionView, Usage,
-    Write,
+    Approval, Budget, CallKey, Caller, Name, PostureVersion, Refusal, Report, SessionId, SessionReport, SessionView,
+    Usage, Write,
 };
 use parking_lot::Mutex;
 use ractor::ActorRef;
