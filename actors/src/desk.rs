@@ -20,6 +20,7 @@ use crate::journal::{Fact, Scribe};
 use crate::meter::Meter;
 use crate::pauses::Pauses;
 use crate::quotas::Quotas;
+use crate::telemetry::Trace;
 use crate::{Bus, Permits};
 
 /// What all the sessions of a runtime share.
@@ -64,6 +65,8 @@ pub struct Desk {
     pub meter: Mutex<Meter>,
     /// What it is doing.
     pub activity: Mutex<Activity>,
+    /// Its span and its gauges.
+    pub trace: Trace,
     /// The event that started it.
     pub origin: Option<u64>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
@@ -95,6 +98,7 @@ impl Desk {
             history,
             meter: Mutex::default(),
             activity: Mutex::default(),
+            trace: Trace::default(),
             last_reply: AtomicU64::new(0),
             flights: AtomicUsize::new(1),
             launched: AtomicU64::new(0),
@@ -181,6 +185,7 @@ impl Desk {
 
     /// Publishes and records that the tool or route `name` was refused.
     pub fn denied(&self, name: &str, reason: &dyn Display) {
+        self.trace.denied(name, reason);
         let name = || text::cut(name, 128).into_owned();
         self.record(|| Fact::Denied { name: name(), reason: reason.to_string() });
         self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));

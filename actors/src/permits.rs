@@ -7,6 +7,9 @@ use depute_messages::RunId;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::journal::Wait;
+use crate::telemetry::Level;
+
 /// Permits for which runs take turns.
 ///
 /// The semaphore serves waiters in order, and each run's lane lets only one of its own wait there.
@@ -14,6 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub struct Permits {
     semaphore: Arc<Semaphore>,
     total: usize,
+    reason: Wait,
     lanes: Mutex<HashMap<RunId, Lane>>,
 }
 
@@ -27,10 +31,10 @@ struct Lane {
 struct Place<'a>(&'a Permits, RunId);
 
 impl Permits {
-    /// So many permits.
-    pub fn new(total: usize) -> Self {
+    /// So many permits. Whoever has to wait for one is counted under `reason`.
+    pub fn new(total: usize, reason: Wait) -> Self {
         let total = total.min(Semaphore::MAX_PERMITS);
-        Self { semaphore: Arc::new(Semaphore::new(total)), total, lanes: Mutex::default() }
+        Self { semaphore: Arc::new(Semaphore::new(total)), total, reason, lanes: Mutex::default() }
     }
 
     /// How many are taken.
@@ -54,6 +58,7 @@ impl Permits {
             lane.waiting += 1;
             lane.turnstile.clone()
         };
+        let _waiting = Level::wait(self.reason);
         let _place = Place(self, run);
         let _turn = turnstile.lock().await;
         self.semaphore.clone().acquire_many_owned(count).await.expect("the semaphore is never closed")

@@ -15,6 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Permits;
+use crate::journal::Wait;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -51,7 +52,8 @@ impl Quotas {
             if windows.len() == windows.capacity() {
                 windows.retain(|_, window| window.strong_count() > 0);
             }
-            let permits = |limit: Option<NonZeroU32>| limit.map(|limit| Permits::new(limit.get() as usize));
+            let permits =
+                |limit: Option<NonZeroU32>| limit.map(|limit| Permits::new(limit.get() as usize, Wait::RateLimit));
             let window = Arc::new(Window { requests: permits(key.1.requests), tokens: permits(key.1.tokens) });
             windows.insert(key, Arc::downgrade(&window));
             window

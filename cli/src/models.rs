@@ -196,6 +196,14 @@ macro_rules! on_backend {
 }
 
 impl Model for Configured {
+    fn provider(&self) -> &str {
+        on_backend!(self, model => model.provider())
+    }
+
+    fn id(&self) -> &str {
+        on_backend!(self, model => model.id())
+    }
+
     fn name(&self) -> &str {
         &self.spec
     }

@@ -16,6 +16,16 @@ pub trait Model: Send + Sync + 'static {
     /// Names the model in events and in cache keys. Two models that answer differently need two names.
     fn name(&self) -> &str;
 
+    /// Who serves it, for `gen_ai.provider.name` in a span.
+    fn provider(&self) -> &str {
+        "custom"
+    }
+
+    /// What its provider calls it, for `gen_ai.request.model` in a span.
+    fn id(&self) -> &str {
+        self.name()
+    }
+
     /// Sends `request` once, and bills no more output than it allows. On cancel the future is dropped.
     fn complete(
         &self,
@@ -307,6 +317,10 @@ impl<M: Model> DynModel for M {
 pub struct NamedModel {
     /// [`Model::name`].
     pub name: Name,
+    /// [`Model::provider`].
+    pub provider: Name,
+    /// [`Model::id`].
+    pub id: Name,
     /// [`Model::rate_limit_group`].
     pub group: Name,
     /// [`Model::rate_limits`].
@@ -326,6 +340,8 @@ impl NamedModel {
     pub fn new(model: impl Model, fallback: Option<Arc<Self>>) -> Arc<Self> {
         Arc::new(Self {
             name: model.name().into(),
+            provider: model.provider().into(),
+            id: model.id().into(),
             group: model.rate_limit_group().into(),
             rate_limits: model.rate_limits(),
             only_appends: model.only_appends(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::Share;
+use depute_actors::journal::Wait;
 use depute_actors::session::Shape;
 use depute_actors::{Bus, Permits, Services};
 use depute_messages::hook::{DynHook, Hook};
@@ -65,6 +66,7 @@ impl Default for RuntimeBuilder {
                 cache: None,
                 middleware: Vec::new(),
                 approver: None,
+                trace_content: false,
                 pools: None,
             },
             models: Choices::default(),
@@ -213,6 +215,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Puts prompts, replies, tools' arguments and results, and the text of errors into spans (default: off).
+    pub fn trace_content(mut self, trace_content: bool) -> Self {
+        self.settings.trace_content = trace_content;
+        self
+    }
+
     /// Sets how crashed sessions and started writes are treated.
     pub fn restart_policy(mut self, policy: RestartPolicy) -> Self {
         self.settings.restart = policy;
@@ -281,7 +289,7 @@ impl RuntimeBuilder {
         }
         catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
 
-        let permits = Permits::new(self.max_concurrency);
+        let permits = Permits::new(self.max_concurrency, Wait::Permit);
         let services = Services {
             permits,
             pauses: Default::default(),

@@ -5,6 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use depute_actors::Permits;
+use depute_actors::journal::Wait;
 use depute_actors::session::Shape;
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::remote::is_pool_name;
@@ -112,7 +113,7 @@ impl Catalog {
             )));
         }
         let serial = self.tools.get(&name).map_or(0, |earlier| earlier.serial + 1);
-        let permits = parts.max_concurrency.map(Permits::new);
+        let permits = parts.max_concurrency.map(|calls| Permits::new(calls, Wait::Permit));
         Ok(self.tools.insert(name, Arc::new(RegisteredTool { parts, permits, serial })).is_some())
     }
 

@@ -51,6 +51,7 @@ pub(crate) struct Settings {
     pub(crate) cache: Option<Cache>,
     pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
     pub(crate) approver: Option<Box<dyn DynApprover>>,
+    pub(crate) trace_content: bool,
     pub(crate) pools: Option<Pools>,
 }
 

@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::actor::Asker;
 use super::ledger::{Ask, Ledger};
 use super::terms::{Amount, Backer, Denial, Payer, Share, Spender, Ticket, Verdict, Want};
 
@@ -20,7 +21,7 @@ use super::terms::{Amount, Backer, Denial, Payer, Share, Spender, Ticket, Verdic
 pub struct Account(Arc<Mutex<Books>>);
 
 struct Books {
-    ledger: Ledger<oneshot::Sender<Verdict>>,
+    ledger: Ledger<Asker>,
     tickets: Ticket,
 }
 
@@ -69,7 +70,7 @@ impl Backer for Account {
         let (waiter, verdict) = oneshot::channel();
         let books = &mut *self.0.lock();
         books.tickets += 1;
-        books.ledger.reserve(books.tickets, Ask { payer: Payer::ROOT, want, spare }, waiter);
+        books.ledger.reserve(books.tickets, Ask { payer: Payer::ROOT, want, spare }, waiter.into());
         (books.tickets, Box::pin(async { verdict.await.unwrap_or(Err(Denial::LedgerLost)) }))
     }
 

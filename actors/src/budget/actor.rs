@@ -14,7 +14,9 @@ use super::account::Account;
 use super::ledger::{Ask, Ledger, Waiter};
 use super::stored::StoredAccount;
 use super::terms::{Amount, Backer, Payer, Share, Ticket, Verdict};
+use crate::journal::Wait;
 use crate::spawn_now;
+use crate::telemetry::Level;
 use crate::uplink::Uplink;
 
 pub(super) enum BudgetMessage {
@@ -24,10 +26,23 @@ pub(super) enum BudgetMessage {
     CallTool(Payer, oneshot::Sender<bool>),
 }
 
-impl Waiter for oneshot::Sender<Verdict> {
+/// A request that wants a verdict. It counts as waiting from when it is first queued.
+pub(super) struct Asker(oneshot::Sender<Verdict>, Option<Level>);
+
+impl From<oneshot::Sender<Verdict>> for Asker {
+    fn from(reply: oneshot::Sender<Verdict>) -> Self {
+        Self(reply, None)
+    }
+}
+
+impl Waiter for Asker {
     fn answer(self, verdict: Verdict) {
         // If nobody listens, the hold's guard has been dropped, and its settlement is on the way.
-        let _ = self.send(verdict);
+        let _ = self.0.send(verdict);
+    }
+
+    fn queued(&mut self) {
+        self.1.get_or_insert_with(|| Level::wait(Wait::Budget));
     }
 }
 
@@ -35,7 +50,7 @@ struct BudgetActor;
 
 impl Actor for BudgetActor {
     type Msg = BudgetMessage;
-    type State = Ledger<oneshot::Sender<Verdict>>;
+    type State = Ledger<Asker>;
     type Arguments = Self::State;
 
     async fn pre_start(&self, _: ActorRef<Self::Msg>, ledger: Self::State) -> Result<Self::State, ActorProcessingErr> {
@@ -49,7 +64,7 @@ impl Actor for BudgetActor {
         ledger: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter),
+            BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter.into()),
             BudgetMessage::Settle(ticket, spent) => ledger.settle(ticket, spent),
             BudgetMessage::Delegate(payer, limits, None, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
             BudgetMessage::Delegate(payer, limits, Some(spent), reply) => {

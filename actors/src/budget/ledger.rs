@@ -12,6 +12,9 @@ use super::terms::{Amount, Denial, Payer, Share, Ticket, Verdict, Want};
 /// Whoever waits for a verdict.
 pub(super) trait Waiter {
     fn answer(self, verdict: Verdict);
+
+    /// It has been put in a queue.
+    fn queued(&mut self) {}
 }
 
 /// A request for a hold.
@@ -172,7 +175,7 @@ impl<W: Waiter> Ledger<W> {
         }
     }
 
-    fn carry_out(&mut self, decision: Decision, ticket: Ticket, ask: Ask, waiter: W) {
+    fn carry_out(&mut self, decision: Decision, ticket: Ticket, ask: Ask, mut waiter: W) {
         match decision {
             Decision::Answer(verdict) => {
                 if let Ok(output) = verdict {
@@ -183,6 +186,7 @@ impl<W: Waiter> Ledger<W> {
                 waiter.answer(verdict);
             }
             Decision::Wait { account } => {
+                waiter.queued();
                 self.accounts[account].queue.insert(ticket, (ask, waiter));
                 self.claims.insert(ticket, Claim::Waiting { account });
             }

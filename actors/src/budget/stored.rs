@@ -11,7 +11,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::terms::{Amount, Backer, Denial, Spender, Ticket, Verdict, Want};
-use crate::journal::Writer;
+use crate::journal::{Wait, Writer};
+use crate::telemetry::Level;
 
 /// A request that is blocked by other runs' holds asks again after about so long.
 const POLL: Duration = Duration::from_millis(100);
@@ -75,6 +76,7 @@ impl StoredAccount {
     }
 
     async fn wait_for(self: Arc<Self>, ticket: Ticket, mut want: Want, spare: Amount) -> Verdict {
+        let mut waiting = None;
         loop {
             let (draw, others) = match self.draw(Some((ticket, want.amount(want.output), spare))).await {
                 Ok(drawn) => drawn,
@@ -93,6 +95,7 @@ impl StoredAccount {
             let left = Amount { tokens, micros: others.cost_left.map_or(u64::MAX, Cost::micros) };
             let clamped = want.clamp(left.minus(draw.spent.into()).minus(spare))?;
             if std::mem::replace(&mut want.output, clamped) == clamped {
+                waiting.get_or_insert_with(|| Level::wait(Wait::Budget));
                 self.journal.nudge();
                 tokio::time::sleep(POLL.mul_f64(0.5 + fastrand::f64())).await;
             }

@@ -7,17 +7,20 @@ use depute_messages::chat::Reply;
 use depute_messages::event::EventKind;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
 use depute_messages::{Activity, Price, TokenUsage};
+use tracing::Instrument;
 
 use super::afford::Afforded;
 use crate::Desk;
 use crate::budget::Hold;
 use crate::quotas::Quota;
+use crate::telemetry::Chat;
 
 struct Exchange<'a> {
     desk: &'a Desk,
     sent: Option<u64>,
     hold: Option<Hold<'a>>,
     quota: Option<Box<Quota>>,
+    chat: Chat<'a>,
 }
 
 pub(super) async fn send(
@@ -34,8 +37,10 @@ pub(super) async fn send(
     });
     *desk.activity.lock() = Activity::Asking;
     desk.meter.lock().open(input, output, price);
-    let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start) };
-    let result = model.model.complete(request, Progress(&exchange)).await;
+    let chat = Chat::open(&desk.trace, model, request);
+    let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start), chat };
+    let result = model.model.complete(request, Progress(&exchange)).instrument(exchange.chat.span.clone()).await;
+    exchange.chat.ended(&result);
     let usage = match &result {
         Ok(reply) => {
             let bytes = if reply.usage.is_none() { reply.turn.token_bound() } else { 0 };
@@ -55,6 +60,7 @@ pub(super) async fn send(
 impl Exchange<'_> {
     fn close(&mut self, usage: Option<(TokenUsage, Option<Price>)>, result: Result<&Reply, &dyn Display>) {
         let Some(bill) = self.hold.take().map(|mut hold| hold.settle(usage)) else { return };
+        self.chat.billed(&bill, usage.as_ref().map(|(usage, _)| usage));
         if let Some(quota) = self.quota.take() {
             quota.spend(bill.tokens.get());
         }

@@ -17,6 +17,7 @@ use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
 use depute_messages::{Activity, CallKey};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tracing::Instrument;
 
 pub use self::shape::{Decoder, Shape};
 use crate::fault::Checkpoint;
@@ -139,7 +140,7 @@ impl<N: Node> Assignment<N> {
             let entry = {
                 let asking =
                     pin!(request::ask(&**flight, &brief, &model, request, preamble.saturating_add(bound.since)));
-                contain(desk.unless_stopped(asking)).await
+                contain(desk.unless_stopped(asking)).instrument(desk.trace.span()).await
             };
             match entry {
                 Ok(Some(Ok(entry))) => desk.commit(entry),
@@ -152,7 +153,7 @@ impl<N: Node> Assignment<N> {
 }
 
 async fn call<N: Node>(flight: Flight<N>, key: CallKey, calls: Arc<[ToolCall]>) {
-    let result = contain(flight.call(key, &calls[key.index as usize])).await;
+    let result = contain(flight.call(key, &calls[key.index as usize])).instrument(flight.desk().trace.span()).await;
     let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
     if let Some(result) = result {
         flight.desk().commit(Entry::Returned(key, result));

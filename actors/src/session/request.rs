@@ -14,6 +14,7 @@ use super::{Brief, afford, exchange};
 use crate::budget::Hold;
 use crate::history::{Ending, Entry};
 use crate::journal::{Fact, Wait, Waiting};
+use crate::telemetry::Level;
 use crate::{Desk, Meter, Node, run_hooks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
@@ -152,7 +153,7 @@ async fn wait(desk: &Desk, on: Wait, until: Instant, why: &str) -> Result<(), Fa
         let why = format!("{why}, and the next try would be past the deadline");
         return Err(Failure::Declined(Ending::Short(Status::Timeout, why)));
     }
-    let _waiting = Waiting::on(desk, on);
+    let _waiting = (Waiting::on(desk, on), (until > Instant::now()).then(|| Level::wait(on)));
     sleep_until(until).await;
     Ok(())
 }

@@ -65,6 +65,10 @@ impl Model for LocalModel {
         &self.name
     }
 
+    fn provider(&self) -> &str {
+        "local"
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let (prompt, mut reader) = self.encode(request).await?;
         let (input, window) = (prompt.len(), self.window);

@@ -80,6 +80,14 @@ impl Model for Provider {
         &self.0.name
     }
 
+    fn provider(&self) -> &str {
+        self.0.endpoint.vendor.conventional_name()
+    }
+
+    fn id(&self) -> &str {
+        &self.0.model
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let Inner { endpoint, model, .. } = &*self.0;
         exchange::complete(self.prompt(request), progress).await.map_err(|failure| failure.explain(endpoint, model))

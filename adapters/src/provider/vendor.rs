@@ -89,6 +89,19 @@ static VENDORS: &[Vendor] = &[
 ];
 
 impl Vendor {
+    /// Its name in OpenTelemetry's GenAI conventions, or else its prefix.
+    pub(super) fn conventional_name(&self) -> &'static str {
+        match self.prefix {
+            "openai-responses" => "openai",
+            "gemini" => "gcp.gemini",
+            "vertex" => "gcp.vertex_ai",
+            "bedrock" => "aws.bedrock",
+            "mistral" => "mistral_ai",
+            "xai" => "x_ai",
+            other => other,
+        }
+    }
+
     const fn new(
         prefix: &'static str,
         wire: &'static dyn Wire,

@@ -62,6 +62,7 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
         }
         let keepsake = brood.map(|brood| brood.keep(key, Attempt::session(caller.session(), Log::default())));
         let start = Start {
+            trace: desk.trace.child(&caller, past.is_some()),
             caller,
             seat,
             run: run.clone(),
@@ -118,6 +119,7 @@ fn look_up(order: &Order<'_>, seat: &Seat, prompt: &str) -> Option<Result<(Strin
 
 fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
     let (caller, origin) = announce(order, None, task);
+    let trace = order.parent.desk.trace.child(&caller, false);
     if let &Order { parent, route, key, brood: Some(brood), .. } = order {
         let conversation = vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)];
         let (id, posture) = (caller.session(), caller.posture().clone());
@@ -128,6 +130,7 @@ fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reu
     }
     let mut output = Output::empty(&caller, order.route.version, Status::CacheHit);
     output.result = result;
+    trace.close(&output, Default::default(), 0, false);
     order.parent.tally.lock().limit_reuse(reuse);
     order.parent.desk.run.events.emit(|| Event::new(Some(caller), origin, EventKind::completed(&output)));
     Finished { output, writes: Vec::new() }

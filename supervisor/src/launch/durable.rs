@@ -15,6 +15,7 @@ use depute_messages::store::{Claim, StoreError};
 use depute_messages::{Caller, CapabilitySet, Name, Refusal, Report, RunId, SessionId, Usage, WriteOutcome};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use super::{Means, Plan};
 use crate::journal::{Claimed, Replay, Summary, headline};
@@ -207,9 +208,10 @@ impl RunBuilder {
     fn attach(self, journal: Journal, id: RunId, events: Bus) -> Run {
         let caller = Caller::root(id, SessionId::random(), Name::default(), self.data.clone());
         let (handle, (mut tell, report)) = (RunHandle::new(caller.clone()), oneshot::channel());
+        let span = tracing::Span::current();
         tokio::spawn(async move {
             let report = tokio::select! {
-                report = self.follow(&journal, &caller, events) => report,
+                report = self.follow(&journal, &caller, events).instrument(span) => report,
                 () = tell.closed() => return,
             };
             let _ = tell.send(report.unwrap_or_else(|error| {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use depute_actors::budget::{Backing, Payer, Treasury};
 use depute_actors::journal::{Scribe, Work};
+use depute_actors::telemetry::Trace;
 use depute_actors::{Bus, RunShared};
 use depute_messages::chat::Message;
 use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
@@ -126,8 +127,20 @@ impl RunBuilder {
             run.record_posture(root, route);
         }
         let (past, exit) = (run.replay.as_ref().map(|_| 0), Exit::Host(delivery));
-        let start =
-            Start { caller, seat, run, payer: Payer::ROOT, limits, origin: None, work, past, keepsake: None, exit };
+        let trace = Trace::root(&caller, past.is_some(), settings.trace_content);
+        let start = Start {
+            caller,
+            seat,
+            run,
+            payer: Payer::ROOT,
+            limits,
+            origin: None,
+            work,
+            past,
+            keepsake: None,
+            exit,
+            trace,
+        };
         node::spawn_root(start).then(|| Run::new(handle, report)).ok_or(StartError::ShuttingDown)
     }
 }

@@ -232,7 +232,7 @@ impl State {
         if !self.crashes.allow_restart(&self.node.run.runtime.restart, desk.progress()) {
             return self.wind_down(Ending::error(format!("the session kept crashing: {cause}")), Stop::Ended);
         }
-        tracing::warn!(session = %desk.caller.session(), cause, "restarting a session that crashed");
+        desk.trace.restarted(desk.caller.session(), &cause);
         desk.record(|| Fact::Restarted(cause.clone()));
         desk.emit(desk.origin, || EventKind::session_restart(self.crashes.restarts, cause));
         self.start_session();

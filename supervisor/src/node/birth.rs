@@ -38,7 +38,7 @@ pub(super) struct Newborn {
 }
 
 pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, SpawnErr> {
-    let Start { caller, seat, run, payer, limits, origin, work, past: place, keepsake, exit } = start;
+    let Start { caller, seat, run, payer, limits, origin, work, past: place, keepsake, exit, trace } = start;
     let replay = run.replay.as_deref().zip(place).map(|(replay, place)| (replay, &replay.sessions[place]));
     let past = replay.map(|(_, past)| past);
 
@@ -53,6 +53,7 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         (matches!(work, Work::Session(_)), limits.turns.into_iter().chain(run.max_turns).min());
     match work {
         Work::Session(opening) => {
+            trace.asked(&opening);
             task = past.map_or_else(|| headline(&opening), |past| past.task.clone());
             if let Some(pool) = seat.route.as_ref().and_then(|route| run.pool_of(route)).filter(|_| is_child) {
                 let errand = Errand { pool: pool.clone(), opening, turns: max_turns, keepsake: keepsake.clone() };
@@ -70,6 +71,7 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
     }
 
     let mut desk = Desk::new(caller, run.shared.clone(), payer, own_deadline.or(inherited), origin, history.clone());
+    desk.trace = trace;
     let mut tally = Tally::default();
     if let Some((replay, past)) = replay {
         *desk.meter.get_mut() = Meter::after(past.own, past.text.clone());

@@ -61,6 +61,7 @@ impl Exit {
                 output.error = format!("{}{stop}{writes}", text::cut(&why, MAX_ERROR_BYTES));
             }
         }
+        desk.trace.close(&output, total.cost, epitaph.restarts, epitaph.set_aside);
         if let Some(line @ Line::Live(_)) = run.records.lock().sessions.get_mut(epitaph.line) {
             let parent = desk.caller.parent_session();
             *line = Line::Ended(SessionReport::new(&output, parent, node.task.clone(), own, epitaph.restarts));

@@ -7,6 +7,7 @@ use depute_actors::journal::Fact;
 use depute_actors::{Flight, Node};
 use depute_messages::output::{Output, Status};
 use depute_messages::{CallKey, Delegation, Refusal};
+use tracing::Instrument;
 
 use super::Context;
 use crate::gateway::{self, Order};
@@ -23,7 +24,8 @@ pub(super) fn launch(node: &Arc<Context>, delegations: Vec<Delegation>) {
     tokio::spawn(launcher.launch_each(owed, move |flight, (index, delegation)| {
         let share = batch.clone();
         async move {
-            let result = delegate(&flight, CallKey { turn: 0, index }, delegation).await;
+            let result =
+                delegate(&flight, CallKey { turn: 0, index }, delegation).instrument(flight.desk.trace.span()).await;
             if !flight.desk.caller.is_set_aside() {
                 flight.desk.record(|| Fact::Delegated { index, result: Box::new(result.clone()) });
             }

@@ -15,6 +15,7 @@ use depute_actors::budget::Payer;
 use depute_actors::history::Keepsake;
 use depute_actors::journal::Work;
 use depute_actors::spawn_now;
+use depute_actors::telemetry::Trace;
 use depute_messages::{Budget, Caller, Stop};
 use parking_lot::Mutex;
 use ractor::ActorRef;
@@ -41,6 +42,7 @@ pub(crate) struct Start {
     /// Where to leave its history, if it may be continued.
     pub(crate) keepsake: Option<Keepsake>,
     pub(crate) exit: Exit,
+    pub(crate) trace: Trace,
 }
 
 /// The endings of children that were cancelled because nobody waited for them any more.

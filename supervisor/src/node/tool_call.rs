@@ -7,6 +7,7 @@ use depute_actors::contain;
 use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::history::{Ending, Entry};
 use depute_actors::journal::{Fact, Wait, Waiting};
+use depute_actors::telemetry::{Level, ToolSpan};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::tool::{Body, Effect, Returned, ToolError};
@@ -15,6 +16,7 @@ use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
+use tracing::{Instrument, Span};
 
 use super::dispatch::deny;
 use super::{Context, NodeMessage};
@@ -77,10 +79,11 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
 
     // A thread that is left to finish keeps these, since it is still running and still writing.
     let guards = Arc::new((permit, node.run.cache.as_ref().filter(|_| write.is_some()).map(|scope| scope.writing())));
+    let traced = ToolSpan::open(desk, call);
     let mut running = pin!(async {
         let mut reruns = if effect == Effect::Write { 0 } else { node.run.runtime.restart.max_restarts };
         loop {
-            match invoke(node, key, tool, arguments.clone(), guards.clone()).await {
+            match invoke(node, key, tool, arguments.clone(), guards.clone()).instrument(traced.span()).await {
                 Err(Lost::Interrupted) if reruns > 0 && !desk.is_stopping() => reruns -= 1,
                 other => return other,
             }
@@ -96,7 +99,10 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
     };
     let is_lasting =
         write.and_then(|write| settle_write(node, key, write, &returned)).is_some_and(|it| it != WriteOutcome::Unknown);
-    Some((result_of(returned, write.is_some()), Some(Invoked { event, is_lasting })))
+    let error = error_kind(&returned);
+    let result = result_of(returned, write.is_some());
+    traced.ended(&result, error);
+    Some((result, Some(Invoked { event, is_lasting })))
 }
 
 /// Everything that can say no to the call, in order.
@@ -120,7 +126,7 @@ async fn clear<'a>(
             .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
         let approval = Approval::new(desk.caller.calling(key), name.clone(), arguments);
         *desk.activity.lock() = Activity::Approval(name.clone());
-        let _waiting = Waiting::on(desk, Wait::Approval);
+        let _waiting = (Waiting::on(desk, Wait::Approval), Level::wait(Wait::Approval));
         let verdict = node.run.approve(&approval, key).await;
         desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
         verdict.map_err(|veto| format!("denied: {veto}"))?;
@@ -158,8 +164,9 @@ async fn invoke(
         match tool.parts.body.clone() {
             Body::Async(run) => run(arguments, caller).await,
             Body::Blocking(run) => {
+                let span = Span::current();
                 let thread = tokio::task::spawn_blocking(move || {
-                    let _guards = guards;
+                    let _guards = (guards, span.entered());
                     // The pool may have kept it waiting.
                     if caller.is_stopping() {
                         Err(ToolError::rejected("stopped before it started"))
@@ -225,6 +232,15 @@ fn settle_write(node: &Context, key: CallKey, index: usize, returned: &Result<Re
         _ => {}
     }
     outcome
+}
+
+fn error_kind(returned: &Result<Returned, Lost>) -> Option<&'static str> {
+    match returned {
+        Ok(Ok(_)) => None,
+        Ok(Err(_)) => Some("tool_error"),
+        Err(Lost::Failed(_)) => Some("no_answer"),
+        Err(Lost::Interrupted) => Some("cancelled"),
+    }
 }
 
 fn result_of(returned: Result<Returned, Lost>, is_write: bool) -> ToolResult {

@@ -16,6 +16,7 @@ use depute_actors::Flight;
 use depute_actors::journal::Fact;
 use depute_messages::output::Output;
 use depute_messages::{CallKey, Delegation, Refusal, SessionId, Task};
+use tracing::Instrument;
 
 pub(crate) use self::brood::Brood;
 pub(crate) use self::collect::{Until, cancel, wait};
@@ -51,7 +52,7 @@ impl Pending {
 
     async fn in_background(self, parent: Flight<Context>, route: Arc<Route>, delegation: Delegation) {
         let order = Order::new(&parent, self.key, &route, delegation.budget);
-        if let Err(refusal) = self.follow(order, delegation.task).await {
+        if let Err(refusal) = self.follow(order, delegation.task).instrument(parent.desk.trace.span()).await {
             gateway::refused(&parent, &route.name, &refusal);
         }
     }
