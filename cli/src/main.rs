@@ -25,6 +25,7 @@ mod servers;
 mod setup;
 mod show;
 mod signals;
+mod telemetry;
 mod terminal;
 mod watch;
 
@@ -46,11 +47,13 @@ fn main() -> ExitCode {
         }
     };
     let servers = Servers::default();
+    let export = telemetry::Export::start(threads.handle());
     let exit = threads.block_on(carry_out(command, &servers)).unwrap_or_else(|error| {
         print::error(&error);
         if matches!(error, SetupError::SlowServers) { Exit::Timeout } else { Exit::Usage }
     });
     threads.block_on(servers.close());
+    drop(export);
     // Dropping it would wait for a tool that is stuck in a blocking call.
     threads.shutdown_background();
     exit.into()

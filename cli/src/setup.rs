@@ -70,6 +70,7 @@ pub(crate) fn equipped(config: &Config, servers: &mcp::Servers) -> Result<(Runti
     let mut builder = Runtime::builder()
         .tools(tools)
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
+        .trace_content(crate::telemetry::wants_content())
         .strict(config.strict.unwrap_or_default());
     for (name, schema) in &config.schemas {
         let schema = match schema {

@@ -15,6 +15,7 @@ mod serve;
 mod serve_client;
 mod servers;
 mod settings;
+mod telemetry;
 #[cfg(unix)]
 mod watch;
 mod world;
