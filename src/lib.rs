@@ -88,3 +88,7 @@ struct McpPage;
 #[cfg(all(doctest, feature = "providers", feature = "sqlite", feature = "postgres"))]
 #[doc = include_str!("../docs/journal.md")]
 struct JournalPage;
+
+#[cfg(all(doctest, feature = "files", feature = "nats", feature = "providers"))]
+#[doc = include_str!("../docs/pools.md")]
+struct PoolsPage;

@@ -15,6 +15,7 @@ use crate::exit::SetupError;
 use crate::flags::{self, Settings, Writes};
 use crate::journal::Place;
 use crate::models::provider_of;
+use crate::pools::NatsSettings;
 use crate::sections::{Dollars, Names, Rates, Role, Schema, Server};
 
 const DEFAULT_FILE: &str = "depute.yaml";
@@ -55,10 +56,23 @@ pub(crate) struct Config {
     pub(crate) cache: Option<bool>,
     pub(crate) cache_size: Option<usize>,
     pub(crate) strict: Option<bool>,
-    /// Whether an MCP client is on stdin.
+    #[serde(default, deserialize_with = "empty_if_null", skip_serializing_if = "NatsSettings::is_unset")]
+    pub(crate) nats: NatsSettings,
     #[serde(skip)]
-    pub(crate) is_server: bool,
+    pub(crate) part: Part,
     pub(crate) debounce_ms: Option<u64>,
+}
+
+/// Whom the process works for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// Whoever started it.
+    #[default]
+    Host,
+    /// The MCP client on stdin.
+    Server,
+    /// The hosts of runs on other machines.
+    Worker,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -132,6 +146,7 @@ impl Config {
             workspace: flags.workspace.clone().or(file.workspace),
             writes: flags.writes.or(file.writes),
             mcp_config: flags.mcp_config.clone().or(file.mcp_config),
+            nats: flags.nats.clone().or(file.nats),
             max_depth: flags.max_depth.or(file.max_depth),
             // In a file, a limit of 0 is unset.
             max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),
@@ -151,6 +166,7 @@ impl Config {
             ("base_url", servers().any(|server| server.base_url.is_some())),
             ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
+            ("nats", !self.nats.is_unset() && flags.nats.is_unset()),
             ("mcp_config", self.mcp_config.is_some() && flags.mcp_config.is_none()),
         ];
         settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
@@ -183,7 +199,8 @@ impl Config {
         });
         let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
         let journal = config.journal.as_mut().filter(|journal| !Place::is_address(journal));
-        for given in folders.chain(&mut config.mcp_config).chain(journal).chain(schema_files) {
+        for given in folders.chain(&mut config.mcp_config).chain(journal).chain(schema_files).chain(config.nats.files())
+        {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&given),

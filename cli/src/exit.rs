@@ -92,6 +92,8 @@ pub(crate) enum SetupError {
     #[error(transparent)]
     Mcp(#[from] depute::mcp::ConfigError),
     #[error(transparent)]
+    Pools(#[from] depute::pools::PoolError),
+    #[error(transparent)]
     Provider(#[from] ProviderError),
     #[error(transparent)]
     Build(#[from] BuildError),

@@ -80,10 +80,17 @@ pub(crate) fn unknown_names(postures: &[Posture], tools: &[String], config: &Con
     let default = config.model.as_deref().unwrap_or("the default model");
     let specs: BTreeSet<&str> = postures.iter().filter_map(Posture::named_model).collect();
     let faults: BTreeMap<_, _> = specs.into_iter().filter_map(|it| Some((it, models::fault(it, config)?))).collect();
+    let in_pools = postures.iter().filter(|posture| posture.named_pool().is_some());
+    let in_pools: CapabilitySet = in_pools.flat_map(Posture::named_tools).collect();
     let mut warnings = Vec::new();
     for posture in postures {
         let mut warn = |message: String| warnings.push(Finding::about(posture, message));
-        let exists = |name: &&str| tools.iter().any(|tool| CapabilitySet::from([*name]).covers(tool));
+        // Only its workers can tell what a pool has.
+        let exists =
+            |name: &&str| in_pools.covers(name) || tools.iter().any(|tool| CapabilitySet::from([*name]).covers(tool));
+        if let Some(pool) = posture.named_pool().filter(|_| config.nats.is_unset()) {
+            warn(format!("it runs in the pool `{pool}`, so without --nats delegations to it are refused"));
+        }
         for tool in posture.named_tools().filter(|name| !exists(name)) {
             let outcome = if posture.tools_are_optional() {
                 "the agent runs without it".to_owned()

@@ -9,6 +9,7 @@ use depute::Cost;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunsFlags, ShowFlags};
+use crate::pools::{NatsSettings, WorkerFlags};
 
 const EXIT_STATUSES: &str =
     "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 124 timeout, 130 cancelled.";
@@ -44,15 +45,19 @@ pub(crate) enum Command {
     #[command(after_help = "The limits cover all calls together. With no --timeout, each call has an hour and the \
                             server has no limit. The client takes the place of the root, and --writes ask denies.")]
     Mcp(ServeFlags),
+    /// Run the children that other machines send to a pool
+    #[command(after_help = "The limits apply to each job, within its parent's. --writes ask leaves each write to the \
+                            host of the run. SIGINT or SIGTERM lets the jobs that it has end, and takes no more.")]
+    Worker(WorkerFlags),
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct ServeFlags {
-    #[command(flatten)]
-    pub(crate) settings: Settings,
     /// Write each event of each call to this file as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
 }
 
 #[derive(Debug, Args)]
@@ -61,11 +66,11 @@ pub(crate) struct RunFlags {
     #[arg(value_parser = task)]
     pub(crate) task: String,
     #[command(flatten)]
-    pub(crate) settings: Settings,
-    #[command(flatten)]
-    pub(crate) keeping: Keeping,
-    #[command(flatten)]
     pub(crate) telling: Telling,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+    #[command(flatten, next_help_heading = "Journal")]
+    pub(crate) keeping: Keeping,
 }
 
 // How a run is reported. `run` and `resume` share these, and the journal keeps none.
@@ -139,6 +144,8 @@ pub(crate) struct Settings {
     /// The configuration file, which flags override [default: depute.yaml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) nats: NatsSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -153,7 +160,7 @@ fn task(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the task is empty; say what to do") } else { Ok(text.to_owned()) }
 }
 
-fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
+pub(crate) fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
     text.parse().ok().filter(|number| *number != T::default()).ok_or("expected a whole number from 1 up")
 }
 

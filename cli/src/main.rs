@@ -15,6 +15,7 @@ mod journal;
 mod local;
 mod models;
 mod page;
+mod pools;
 mod print;
 mod reload;
 mod resume;
@@ -68,6 +69,7 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
         Command::Cancel(flags) => journal::cancel(flags).await,
         Command::Prune(flags) => journal::prune(flags).await,
         Command::Check(flags) => Ok(check::check(flags, servers).await),
+        Command::Worker(flags) => pools::work(flags, servers).await,
         Command::Mcp(flags) => serve::serve(flags, servers).await,
     }
 }

@@ -46,8 +46,8 @@ async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &
     if !stored.report.resumable {
         return Ok(retell(&stored.report, &flags.telling));
     }
-    let (id, Settings { base_url, config, .. }) = (stored.summary.id, flags.settings);
-    let recipe = Recipe::of(stored, &Settings { base_url, config, ..Settings::default() })?;
+    let (id, Settings { base_url, config, nats, .. }) = (stored.summary.id, flags.settings);
+    let recipe = Recipe::of(stored, &Settings { base_url, config, nats, ..Settings::default() })?;
     let runtime = setup::again(&recipe, opened, servers).await?;
     print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
     drive(runtime.run(&*stored.summary.posture, flags.task).id(id), flags.telling, Some(opened)).await

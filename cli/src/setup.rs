@@ -7,7 +7,7 @@ use depute::mcp;
 use depute::postures::Loaded;
 use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 
-use crate::config::Config;
+use crate::config::{Config, Part};
 use crate::exit::SetupError;
 use crate::flags::Writes;
 use crate::journal::{Opened, Recipe};
@@ -35,7 +35,7 @@ pub(crate) async fn runtime(
     let root = root(config, &mut postures);
     models::check_names(config)?;
     config.model = Some(models::default(config)?);
-    Ok((finish(builder, config, &postures, journal)?, root))
+    Ok((finish(builder, config, &postures, journal).await?, root))
 }
 
 /// The runtime of a run that the journal has.
@@ -44,10 +44,10 @@ pub(crate) async fn again(recipe: &Recipe, journal: &Opened, servers: &Servers) 
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
     let (builder, _) = equipped(config, servers)?;
-    finish(builder, config, postures, Some(journal))
+    finish(builder, config, postures, Some(journal)).await
 }
 
-fn finish(
+async fn finish(
     mut builder: RuntimeBuilder,
     config: &Config,
     postures: &[Posture],
@@ -57,6 +57,7 @@ fn finish(
         builder = builder.journal(opened.journal.clone());
     }
     let builder = models::register(builder, config, postures)?;
+    let builder = config.nats.connect(builder).await?;
     builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, postures))
 }
 
@@ -88,14 +89,15 @@ pub(crate) fn equipped(config: &Config, servers: &mcp::Servers) -> Result<(Runti
     if let Some(entries) = config.cache_size {
         builder = builder.cache_size(entries);
     }
-    if config.is_server {
+    if config.part == Part::Server {
         // The client changes files behind our back, so no result that rests on a read can be used again.
         builder = builder.cache_ttl(Duration::ZERO);
     }
-    builder = match config.writes.unwrap_or(Writes::Ask) {
-        Writes::Ask if !config.is_server => builder.approver(approval::Ask::default()),
-        Writes::Ask | Writes::Deny => builder.approver(approval::Deny),
-        Writes::Allow => builder,
+    builder = match (config.writes.unwrap_or(Writes::Ask), config.part) {
+        // A worker asks the host of each run in any case.
+        (Writes::Allow, _) | (Writes::Ask, Part::Worker) => builder,
+        (Writes::Ask, Part::Host) => builder.approver(approval::Ask::default()),
+        (Writes::Ask, Part::Server) | (Writes::Deny, _) => builder.approver(approval::Deny),
     };
     Ok((builder, names))
 }

@@ -66,6 +66,9 @@ pub(crate) struct ResumeFlags {
     /// Where the provider's API is, if it has moved or its URL has credentials, which are not stored
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
+    /// Where NATS is, if it has moved or its URL has credentials, which are not stored
+    #[arg(long, value_name = "URL")]
+    pub(crate) nats: Option<String>,
     /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease)]
     pub(crate) lease: Option<Duration>,

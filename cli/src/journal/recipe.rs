@@ -59,6 +59,10 @@ impl Recipe {
                 ))
             })?);
         }
+        if config.nats.url.as_deref() == Some(WITHHELD) {
+            let why = format!("the NATS URL has credentials, so run {id} did not store it; give it again, with --nats");
+            return Err(SetupError::Journal(why));
+        }
         Ok(Self { config, postures })
     }
 
@@ -67,7 +71,7 @@ impl Recipe {
         let config = &mut self.config;
         config.scan_dirs = None;
         config.workspace.get_or_insert_with(|| ".".into());
-        for path in config.workspace.iter_mut().chain(&mut config.mcp_config) {
+        for path in config.workspace.iter_mut().chain(&mut config.mcp_config).chain(config.nats.files()) {
             *path = std::path::absolute(&path).map_err(unkeepable)?;
         }
         let folder = config.model.as_deref().and_then(|spec| models::local_source(spec, config)).map(Path::new);
@@ -83,6 +87,9 @@ impl Recipe {
     }
 
     fn withhold_secrets(&mut self) {
+        if let Some(url) = self.config.nats.url.as_mut().filter(|url| may_have_secret(url)) {
+            *url = WITHHELD.to_owned();
+        }
         for server in self.config.providers.values_mut() {
             // What names no variable may be the key itself, pasted there.
             let pasted = server.api_key_env.as_mut().filter(|name| !name.is_empty() && models::key_in(name).is_none());

@@ -1,0 +1,53 @@
+//! `depute worker`: takes the jobs of one pool until a signal drains it.
+
+use clap::Args;
+use depute::pools::PoolError;
+
+use crate::config::{Config, Part};
+use crate::exit::{Exit, SetupError};
+use crate::flags::{Settings, positive};
+use crate::servers::Servers;
+use crate::{print, reload, setup, signals};
+
+#[derive(Debug, Args)]
+pub(crate) struct WorkerFlags {
+    /// The pool to work for
+    #[arg(long, value_name = "NAME")]
+    pool: String,
+    /// The most children of other machines at a time
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = positive::<usize>)]
+    max_jobs: usize,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub(crate) async fn work(flags: WorkerFlags, servers: &Servers) -> Result<Exit, SetupError> {
+    let WorkerFlags { pool, max_jobs, settings } = flags;
+    let bad = |why: &str| Err(PoolError::BadSetting(why.to_owned()).into());
+    let mut config = Config::resolve(&settings)?;
+    if config.nats.is_unset() {
+        return bad("a worker needs a NATS server; pass --nats URL");
+    }
+    if settings.posture.is_some() {
+        return bad("a worker has no root, since each job names its posture; leave out --posture");
+    }
+    (config.part, config.posture) = (Part::Worker, None);
+    config.max_concurrency.get_or_insert(max_jobs);
+    let (runtime, coordinator) = setup::runtime(&mut config, None, servers).await?;
+    runtime.remove_posture(&coordinator);
+    // A child route may name a pool too, but no file can have one.
+    if runtime.postures().iter().all(|posture| posture.named_pool() != Some(&pool)) {
+        return bad(&format!("no posture has `pool: {pool}`; give --postures the folder that the parent has"));
+    }
+
+    let (budget, interrupted) = (config.budget(), signals::listen().map_err(SetupError::Signals)?);
+    let _watch = reload::watch(&runtime, config)?;
+    print::note(format_args!("working for the pool `{pool}`, on up to {max_jobs} jobs at a time"));
+    let worker = runtime.worker(pool).max_jobs(max_jobs).prepare(move |_, job| async move { Ok(job.budget(budget)) });
+    let drain = async {
+        let _ = interrupted.await;
+        print::note(format_args!("finishing {} jobs; another signal ends them at once", runtime.load().runs));
+    };
+    worker.run_until(drain).await?;
+    Ok(Exit::Success)
+}
