@@ -19,9 +19,10 @@ const OUTLINES = {
 /**
  * @param {Scale} scale
  * @param {Session[]} sessions
+ * @param {number} leastHeight
  */
-export function drawLanes(scale, sessions) {
-  const pen = scale.ruled("lanes", sessions.length * ROW);
+export function drawLanes(scale, sessions, leastHeight) {
+  const pen = scale.ruled("lanes", Math.max(sessions.length * ROW, leastHeight));
   pen.fillStyle = colour("life");
   sessions.forEach(({ start, end }, row) => {
     pen.fillRect(scale.x(start), (row + 0.5) * ROW - 1, Math.max(scale.x(end) - scale.x(start), 1), 2);

@@ -171,7 +171,11 @@ for (const unit of /** @type {const} */ (["tokens", "cost"])) {
     spend = new Spend(unit);
   });
 }
-tree.element.addEventListener("scroll", redraw);
+// A browser sends at most one of these in a frame, and the chart stays as it is.
+tree.element.addEventListener("scroll", () => {
+  tip.hidden = true;
+  tree.draw(scale, spend.unit);
+});
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 new ResizeObserver(redraw).observe(tree.element);
 

@@ -101,10 +101,8 @@ export class Tree {
     const first = Math.max(Math.floor(this.element.scrollTop / ROW) - SPARE_ROWS, 0);
     const shown = this.listed.slice(first, first + Math.ceil(this.element.clientHeight / ROW) + 2 * SPARE_ROWS);
     byId("window").style.top = `${first * ROW}px`;
-    drawLanes(
-      scale,
-      shown.map((branch) => branch.session),
-    );
+    const sessions = shown.map((branch) => branch.session);
+    drawLanes(scale, sessions, this.element.clientHeight);
     byId("rows").replaceChildren(...shown.map((branch) => this.row(branch, unit)));
     this.element.setAttribute("aria-activedescendant", this.current?.session.id ?? "");
   }

@@ -28,24 +28,27 @@ after(async () => {
   rmSync(scratch, { recursive: true });
 });
 
-/** @param {Reply} reply Billed as 40 tokens in and 10 out. */
-function stream(reply) {
+/**
+ * @param {Reply} reply
+ * @param {number} input The tokens to bill, besides 10 of output.
+ */
+function stream(reply, input) {
   const calls = (typeof reply === "string" ? [] : reply).map(([name, args], index) => {
     return { index, id: `call${index}`, type: "function", function: { name, arguments: JSON.stringify(args) } };
   });
   const [delta, finish_reason] = calls.length ? [{ tool_calls: calls }, "tool_calls"] : [{ content: reply }, "stop"];
   const chunks = [
     { choices: [{ index: 0, delta, finish_reason }] },
-    { choices: [], usage: { prompt_tokens: 40, completion_tokens: 10, total_tokens: 50 } },
+    { choices: [], usage: { prompt_tokens: input, completion_tokens: 10, total_tokens: input + 10 } },
   ];
   return `${chunks.map((chunk) => `data: ${JSON.stringify(chunk)}\n\n`).join("")}data: [DONE]\n\n`;
 }
 
 /**
  * Runs `task` with the posture `lead`, which reaches `worker`, and returns the address of the run's page.
- * @param {{task: string, script: Script, flags?: string[], files?: Record<string, string>}} plan
+ * @param {{task: string, script: Script, flags?: string[], files?: Record<string, string>, input?: (bytes: number) => number}} plan
  */
-export async function pageOfRun({ task, script, flags = [], files = {} }) {
+export async function pageOfRun({ task, script, flags = [], files = {}, input = () => 40 }) {
   const cwd = mkdtempSync(join(scratch, "run-"));
   const postures = { "postures/lead.yaml": "delegates: [worker]", "postures/worker.yaml": "description: works" };
   for (const [name, content] of Object.entries({ ...postures, ...files })) {
@@ -57,7 +60,9 @@ export async function pageOfRun({ task, script, flags = [], files = {} }) {
     const { messages } = /** @type {{messages: {role: string, content: string}[]}} */ (await json(request));
     const asked = messages.find(({ role }) => role === "user")?.content ?? "";
     const reply = await script(asked, messages.at(-1)?.role === "user", () => running.child.kill("SIGKILL"));
-    response.writeHead(200, { "content-type": "text/event-stream" }).end(stream(reply));
+    response
+      .writeHead(200, { "content-type": "text/event-stream" })
+      .end(stream(reply, input(JSON.stringify(messages).length)));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${/** @type {AddressInfo} */ (server.address()).port}/v1`;
