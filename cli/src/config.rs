@@ -45,6 +45,9 @@ pub(crate) struct Config {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) writes: Option<Writes>,
     pub(crate) mcp_config: Option<PathBuf>,
+    /// Where those servers start, if not in the current folder.
+    #[serde(skip)]
+    pub(crate) mcp_folder: Option<PathBuf>,
     #[serde(skip_serializing)]
     journal: Option<PathBuf>,
     max_tokens: Option<u64>,
@@ -147,6 +150,7 @@ impl Config {
             writes: flags.writes.or(file.writes),
             mcp_config: flags.mcp_config.clone().or(file.mcp_config),
             nats: flags.nats.clone().or(file.nats),
+            mcp_folder: file.mcp_folder.filter(|_| flags.mcp_config.is_none()),
             max_depth: flags.max_depth.or(file.max_depth),
             // In a file, a limit of 0 is unset.
             max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),

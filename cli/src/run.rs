@@ -28,7 +28,7 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
             let (runtime, root) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
-            (runtime.run(root, flags.task), Recipe { config, postures: runtime.postures() })
+            (runtime.run(root, flags.task), Recipe::new(config, runtime.postures()))
         }
     };
     request = request.budget(servers.rest_of(recipe.config.budget()));

@@ -24,7 +24,8 @@ impl Servers {
         let Some(file) = &config.mcp_config else { return Ok(self.started.get_or_init(Default::default)) };
         signals::exit_unless_listened_to().map_err(SetupError::Signals)?;
         let (start, limit) = (Instant::now(), config.budget().timeout.unwrap_or(Duration::MAX));
-        let connected = timeout(limit, mcp::Servers::connect(&mcp::Config::load(file)?)).await;
+        let listed = config.mcp_folder.iter().fold(mcp::Config::load(file)?, mcp::Config::started_in);
+        let connected = timeout(limit, mcp::Servers::connect(&listed)).await;
         let servers = connected.map_err(|_| SetupError::SlowServers)??;
         self.took.set(start.elapsed());
         Ok(self.started.get_or_init(|| servers))

@@ -30,41 +30,38 @@ pub(crate) async fn runtime(
     let mut postures = loaded.clone().into_result()?;
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, tools) = equipped(config, servers)?;
+    let (builder, tools) = equipped(config, servers, journal)?;
     findings::summarise(&findings::warnings(&loaded, &tools, config));
     let root = root(config, &mut postures);
     models::check_names(config)?;
     config.model = Some(models::default(config)?);
-    Ok((finish(builder, config, &postures, journal).await?, root))
+    Ok((finish(builder, config, &postures).await?, root))
 }
 
 /// The runtime of a run that the journal has.
 pub(crate) async fn again(recipe: &Recipe, journal: &Opened, servers: &Servers) -> Result<Runtime, SetupError> {
-    let Recipe { config, postures } = recipe;
+    let Recipe { config, postures, .. } = recipe;
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, _) = equipped(config, servers)?;
-    finish(builder, config, postures, Some(journal)).await
+    let (builder, _) = equipped(config, servers, Some(journal))?;
+    finish(builder, config, postures).await
 }
 
-async fn finish(
-    mut builder: RuntimeBuilder,
-    config: &Config,
-    postures: &[Posture],
-    journal: Option<&Opened>,
-) -> Result<Runtime, SetupError> {
-    if let Some(opened) = journal {
-        builder = builder.journal(opened.journal.clone());
-    }
+async fn finish(builder: RuntimeBuilder, config: &Config, postures: &[Posture]) -> Result<Runtime, SetupError> {
     let builder = models::register(builder, config, postures)?;
     let builder = config.nats.connect(builder).await?;
     builder.postures(postures.iter().cloned()).build().map_err(|error| located(error, postures))
 }
 
 /// All of a runtime but its models and postures, and the names of its tools.
-pub(crate) fn equipped(config: &Config, servers: &mcp::Servers) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
+pub(crate) fn equipped(
+    config: &Config,
+    servers: &mcp::Servers,
+    journal: Option<&Opened>,
+) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
-    let mut tools = Workspace::open(folder).map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
+    let workspace = Workspace::open_without(folder, journal.and_then(|opened| opened.place.file()).as_slice());
+    let mut tools = workspace.map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
     tools.extend(servers.tools());
     let names = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
 
@@ -73,6 +70,9 @@ pub(crate) fn equipped(config: &Config, servers: &mcp::Servers) -> Result<(Runti
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
         .trace_content(crate::telemetry::wants_content())
         .strict(config.strict.unwrap_or_default());
+    if let Some(opened) = journal {
+        builder = builder.journal(opened.journal.clone());
+    }
     for (name, schema) in &config.schemas {
         let schema = match schema {
             Schema::File(path) => depute::postures::load_schema(path)?,

@@ -29,7 +29,15 @@ pub struct Workspace(Arc<Root>);
 impl Workspace {
     /// Opens a folder that exists.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(Self(Arc::new(Root::open(path.as_ref())?)))
+        Self::open_without(path, &[])
+    }
+
+    /// Opens a folder in which the tools neither list nor open `databases`, which must exist, nor what is named as
+    /// one of them and then a `-`, as SQLite names its side files.
+    ///
+    /// Name a SQLite journal that may lie inside: merely to read it would drop the locks that this process has on it.
+    pub fn open_without(path: impl AsRef<Path>, databases: &[&Path]) -> io::Result<Self> {
+        Ok(Self(Arc::new(Root::open(path.as_ref(), databases)?)))
     }
 
     /// `read_file`, `list_dir`, `find_files` and `search_files`, which are read-only, and `write_file` and `edit_file`.

@@ -18,12 +18,33 @@ pub(super) struct Root {
     pub(super) writing: Mutex<()>,
     /// Its absolute path as the host gave it and with symlinks resolved, since a task may quote either.
     spellings: [PathBuf; 2],
+    /// The databases inside it that are not for models, from its top and with symlinks resolved.
+    reserved: Vec<PathBuf>,
 }
 
 impl Root {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(super) fn open(path: &Path, databases: &[&Path]) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        Ok(Self { dir, writing: Mutex::default(), spellings: [std::path::absolute(path)?, path.canonicalize()?] })
+        let (real, mut reserved) = (path.canonicalize()?, Vec::new());
+        for database in databases {
+            reserved.extend(database.canonicalize()?.strip_prefix(&real).map(Path::to_owned));
+        }
+        Ok(Self { dir, writing: Mutex::default(), spellings: [std::path::absolute(path)?, real], reserved })
+    }
+
+    /// Whether `path` leads to a reserved database or one of its side files, which need not exist yet.
+    fn is_reserved(&self, path: &Path) -> bool {
+        if self.reserved.is_empty() {
+            return false;
+        }
+        let unmade = || Some(self.dir.canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
+        let Some(real) = self.dir.canonicalize(path).ok().or_else(unmade) else { return false };
+        // Some file systems ignore case.
+        let spelt = |path: &Path| path.strip_prefix(".").unwrap_or(path).to_string_lossy().to_lowercase();
+        self.reserved.iter().any(|database| {
+            let is_side = |rest: &str| rest.starts_with('-') && !rest.contains(std::path::is_separator);
+            spelt(&real).strip_prefix(&spelt(database)).is_some_and(|rest| rest.is_empty() || is_side(rest))
+        })
     }
 
     /// `path` from the top of the workspace. An absolute path elsewhere stays so, and fails to open.
@@ -35,6 +56,9 @@ impl Root {
 
     /// Opens a regular file, and nothing else: a pipe or a device could block the thread for good.
     pub(super) fn open_file(&self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        if self.is_reserved(path) {
+            return Err(io::Error::other("it belongs to the program that runs you; use another file"));
+        }
         // Checked before, because merely opening a device can do something, and after, in case of a swap.
         if let Ok(metadata) = self.dir.metadata(path) {
             regular(metadata.file_type())?;
@@ -51,7 +75,10 @@ impl Root {
         let mut entries = Vec::new();
         for entry in self.dir.read_dir(path)? {
             let entry = entry?;
-            entries.push((entry.file_name(), entry.file_type()?));
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            if !(kind.is_file() && self.is_reserved(&path.join(&name))) {
+                entries.push((name, kind));
+            }
         }
         entries.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(entries)

@@ -5,7 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use depute_messages::tool::Effect;
 use serde::de::{Error, IgnoredAny};
@@ -47,6 +47,9 @@ pub(super) struct Entry {
     pub(super) startup_seconds: Option<NonZeroU32>,
     pub(super) silence_seconds: Option<NonZeroU32>,
     pub(super) call_seconds: Option<NonZeroU32>,
+    /// What stands for the current folder.
+    #[serde(skip)]
+    pub(super) folder: Option<PathBuf>,
     #[serde(flatten, skip_serializing)]
     pub(super) unknown: BTreeMap<String, IgnoredAny>,
 }
@@ -70,6 +73,13 @@ impl Config {
     pub fn load(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = file.as_ref();
         read(file).and_then(parse).map_err(|why| ConfigError::File { file: file.to_owned(), why })
+    }
+
+    /// Starts each server as if `folder` were the current one, so that its relative paths lead where they did there.
+    #[must_use]
+    pub fn started_in(mut self, folder: impl AsRef<Path>) -> Self {
+        self.servers.values_mut().for_each(|entry| entry.folder = Some(folder.as_ref().to_owned()));
+        self
     }
 
     pub(super) fn enabled(&self) -> impl Iterator<Item = (&str, &Entry)> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -51,13 +52,15 @@ impl Launch {
 fn stdio(command: &str, entry: &Entry, variables: &mut Variables<'_>) -> Result<Target, String> {
     let args: Vec<_> = entry.args.iter().flatten().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?;
     variables.secrets.extend(arguments::keys(&args));
+    let cwd = entry.cwd.as_deref().map(|cwd| variables.expand(cwd)).transpose()?;
+    let below = |folder: &PathBuf| folder.join(cwd.as_deref().unwrap_or_default()).display().to_string();
     Ok(Target::Stdio(Program {
         // Arguments that were put here by mistake may hold a key.
         shown: command.split_once(' ').map_or(command.to_owned(), |(program, _)| format!("{program} …")),
         command: variables.expand(command)?,
         args,
         env: credentials(entry.env.as_ref(), variables)?,
-        cwd: entry.cwd.as_deref().map(|cwd| variables.expand(cwd)).transpose()?,
+        cwd: entry.folder.as_ref().map(below).or(cwd),
     }))
 }
 

@@ -61,7 +61,7 @@ impl Checked {
         self.errors.extend(models::check_names(config).err().map(Finding::from));
         let loaded = setup::load(config);
         self.errors.extend(loaded.errors.iter().map(Finding::from));
-        let (builder, tools) = setup::equipped(config, servers)?;
+        let (builder, tools) = setup::equipped(config, servers, None)?;
         self.warnings = findings::warnings(&loaded, &tools, config);
         self.warnings.extend(servers.warnings().iter().map(|warning| Finding::new("", warning)));
 

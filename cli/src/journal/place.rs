@@ -69,6 +69,13 @@ impl Place {
         ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| named.to_string_lossy().contains(sign))
     }
 
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Usual(path) | Self::File(path) => Some(path),
+            Self::Postgres(_) => None,
+        }
+    }
+
     /// Whether it is the usual journal, and no run has made it yet.
     pub(super) fn is_unused(&self) -> bool {
         matches!(self, Self::Usual(path) if is_missing(path))

@@ -2,7 +2,7 @@
 //!
 //! This is part of the journal's format: what has been stored must always be read. It holds no secret.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use depute::Posture;
 use depute::journal::StoredRun;
@@ -24,9 +24,16 @@ pub(crate) struct Recipe {
     pub(crate) config: Config,
     /// All of them, since the journal's own records have only those that the run has used.
     pub(crate) postures: Vec<Posture>,
+    /// Where its MCP servers started. It is no key of a configuration file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mcp_folder: Option<PathBuf>,
 }
 
 impl Recipe {
+    pub(crate) fn new(config: Config, postures: Vec<Posture>) -> Self {
+        Self { config, postures, mcp_folder: None }
+    }
+
     pub(crate) fn into_note(mut self) -> Result<Value, SetupError> {
         self.detach()?;
         self.withhold_secrets();
@@ -41,11 +48,12 @@ impl Recipe {
     /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only the URLs that were withheld.
     pub(crate) fn of(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
         let id = stored.summary.id;
-        let Self { config, postures } = Self::deserialize(&stored.note).map_err(|error| {
+        let Self { mut config, postures, mcp_folder } = Self::deserialize(&stored.note).map_err(|error| {
             SetupError::Journal(format!(
                 "run {id} has no settings that this depute can read ({error}); use the program that started it"
             ))
         })?;
+        config.mcp_folder = mcp_folder;
         let mut config = config.under(flags)?;
         let withheld = config.providers.iter_mut().filter(|(_, server)| server.base_url.as_deref() == Some(WITHHELD));
         for (name, server) in withheld {
@@ -63,7 +71,7 @@ impl Recipe {
             let why = format!("the NATS URL has credentials, so run {id} did not store it; give it again, with --nats");
             return Err(SetupError::Journal(why));
         }
-        Ok(Self { config, postures })
+        Ok(Self::new(config, postures))
     }
 
     /// Makes it depend neither on the current folder nor on files of postures and schemas.
@@ -73,6 +81,10 @@ impl Recipe {
         config.workspace.get_or_insert_with(|| ".".into());
         for path in config.workspace.iter_mut().chain(&mut config.mcp_config).chain(config.nats.files()) {
             *path = std::path::absolute(&path).map_err(unkeepable)?;
+        }
+        if config.mcp_config.is_some() {
+            self.mcp_folder =
+                Some(config.mcp_folder.take().map_or_else(std::env::current_dir, Ok).map_err(unkeepable)?);
         }
         let folder = config.model.as_deref().and_then(|spec| models::local_source(spec, config)).map(Path::new);
         if let Some(folder) = folder.filter(|folder| folder.is_dir()) {

@@ -2,6 +2,8 @@
 
 mod check;
 mod endings;
+#[cfg(unix)]
+mod journal;
 mod many;
 mod models;
 mod money;

@@ -39,7 +39,7 @@ pub(crate) fn root_asks_the_worker(request: &Request) -> Reply {
 pub(crate) struct Request(pub(crate) Value, Option<String>);
 
 impl Request {
-    fn said_by(&self, role: &str) -> Vec<&str> {
+    pub(crate) fn said_by(&self, role: &str) -> Vec<&str> {
         let messages = self.0["messages"].as_array().unwrap().iter();
         messages.filter(|message| message["role"] == role).filter_map(|message| message["content"].as_str()).collect()
     }
@@ -169,7 +169,7 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let key = head.iter().find_map(|line| Some(line.split_once(": Bearer ")?.1.to_owned()));
     let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?, key);
-    if !head[0].contains("/v1/chat/completions ") {
+    if !head[0].contains("/v1/chat/completions") {
         return write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
     }
     requests.lock().unwrap().push(request.clone());

@@ -238,7 +238,8 @@ impl RunBuilder {
                     Err(StartError::Overloaded { .. }) => claimed.tenure.release().await,
                     Err(error) => return Err(error),
                 },
-                Err(Claim::Owned) => {}
+                // A handle that is suspended leaves the run to its owner, with the report so far.
+                Err(Claim::Owned) if !caller.is_set_aside() => {}
                 Err(_) => return Ok(journal.replay(id).await?.0.ok_or(StartError::NoSuchRun(id))?.report(self.data)),
             }
             sleep(POLL).await;

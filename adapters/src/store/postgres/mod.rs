@@ -61,8 +61,13 @@ pub struct Postgres {
 impl Postgres {
     /// Connects to a URL such as `postgres://user:password@host/database?sslmode=verify-full`, and
     /// makes its tables, whose names start with `depute_`, unless they are there.
+    ///
+    /// If the URL has no password, that in `PGPASSWORD` is used.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let (config, tls) = tls::parse(url).map_err(|error| failed(&*error))?;
+        let (mut config, tls) = tls::parse(url).map_err(|error| failed(&*error))?;
+        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+            config.password(password.as_encoded_bytes());
+        }
         let pool = Pool::new(config, tls);
         let install = async {
             let client = pool.client(0).await?;
