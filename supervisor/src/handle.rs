@@ -8,7 +8,7 @@ use depute_actors::{Flight, Node};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::Output;
 use depute_messages::tool::ToolSpec;
-use depute_messages::{Budget, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task, text};
+use depute_messages::{Activity, Budget, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task, text};
 
 use crate::node::{self, Context, Line};
 use crate::steering::{self, Until};
@@ -83,6 +83,11 @@ impl RunHandle {
         // A session is not looked at under the lock, which its own flights take.
         let line = |line: &Line| match line {
             Line::Live(node) => node.upgrade().map(Err),
+            Line::Dormant(report) => {
+                let mut view = SessionView::from(report);
+                view.activity = Activity::Queued;
+                Some(Ok(view))
+            }
             Line::Ended(report) => Some(Ok(report.into())),
             Line::Host => None,
         };

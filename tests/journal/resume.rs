@@ -72,6 +72,15 @@ async fn settling_a_write_that_there_is_not_changes_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_child_that_a_resume_has_yet_to_take_up_is_queued_and_not_ended() {
+    let disk = Disk::default();
+    let (id, _) = cut_in_a_write(&disk).await;
+    let runtime = trio(&paying()).tool(writer("pay").tool()).journal(disk.journal()).build().unwrap();
+    let run = runtime.resume(id).start().await.unwrap();
+    assert_eq!(run.snapshot()[1].activity, depute::Activity::Queued);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_idempotent_call_runs_again_with_the_same_key() {
     let (disk, keys) = (Disk::default(), Arc::new(Mutex::new(Vec::new())));
     let seen = keys.clone();

@@ -35,6 +35,28 @@ pub(crate) fn pin(rows: Vec<String>) {
     screen().pin(rows);
 }
 
+/// From now on Ctrl-Z takes the pinned rows down before it stops the process, or the shell would write over them.
+pub(crate) fn unpin_on_stop() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Signal, getpgrp, getpid, getsid, kill_process};
+        use tokio::signal::unix::{SignalKind, signal};
+
+        // In the session's own group no shell would wake it again, and the system ignores the key.
+        if getsid(None).is_ok_and(|session| session != getpgrp())
+            && let Ok(mut stops) = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))
+        {
+            tokio::spawn(async move {
+                while stops.recv().await.is_some() {
+                    let mut screen = screen();
+                    screen.pin(Vec::new());
+                    let _ = kill_process(getpid(), Signal::STOP);
+                }
+            });
+        }
+    }
+}
+
 /// Takes the pinned rows down for a sudden exit, unless that means waiting for a stalled terminal.
 pub(crate) fn abandon() {
     if let Ok(mut screen) = SCREEN.try_lock() {

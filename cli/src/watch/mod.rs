@@ -55,6 +55,9 @@ impl Watch {
 
     /// Follows `run` on a thread of its own, so that a stalled terminal does not stall the run.
     pub(crate) fn start(self, run: RunHandle) -> Watching {
+        if matches!(self.progress, Progress::Tree { .. }) {
+            terminal::unpin_on_stop();
+        }
         let (threads, (stop, stopped)) = (Handle::current(), oneshot::channel());
         Watching { stop, thread: tokio::task::spawn_blocking(move || threads.block_on(self.follow(run, stopped))) }
     }

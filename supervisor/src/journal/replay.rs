@@ -302,7 +302,8 @@ impl Replay {
             true => Line::Host,
             false => {
                 let parent = past.caller.parent_session();
-                Line::Ended(SessionReport::new(&self.output(past), parent, past.task.clone(), past.own, past.restarts))
+                let line = if past.ended.is_some() { Line::Ended } else { Line::Dormant };
+                line(SessionReport::new(&self.output(past), parent, past.task.clone(), past.own, past.restarts))
             }
         };
         let asked = if let Work::Host(delegations) = &self.charter.work { delegations.len() } else { 0 };

@@ -69,6 +69,8 @@ pub(crate) enum Line {
     /// The host is no session.
     Host,
     Live(Weak<Context>),
+    /// Unfinished when the run was resumed, and not yet taken up. This is its line if it never is.
+    Dormant(SessionReport),
     Ended(SessionReport),
 }
 
@@ -106,7 +108,7 @@ pub(crate) struct Tally {
 impl Records {
     pub(crate) fn into_report(self, root: &Caller, output: Output, usage: Usage) -> Report {
         let mut report = Report::new(root, output, usage);
-        let ended = |line| if let Line::Ended(session) = line { Some(session) } else { None };
+        let ended = |line| if let Line::Ended(session) | Line::Dormant(session) = line { Some(session) } else { None };
         report.sessions = self.sessions.into_iter().filter_map(ended).collect();
         report.writes = self.writes.into_iter().flatten().collect();
         report.delegated = self.delegated;
