@@ -92,3 +92,7 @@ struct JournalPage;
 #[cfg(all(doctest, feature = "files", feature = "nats", feature = "providers"))]
 #[doc = include_str!("../docs/pools.md")]
 struct PoolsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/steering.md")]
+struct SteeringPage;
