@@ -15,7 +15,7 @@ pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
     let watch = Watch::new(&request, &telling);
-    let recorded = event_file.map(|file| (file, request.subscribe()));
+    let recorded = event_file.map(|file| (file, request.events()));
     let mut run = request.start().await?;
     let recording = recorded.map(|(file, mut events)| file.record(async move || events.next().await));
     let watching = watch.start(run.handle());

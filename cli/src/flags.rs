@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use depute::Cost;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +50,17 @@ pub(crate) enum Command {
     #[command(after_help = "The limits apply to each job, within its parent's. --writes ask leaves each write to the \
                             host of the run. SIGINT or SIGTERM lets the jobs that it has end, and takes no more.")]
     Worker(WorkerFlags),
+    /// Write a starter depute.yaml and three postures; it replaces no file
+    Init {
+        /// Where to write them
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Print a script that completes depute's commands and flags in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -154,6 +166,14 @@ pub(crate) enum Writes {
     Deny,
     Ask,
     Allow,
+}
+
+/// The script that completes these flags in `shell`.
+pub(crate) fn completions(shell: Shell) -> String {
+    // Not straight to stdout, since clap_complete panics if that is a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "depute", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 fn task(text: &str) -> Result<String, &'static str> {

@@ -10,6 +10,7 @@ mod events;
 mod exit;
 mod findings;
 mod flags;
+mod init;
 mod journal;
 #[cfg(feature = "local")]
 mod local;
@@ -70,6 +71,8 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
         Command::Prune(flags) => journal::prune(flags).await,
         Command::Check(flags) => Ok(check::check(flags, servers).await),
         Command::Worker(flags) => pools::work(flags, servers).await,
+        Command::Init { folder } => init::init(&folder),
+        Command::Completions { shell } => Ok(Exit::after(print::page(flags::completions(shell)))),
         Command::Mcp(flags) => serve::serve(flags, servers).await,
     }
 }

@@ -36,9 +36,21 @@ impl Approval {
 /// Decides on each call of a tool that is not read-only. An answer applies to that call alone.
 ///
 /// While it thinks, the session holds no budget and no permit. Cancel and deadlines drop its future.
+///
+/// An async function of an [`Approval`] is one: `|approval: Approval| async move { … }`.
 pub trait Approver: Send + Sync + 'static {
     /// Allows the call, or says why not. A panic denies it.
     fn approve(&self, approval: &Approval) -> impl Future<Output = Result<(), Veto>> + Send;
+}
+
+impl<A, F> Approver for A
+where
+    A: Fn(Approval) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<(), Veto>> + Send,
+{
+    fn approve(&self, approval: &Approval) -> impl Future<Output = Result<(), Veto>> + Send {
+        self(approval.clone())
+    }
 }
 
 /// [`Approver`], as a trait object.

@@ -110,3 +110,9 @@ impl<M: Middleware> DynMiddleware for M {
         Box::pin(Middleware::handle(self, task, next))
     }
 }
+
+impl std::fmt::Debug for Next<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Next").field("route", self.route()).finish_non_exhaustive()
+    }
+}

@@ -356,3 +356,9 @@ impl NamedModel {
         std::iter::successors(Some(self), |model| model.fallback.as_deref())
     }
 }
+
+impl std::fmt::Debug for Progress<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Progress").finish_non_exhaustive()
+    }
+}

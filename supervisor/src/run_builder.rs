@@ -150,7 +150,7 @@ impl RunBuilder {
     }
 
     /// A stream of the events of the run's whole tree, from the first on. Each stream is read at its own pace.
-    pub fn subscribe(&self) -> Events {
+    pub fn events(&self) -> Events {
         self.events.subscribe(self.runtime.0.settings.event_buffer)
     }
 
@@ -162,7 +162,7 @@ impl RunBuilder {
 
     /// Starts the run, with a stream of the events of its whole tree from the first on.
     pub async fn watch(self) -> Result<(Run, Events), StartError> {
-        let events = self.subscribe();
+        let events = self.events();
         Ok((self.start().await?, events))
     }
 }

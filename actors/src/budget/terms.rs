@@ -78,6 +78,7 @@ impl From<&Usage> for Amount {
     }
 }
 
+#[doc(hidden)]
 impl From<Amount> for Funds {
     fn from(amount: Amount) -> Self {
         Self::new(amount.tokens.into(), Cost::from_micros(amount.micros))

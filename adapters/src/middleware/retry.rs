@@ -1,5 +1,7 @@
 //! Tries a failed delegation again, on purpose.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::middleware::{Middleware, Next, Outcome};
@@ -9,19 +11,20 @@ use depute_messages::{Refusal, Task};
 /// Starts a fresh child when one fails. Each attempt passes every check, and is paid for.
 ///
 /// It never retries a refusal, or an attempt that may have written unless it is told to.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Retry {
     retries: u32,
     delay: Duration,
-    when: fn(&Output) -> bool,
+    when: Arc<dyn Fn(&Output) -> bool + Send + Sync>,
     despite_writes: bool,
 }
 
 impl Retry {
     /// Retries a child that ends as an error, at most so many times.
     pub fn times(retries: u32) -> Self {
-        Self { retries, delay: Duration::ZERO, when: |output| output.status == Status::Error, despite_writes: false }
+        let when = Arc::new(|output: &Output| output.status == Status::Error);
+        Self { retries, delay: Duration::ZERO, when, despite_writes: false }
     }
 
     /// Waits so long before each retry.
@@ -30,8 +33,8 @@ impl Retry {
     }
 
     /// Decides which outputs are worth a retry.
-    pub fn when(self, when: fn(&Output) -> bool) -> Self {
-        Self { when, ..self }
+    pub fn when(self, when: impl Fn(&Output) -> bool + Send + Sync + 'static) -> Self {
+        Self { when: Arc::new(when), ..self }
     }
 
     /// Retries even after writes, which may then happen twice.
@@ -55,5 +58,11 @@ impl Middleware for Retry {
             outcome = again;
         }
         Ok(outcome)
+    }
+}
+
+impl fmt::Debug for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retry").field("retries", &self.retries).field("delay", &self.delay).finish_non_exhaustive()
     }
 }

@@ -49,7 +49,7 @@ impl Watch {
             (false, false, false) => Progress::Lines(Lines::default()),
             _ => Progress::Hidden,
         };
-        let events = (!json && !quiet && io::stdout().is_terminal()).then(|| request.subscribe());
+        let events = (!json && !quiet && io::stdout().is_terminal()).then(|| request.events());
         Self { progress, events, answer: Answer::default() }
     }
 

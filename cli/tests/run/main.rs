@@ -17,6 +17,7 @@ mod serve;
 mod serve_client;
 mod servers;
 mod settings;
+mod starting;
 mod steering;
 mod telemetry;
 #[cfg(unix)]

@@ -1,0 +1,12 @@
+# Flags override these. `depute check` shows what a run could do and spend.
+
+# With none, it is a model of the first provider whose key is set.
+# model: openai:gpt-5-mini
+
+scan_dirs: [postures]
+posture: lead
+
+# Hard limits on the whole tree. `max_cost: 0.50` limits dollars too.
+max_tokens: 200000
+max_delegations: 20
+timeout: 10m
