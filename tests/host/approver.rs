@@ -10,7 +10,8 @@ use crate::fixtures::*;
 #[tokio::test(start_paused = true)]
 async fn an_answer_covers_one_call_and_a_denied_call_is_no_write() {
     let (model, tool) = (play([("worker", vec![pay("yes"), pay("no")])]), writer("pay"));
-    let runtime = trio(&model).tool(tool.tool()).approver(Obliging(Notes::new())).build().unwrap();
+    let approver = async |call: Approval| if call.arguments["say"] == "yes" { Ok(()) } else { Err("too dear".into()) };
+    let runtime = trio(&model).tool(tool.tool()).approver(approver).build().unwrap();
     let report = ask(&runtime, "worker", "go").await.unwrap();
     assert_eq!(results(&model, "worker"), ["written", "error: denied: too dear"]);
     assert_eq!((tool.calls(), report.writes.len(), report.usage.tool_calls), (vec![json!({"say": "yes"})], 1, 1));

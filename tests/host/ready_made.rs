@@ -124,7 +124,7 @@ async fn retry_stops_at_the_budget_and_returns_what_did_happen() {
 async fn retry_repeats_a_read_but_a_write_only_when_told_to() {
     let (model, retry) = (play([("worker", vec![call("t")])]), Retry::times(2));
     for (tool, retry, calls) in
-        [(reader("t"), retry, 3), (writer("t"), retry, 1), (writer("t"), retry.despite_writes(), 3)]
+        [(reader("t"), retry.clone(), 3), (writer("t"), retry.clone(), 1), (writer("t"), retry.despite_writes(), 3)]
     {
         let runtime = trio(&model).tool(tool.tool()).middleware(retry).build().unwrap();
         let report = ask(&runtime, "worker", "fail").await.unwrap();

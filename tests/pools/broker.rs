@@ -16,6 +16,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 /// How long a frame is under way.
 const HOP: Duration = Duration::from_millis(2);
 
+/// Takes what is heard, with the time at which it arrives.
+type Listener = mpsc::UnboundedSender<(Instant, Heard)>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Broker(Arc<Mutex<State>>);
 
@@ -23,7 +26,7 @@ pub(crate) struct Broker(Arc<Mutex<State>>);
 struct State {
     queues: HashMap<String, VecDeque<JobId>>,
     staff: Vec<(String, std::sync::Weak<()>, Line)>,
-    listeners: HashMap<(JobId, Side), Vec<mpsc::UnboundedSender<(Instant, Heard)>>>,
+    listeners: HashMap<(JobId, Side), Vec<Listener>>,
     left: HashMap<JobId, Frame>,
     /// Loses so large a part of all frames.
     losses: Option<(fastrand::Rng, f64)>,

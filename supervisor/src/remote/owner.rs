@@ -93,6 +93,9 @@ async fn own<'a>(
     Some(owner.follow(first, inbox).await.map_err(|why| format!("its worker in the pool `{}` {why}", errand.pool)))
 }
 
+/// What may be said once the journal has caught up: so many notes acknowledged, and perhaps an answer.
+type Stored = (u64, Option<(u64, Answer)>);
+
 /// The owner of a job that has its one worker.
 struct Owner<'a, 'm> {
     node: &'a Context,
@@ -101,8 +104,7 @@ struct Owner<'a, 'm> {
     mirror: &'m mut Mirror<'a>,
     questions: Questions<'a>,
     relay: Relay,
-    /// What may be said once the journal has caught up: so many notes acknowledged, and perhaps an answer.
-    storing: FuturesOrdered<BoxFuture<'a, (u64, Option<(u64, Answer)>)>>,
+    storing: FuturesOrdered<BoxFuture<'a, Stored>>,
     /// How many notes have been taken in.
     heard: u64,
     /// The next reply.
