@@ -19,6 +19,9 @@ const HOP: Duration = Duration::from_millis(2);
 /// Takes what is heard, with the time at which it arrives.
 type Listener = mpsc::UnboundedSender<(Instant, Heard)>;
 
+/// Changes or loses a frame.
+pub(crate) type Tamper = fn(Frame) -> Option<Frame>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Broker(Arc<Mutex<State>>);
 
@@ -33,6 +36,7 @@ struct State {
     /// Gives each job out so many more times.
     repeats: usize,
     frames: Vec<Frame>,
+    tamper: Option<Tamper>,
     /// Rung at each offer.
     news: Arc<Notify>,
 }
@@ -58,6 +62,10 @@ impl Broker {
 
     pub(crate) fn lose(&self, part: f64, seed: u64) {
         self.0.lock().losses = Some((fastrand::Rng::with_seed(seed), part));
+    }
+
+    pub(crate) fn tamper(&self, tamper: Tamper) {
+        self.0.lock().tamper = Some(tamper);
     }
 
     pub(crate) fn deliver_twice(&self) {
@@ -166,6 +174,7 @@ impl Transport for Link {
     fn send(&self, job: JobId, from: Side, frame: Frame) -> BoxFuture<'_, Result<(), PoolError>> {
         self.with(move |state| {
             state.frames.push(frame.clone());
+            let Some(frame) = state.tamper.unwrap_or(Some)(frame) else { return };
             if state.losses.as_mut().is_some_and(|(dice, part)| dice.f64() < *part) {
                 return;
             }

@@ -2,9 +2,10 @@
 
 use depute::testing::ScriptedModel;
 use depute::*;
+use depute_messages::remote::{Frame, Note};
 use tokio::time::{Instant, sleep};
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Tamper};
 use crate::cast::*;
 use crate::world::*;
 
@@ -168,4 +169,42 @@ async fn the_lease_of_a_worker_that_vanishes_under_another_is_charged_at_the_top
     assert_eq!(statuses(&report), [Status::Success, Status::Error]);
     assert!(report.sessions[1].usage.estimated_tokens > 8192);
     assert_eq!(account.balance().tokens_spent, report.usage.tokens);
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_short_lease_a_write_is_cut_off_before_the_parent_gives_up() {
+    let (broker, there) = (Broker::default(), play([("far", vec![call("pay")])]));
+    let link = broker.link();
+    let machine = machine(&link, &there, slow("pay", 999)).build().unwrap();
+    employ(machine.worker("gpu"));
+    let runtime = host(&broker, &play([])).worker_lease(secs(3)).build().unwrap();
+    let run = ask(&runtime, "far", "go").start().await.unwrap();
+    sleep(secs(1)).await;
+    link.cut(true);
+    assert_says(&run.await.output.error, "pay {} (outcome unknown)");
+    sleep(std::time::Duration::from_millis(5)).await;
+    assert_eq!(machine.load().runs, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_note_that_never_gets_through_or_cannot_be_read_ends_the_job_within_a_lease() {
+    let lost: Tamper = |frame| Some(frame).filter(|frame| !format!("{frame:?}").contains("contents"));
+    let garbled: Tamper = |mut frame| {
+        if let Frame::Up(up) = &mut frame {
+            let is_result = |note: &&mut Note| matches!(note, Note::Record(json) if json.contains("contents"));
+            up.notes.iter_mut().filter(is_result).for_each(|note| *note = Note::Record("{".to_owned()));
+        }
+        Some(frame)
+    };
+    for (tamper, why) in [(lost, "lost touch"), (garbled, "sent what this depute cannot read")] {
+        let (broker, there) = (Broker::default(), play([("far", vec![call("read"), call("pay")])]));
+        broker.tamper(tamper);
+        let machine = machine(&broker.link(), &there, slow("pay", 999)).build().unwrap();
+        employ(machine.worker("gpu"));
+        let (start, report) =
+            (Instant::now(), ask(&host(&broker, &play([])).build().unwrap(), "far", "go").await.unwrap());
+        assert_says(&report.output.error, why);
+        sleep(std::time::Duration::from_millis(5)).await;
+        assert_eq!((start.elapsed() < secs(17), machine.load().runs), (true, 0));
+    }
 }

@@ -67,3 +67,24 @@ async fn the_journal_has_the_transcripts_and_times_of_a_remote_subtree() {
     assert_says(&format!("{:?}", stored.sessions[1].transcript), "contents");
     assert_eq!(stored.sessions[1].spans.iter().filter(|span| matches!(span.kind, SpanKind::Request { .. })).count(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_background_children_of_a_remote_child_stay_on_the_worker_when_its_parent_is_resumed() {
+    let postures =
+        || [Posture::new("far").pool("gpu").background_children(true).delegates(["helper"]), Posture::new("helper")];
+    let there = ScriptedModel::from_async(async |request| match (request.posture(), request.turn()) {
+        ("far", 0) => {
+            Ok(Reply::calls([ToolCall::new("delegate_start", r#"{"posture": "helper", "task": "sleep 9"}"#)]))
+        }
+        ("far", 1) => Ok(Reply::calls([ToolCall::new("delegate_wait", r#"{"mode": "all"}"#)])),
+        _ => act(&request).await,
+    });
+    let (broker, disk, here) = (Broker::default(), Disk::default(), play([]));
+    employ(team(&there, postures()).pools(broker.link()).build().unwrap().worker("gpu"));
+    let runtime = team(&here, postures()).pools(broker.link()).journal(disk.journal()).build().unwrap();
+    let run = ask(&runtime, "far", "go").start().await.unwrap();
+    sleep(secs(1)).await;
+    run.suspend();
+    let report = runtime.resume(run.await.run_id).await.unwrap();
+    assert_eq!((statuses(&report), here.requests().len(), there.requests().len()), (vec![Status::Success; 2], 0, 4));
+}

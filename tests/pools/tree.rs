@@ -124,3 +124,16 @@ async fn a_worker_readies_a_job_from_the_hosts_note_and_no_other_data_travels() 
     assert!(!broker.traffic().contains("sk-1"));
     assert_says(&ask(&runtime, "far", "go").await.unwrap().output.error, "refused the job: no tenant");
 }
+
+#[tokio::test(start_paused = true)]
+async fn pools_that_delegate_to_each_other_finish_with_one_job_at_a_time() {
+    let postures = || {
+        let (top, mid) =
+            (Posture::new("top").pool("a").delegates(["mid"]), Posture::new("mid").pool("b").delegates(["leaf"]));
+        [top, mid, Posture::new("leaf").pool("a")]
+    };
+    let (broker, model) = (Broker::default(), play([("top", vec![to("mid", "x")]), ("mid", vec![to("leaf", "y")])]));
+    let runtime = || team(&model, postures()).pools(broker.link()).build().unwrap();
+    ["a", "b"].into_iter().for_each(|pool| employ(runtime().worker(pool).max_jobs(1)));
+    assert_eq!(statuses(&ask(&runtime(), "top", "go").await.unwrap()), [Status::Success; 3]);
+}

@@ -12,6 +12,9 @@ use super::terms::{Amount, Backer, Denial, Dimension, Payer, Spender, Ticket, Ve
 use crate::uplink::Uplink;
 use crate::{Desk, Meter};
 
+/// Shares are worked out level by level, so a worker is believed only so far.
+const DEEPEST: u32 = 1024;
+
 /// A hold for a session on a worker. If it is dropped without a bill, all of it is charged.
 pub struct Lease<'a> {
     hold: Hold<'a>,
@@ -23,7 +26,7 @@ impl<'a> Lease<'a> {
     pub async fn take(desk: &'a Desk, worst: Worst) -> (Answer, Option<Self>) {
         let Worst { session, level, input, output, min_output, rates } = worst;
         let want = Want { input, output, min_output, price: rates.map(Price::flat) };
-        let payer = Payer { level: desk.payer.level.saturating_add(level), ..desk.payer };
+        let payer = Payer { level: desk.payer.level + level.min(DEEPEST), ..desk.payer };
         let mut hold = Hold::new(desk);
         match hold.reserve_for(want, payer, session).await {
             Ok(output) => {

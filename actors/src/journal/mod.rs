@@ -5,7 +5,7 @@ mod scribe;
 mod wait;
 mod writer;
 
-pub use record::{Charter, Fact, Hit, Record, Work};
+pub use record::{Charter, Fact, Hit, Record, Relayed, Work};
 pub use scribe::{Closed, Scribe};
 pub use wait::{Wait, Waiting};
 pub use writer::{Tenure, Writer};

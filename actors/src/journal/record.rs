@@ -1,6 +1,8 @@
 //! The format of a journal. What has been stored must always open, so a field is only ever added,
 //! with a default; a change to what an old field means needs a new [`FORMAT`] and a migration.
 
+use std::time::Duration;
+
 use depute_messages::chat::Message;
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
@@ -76,6 +78,20 @@ pub struct Hit {
     pub conversation: Vec<Message>,
 }
 
+/// How far the owner of a job has followed it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    /// The one worker that has the job.
+    pub worker: u64,
+    /// The lease that it was told.
+    pub lease: Duration,
+    /// How many of its notes have been taken in.
+    pub heard: u64,
+    /// What the last of all its notes brings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Box<Output>>,
+}
+
 /// Something that happened.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant tells of its fields")]
@@ -106,8 +122,8 @@ pub enum Fact {
     Held { model: Name, worst: Usage },
     /// Its worker may spend so much on its next request. If no bill follows, it is charged that.
     Leased(Usage),
-    /// It runs on `worker`, of whose notes so many are `heard`. The last of all brings the `output`.
-    Relayed { worker: u64, heard: u64, output: Option<Box<Output>> },
+    /// It runs in a pool, and its job has got so far.
+    Relayed(Relayed),
     /// Its request cost this.
     Billed(Usage),
     /// The call `key`, which is not read-only, came to this, or with no `outcome`, touched nothing.

@@ -2,12 +2,16 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use depute_messages::remote::PoolError;
 use percent_encoding::percent_decode_str;
 
 use super::Nats;
+
+const PING: Duration = Duration::from_secs(2);
+const RECONNECT: Duration = Duration::from_millis(250);
 
 /// Describes a connection to NATS.
 #[must_use]
@@ -46,6 +50,8 @@ impl NatsBuilder {
                 trouble => tracing::warn!(%trouble, "NATS"),
             }
         });
+        // A job outlasts only a short outage. The client's own pauses grow to 4 seconds, and its pings are a minute apart.
+        options = options.ping_interval(PING).reconnect_delay_callback(|tries| RECONNECT * u32::from(tries > 1));
         let mut servers = Vec::new();
         for url in self.urls.split(',').map(str::trim) {
             let server;

@@ -18,20 +18,22 @@ const CHUNK_BYTES: usize = 128 * 1024;
 #[derive(Clone)]
 pub(super) struct Parcels {
     client: Client,
+    jetstream: jetstream::Context,
     store: ObjectStore,
 }
 
+/// A bucket that an operator has made, with replicas say, is taken as it is.
+async fn bucket(jetstream: &jetstream::Context) -> Result<ObjectStore, PoolError> {
+    if let Ok(store) = jetstream.get_object_store(BUCKET).await {
+        return Ok(store);
+    }
+    let config = Config { bucket: BUCKET.to_owned(), max_age: KEPT, ..Config::default() };
+    jetstream.create_object_store(config).await.map_err(unavailable("cannot make the object store"))
+}
+
 impl Parcels {
-    /// A bucket that an operator has made, with replicas say, is taken as it is.
     pub(super) async fn open(client: Client, jetstream: &jetstream::Context) -> Result<Self, PoolError> {
-        let store = match jetstream.get_object_store(BUCKET).await {
-            Ok(store) => store,
-            Err(_) => {
-                let config = Config { bucket: BUCKET.to_owned(), max_age: KEPT, ..Config::default() };
-                jetstream.create_object_store(config).await.map_err(unavailable("cannot make the object store"))?
-            }
-        };
-        Ok(Self { client, store })
+        Ok(Self { client, store: bucket(jetstream).await?, jetstream: jetstream.clone() })
     }
 
     /// The payload of a message that carries `frame`.
@@ -62,7 +64,13 @@ impl Parcels {
     pub(super) async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<(), PoolError> {
         let chunk_size = Some(CHUNK_BYTES.min(self.client.max_payload()));
         let object = ObjectMetadata { name: name.to_owned(), chunk_size, ..ObjectMetadata::default() };
-        self.store.put(object, &mut bytes).await.map(drop).map_err(unavailable("cannot use the object store"))
+        // Looked up each time, since the server may have come back without its data.
+        bucket(&self.jetstream)
+            .await?
+            .put(object, &mut bytes)
+            .await
+            .map(drop)
+            .map_err(unavailable("cannot use the object store"))
     }
 
     pub(super) async fn get(&self, name: &str) -> Option<Frame> {

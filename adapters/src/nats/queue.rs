@@ -102,8 +102,8 @@ impl Queue for Place {
                 Ok(messages) => messages.map(Result::ok).left_stream(),
                 Err(_) => once(ready(None)).right_stream(),
             })
-            // A server that went away never says that the draw is over.
-            .take_until(sleep(DRAW * 2));
+            // A server that went away, or that has no such consumer, never says that the draw is over.
+            .take_until(sleep(DRAW * 2).then(|()| self.recover()));
         let offers = drawn.filter_map(async |message| match message {
             Some(message) => Drawn::read(message).await,
             None => self.recover().map(|()| None).await,

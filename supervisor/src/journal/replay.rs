@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use depute_actors::history::{Entry, Log};
-use depute_actors::journal::{Charter, Fact, Record, Work};
+use depute_actors::journal::{Charter, Fact, Record, Relayed, Work};
 use depute_messages::chat::Message;
 use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
@@ -32,14 +32,6 @@ pub(crate) struct Replay {
     /// What is charged for the requests that have no bill yet.
     pub(super) unsettled: Usage,
     pub(super) places: HashMap<SessionId, usize>,
-}
-
-/// How far the job of a session that runs in a pool has got.
-#[derive(Clone)]
-pub(crate) struct Relayed {
-    pub(crate) worker: u64,
-    pub(crate) heard: u64,
-    pub(crate) output: Option<Box<Output>>,
 }
 
 /// All that one session has done.
@@ -185,7 +177,7 @@ impl Replay {
             // It stays charged unless a bill follows.
             Fact::Held { worst, .. } | Fact::Leased(worst) => self.bill(place, worst, worst),
             Fact::Billed(billed) => self.bill(place, billed, Usage::default()),
-            Fact::Relayed { worker, heard, output } => session.relayed = Some(Relayed { worker, heard, output }),
+            Fact::Relayed(relayed) => session.relayed = Some(relayed),
             Fact::Wrote { key, outcome } => {
                 let &(index, _) = session.open_writes.get(&key).ok_or_else(|| damaged("a write never started"))?;
                 if outcome.is_none() {

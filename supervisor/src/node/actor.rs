@@ -152,7 +152,10 @@ impl State {
             quiet: false,
             exit: Some(exit),
         });
-        steering::recall(&state.node);
+        // The background children of a session in a pool are its worker's.
+        if !matches!(state.mission, Some(Mission::Remote(_))) {
+            steering::recall(&state.node);
+        }
         if let Some(deadline) = own_deadline {
             state.set_timer(deadline, |node| super::stop(&node.desk.caller, Some(&node.actor), Stop::Deadline));
         }
@@ -279,7 +282,7 @@ impl State {
     }
 
     fn after_grace(&mut self, and: Duration, ring: fn(&Context)) {
-        if let Some(at) = self.wound_down.checked_add(self.node.run.runtime.restart.grace.saturating_add(and)) {
+        if let Some(at) = self.wound_down.checked_add(self.node.run.grace().saturating_add(and)) {
             self.set_timer(at, ring);
         }
     }

@@ -141,6 +141,11 @@ impl RunContext {
         route.posture.pool.as_ref().filter(|&pool| self.job.as_ref().is_none_or(|job| job.pool != *pool))
     }
 
+    /// How long a write that has started may go on after a stop.
+    pub(crate) fn grace(&self) -> Duration {
+        self.runtime.restart.grace.min(self.job.as_ref().map_or(Duration::MAX, |job| job.grace))
+    }
+
     /// Whether anybody is to be asked about a call that is not read-only.
     pub(crate) fn approves(&self) -> bool {
         self.runtime.approver.is_some() || self.job.as_ref().is_some_and(|job| job.approves)

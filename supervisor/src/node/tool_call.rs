@@ -93,7 +93,7 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
         biased;
         returned = &mut running => returned,
         () = desk.stopped() => match write {
-            Some(_) => timeout(node.run.runtime.restart.grace, running).await.unwrap_or(Err(Lost::Interrupted)),
+            Some(_) => timeout(node.run.grace(), running).await.unwrap_or(Err(Lost::Interrupted)),
             None => Err(Lost::Interrupted),
         },
     };

@@ -12,6 +12,7 @@ use depute_messages::remote::{Answer, Frame, Heard, Inbox, JobId, Lineage, Note,
 use depute_messages::{Approval, CallKey, Caller, HostData, Name, Stop};
 use futures_util::StreamExt;
 use futures_util::future::join;
+use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout, timeout_at};
 
@@ -29,6 +30,24 @@ pub(crate) struct Job {
     pub(crate) uplink: Arc<Uplink>,
     /// Whether the owner has an approver.
     pub(crate) approves: bool,
+    /// The most grace that its writes get, so that they end before the owner gives up.
+    pub(crate) grace: Duration,
+    pub(super) slot: Slot,
+}
+
+/// A job's place among a worker's few. A job that delegates to another pool gives it up, since
+/// pools that wait for each other would otherwise run out of places.
+#[derive(Clone)]
+pub(super) struct Slot(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl Slot {
+    pub(super) fn new(permit: OwnedSemaphorePermit) -> Self {
+        Self(Arc::new(Mutex::new(Some(permit))))
+    }
+
+    pub(super) fn release(&self) {
+        self.0.lock().take();
+    }
 }
 
 impl Job {
@@ -56,7 +75,7 @@ enum Reception {
 }
 
 /// Serves the job on `offer`, and gives up `slot` as soon as its tree has stopped.
-pub(super) async fn serve(worker: &Worker, pools: &Pools, offer: Box<dyn Offer>, slot: OwnedSemaphorePermit) {
+pub(super) async fn serve(worker: &Worker, pools: &Pools, offer: Box<dyn Offer>, slot: Slot) {
     let (transport, job, id, since) = (&*pools.transport, offer.job(), fastrand::u64(..), Instant::now());
     let Ok(Ok(mut inbox)) = timeout(KNOCK, transport.listen(job, Side::Worker)).await else { return };
     let reception = knock(transport, job, id, since, &mut inbox).await;
@@ -67,7 +86,7 @@ pub(super) async fn serve(worker: &Worker, pools: &Pools, offer: Box<dyn Offer>,
     let lease = terms.as_ref().map_or(pools.lease, |terms| terms.lease).clamp(Pools::SHORTEST, Pools::LONGEST);
     let uplink = Uplink::new(id, since, stamp, patience(lease));
     let working = async {
-        let output = match start(worker, job, terms, &uplink).await {
+        let output = match start(worker, job, terms, &uplink, lease, slot.clone()).await {
             Ok((run, events)) => work(run, events, &uplink).await,
             Err(why) => {
                 tracing::warn!(%job, why, "refusing a job");
@@ -77,7 +96,7 @@ pub(super) async fn serve(worker: &Worker, pools: &Pools, offer: Box<dyn Offer>,
                 output
             }
         };
-        drop(slot);
+        slot.release();
         uplink.tell(Note::Done(serde_json::to_string(&output).expect("strings and integers always serialise")));
     };
     let (mut working, mut talking) = (pin!(working), pin!(talk(transport, job, id, lease, &uplink, inbox)));
@@ -133,6 +152,8 @@ async fn start(
     id: JobId,
     terms: Result<Terms, String>,
     uplink: &Arc<Uplink>,
+    lease: Duration,
+    slot: Slot,
 ) -> Result<(Run, Events), String> {
     let mut terms = terms?;
     let (note, mut run) = (terms.note.take(), worker.runtime.open());
@@ -147,7 +168,8 @@ async fn start(
     let bus = Bus::default();
     let events = bus.subscribe(worker.runtime.0.settings.event_buffer);
     let (pool, lineage) = (worker.pool.clone(), terms.lineage.clone());
-    let job = Job { pool, lineage, uplink: uplink.clone(), approves: terms.approves };
+    let job =
+        Job { pool, lineage, uplink: uplink.clone(), approves: terms.approves, grace: lease - patience(lease), slot };
     Ok((run.data(ForWorkers(note)).launch_job(id, job, terms, bus)?, events))
 }
 

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use depute_actors::budget::Lease;
 use depute_actors::history::{Entry, Keepsake};
-use depute_actors::journal::{Fact, Record};
+use depute_actors::journal::{Fact, Record, Relayed};
 use depute_actors::{Meter, Node};
 use depute_messages::chat::Message;
 use depute_messages::event::{Event, EventKind};
-use depute_messages::output::{Output, Status};
+use depute_messages::output::Status;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
-use depute_messages::{SessionId, Usage};
+use depute_messages::{SessionId, Stop, Usage};
 use tokio::time::Instant;
 
 use crate::cache::{Reuse, Writing};
@@ -92,13 +92,12 @@ impl<'a> Mirror<'a> {
 
     /// Gives the journal what has been added, in one piece with the place in the job that it leads to.
     /// Returns whether there was anything.
-    pub(super) fn record(&mut self, worker: u64, heard: u64, output: Option<&Output>) -> bool {
+    pub(super) fn record(&mut self, so_far: &Relayed) -> bool {
         let desk = &self.node.desk;
         // Until it ends, a snapshot shows the whole job as this one session.
         desk.meter.lock().settled = self.branch.settled();
-        let is_new = desk.run.journal.is_some() && (output.is_some() || !self.unrecorded.is_empty());
-        let relayed = || Fact::Relayed { worker, heard, output: output.cloned().map(Box::new) };
-        self.unrecorded.extend(is_new.then(|| (desk.caller.session(), relayed())));
+        let is_new = desk.run.journal.is_some() && (so_far.output.is_some() || !self.unrecorded.is_empty());
+        self.unrecorded.extend(is_new.then(|| (desk.caller.session(), Fact::Relayed(so_far.clone()))));
         self.flush();
         is_new
     }
@@ -150,7 +149,11 @@ impl<'a> Mirror<'a> {
             let past = &self.branch.replay.sessions[place];
             if past.ended.is_none() {
                 let (caller, mut output) = (past.caller.clone(), self.branch.replay.output(past));
-                output.status = if desk.is_stopping() { Status::Cancelled } else { Status::Error };
+                output.status = match desk.caller.stop_cause() {
+                    Some(Stop::Deadline) => Status::Timeout,
+                    Some(Stop::Cancelled | Stop::Ended) => Status::Cancelled,
+                    _ => Status::Error,
+                };
                 desk.run.events.emit(|| Event::new(Some(caller), desk.origin, EventKind::completed(&output)));
                 let _ = self.add(output.session, Fact::Ended(Box::new(output)));
             }

@@ -4,6 +4,7 @@
 //! is a run, whose journal and account are that owner. So the owner's ledger holds each request,
 //! and its journal has each record, before the worker acts on it.
 
+mod follow;
 mod job;
 mod mirror;
 mod owner;

@@ -18,6 +18,7 @@ pub(super) async fn first_words(
     inbox: &mut Inbox,
 ) -> Result<Up, String> {
     let hearing = async {
+        let mut failing_since = None;
         while let Some(heard) = inbox.next().await {
             match heard {
                 Heard::Frame(Frame::Up(up)) => return Ok(up),
@@ -25,7 +26,9 @@ pub(super) async fn first_words(
                     let terms = serde_json::to_string(&Terms::of(node, errand, pools.lease));
                     let terms = terms.expect("the terms have no map with keys that are not strings");
                     let sent = pools.transport.send(job, Side::Owner, Frame::Job { worker, stamp, terms }).await;
-                    if let Err(error @ PoolError::TooLarge { .. }) = sent {
+                    failing_since = sent.is_err().then(|| failing_since.unwrap_or_else(Instant::now));
+                    let is_lasting = failing_since.is_some_and(|since| since.elapsed() >= pools.lease);
+                    if let Some(error) = sent.err().filter(|it| is_lasting || matches!(it, PoolError::TooLarge(_))) {
                         return Err(format!("the job cannot be sent to a worker: {error}"));
                     }
                 }

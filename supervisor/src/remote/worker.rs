@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::job;
+use super::job::{self, Slot};
 use crate::{RunBuilder, Runtime, StartError};
 
 /// How often a worker that has no room looks again.
@@ -40,7 +40,8 @@ impl Runtime {
 }
 
 impl Worker {
-    /// Limits the jobs at a time (default: 32). A job's own children count as part of it.
+    /// Limits the jobs at a time (default: 32). A job's own children count as part of it, and one
+    /// that has delegated to another pool no longer counts.
     pub fn max_jobs(self, max_jobs: usize) -> Self {
         Self { max_jobs, ..self }
     }
@@ -49,7 +50,8 @@ impl Worker {
     /// [`tell_workers`](RunBuilder::tell_workers), or null.
     ///
     /// It may give the job host data, models and a cache scope. A budget or capabilities can only
-    /// narrow those of the job. The builder's other settings have no effect.
+    /// narrow those of the job, to which the runtime's default budget does not apply. The builder's
+    /// other settings have no effect.
     pub fn prepare<F>(self, prepare: impl Fn(Value, RunBuilder) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<RunBuilder, Veto>> + Send + 'static,
@@ -105,7 +107,7 @@ impl Worker {
                         let worker = self.clone();
                         jobs.spawn(async move {
                             if let Some(pools) = &worker.runtime.0.settings.pools {
-                                job::serve(&worker, pools, offer, slot).await;
+                                job::serve(&worker, pools, offer, Slot::new(slot)).await;
                             }
                         });
                     }
