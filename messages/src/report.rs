@@ -108,7 +108,7 @@ pub struct Write {
     pub session: SessionId,
     /// The tool.
     pub tool: Name,
-    /// Its arguments as JSON, with long strings cut.
+    /// Its arguments as JSON, with long strings cut. They are the model's, without what a hook added or changed.
     pub arguments: String,
     /// What became of it.
     pub outcome: WriteOutcome,

@@ -22,7 +22,7 @@ pub trait Store: Send + Sync + 'static {
     /// If the run has been claimed again or released since, it fails with [`StoreError::Fenced`].
     fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended>;
 
-    /// Leaves the run with no owner, unless the lease has been replaced.
+    /// Leaves the run with no owner, unless the lease has been replaced. If it fails, it is called again.
     fn release(&self, lease: Lease) -> Stored<'_, ()>;
 
     /// All the records of a run, in order. A run that does not exist has none.
@@ -41,6 +41,11 @@ pub trait Store: Send + Sync + 'static {
     /// How often an owner with nothing to record appends an empty batch, to renew its lease and to
     /// hear of a cancel.
     fn heartbeat(&self) -> Duration;
+
+    /// How long an owner waits for an append, a draw or a release before it takes the store to have failed.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(60)
+    }
 
     /// Opens the account if it is new, and adds to it. What had no limit has this much left.
     fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {

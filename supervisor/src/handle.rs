@@ -44,6 +44,9 @@ impl RunHandle {
     pub(crate) fn stop(&self, cause: Stop) {
         let root = self.0.1.get();
         let is_final = cause == Stop::Suspended && root.is_some_and(|root| root.desk.run.journal.is_none());
+        if let (Some(root), Stop::Cancelled) = (root, cause) {
+            root.record_cancel();
+        }
         // If the node is not known yet, it will see the mark when it starts.
         self.caller().mark(if is_final { Stop::Cancelled } else { cause });
         node::stop(self.caller(), self.0.1.get().map(|root| &root.actor), cause);
@@ -102,7 +105,10 @@ impl RunHandle {
             let live = |line: &Line| if let Line::Live(node) = line { node.upgrade() } else { None };
             root.run.records.lock().sessions.iter().filter_map(live).find(|node| node.desk.caller.session() == session)
         });
-        node.inspect(|node| node::stop(&node.desk.caller, Some(&node.actor), Stop::Cancelled)).is_some()
+        let Some(node) = node else { return false };
+        node.record_cancel();
+        node::stop(&node.desk.caller, Some(&node.actor), Stop::Cancelled);
+        true
     }
 
     /// The tools by which a model in the root's place would reach postures, for a model that the host runs itself.

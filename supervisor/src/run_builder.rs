@@ -154,7 +154,7 @@ impl RunBuilder {
         self.events.subscribe(self.runtime.0.settings.event_buffer)
     }
 
-    /// Starts the run.
+    /// Starts the run. With a journal, it returns once the run is stored.
     pub async fn start(mut self) -> Result<Run, StartError> {
         let events = std::mem::take(&mut self.events);
         self.launch(events).await

@@ -1,5 +1,6 @@
 //! The runtime: what a host keeps for its lifetime and starts runs from.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -122,18 +123,22 @@ impl Runtime {
     /// Takes up a run from the journal where it stopped. One that has ended only gives its report.
     ///
     /// Give it its host data, its model and its [`Account`](crate::Account) again, since none of
-    /// them is stored. A budget or capabilities can only narrow those that it started with.
+    /// them is stored. A budget or capabilities can only narrow those that it started with. It keeps
+    /// its stored account, and to give it another is an error.
     pub fn resume(&self, run: RunId) -> RunBuilder {
         RunBuilder::new(self.clone(), Origin::Resume(run))
     }
 
     /// A new run, with a budget of its own, whose root has the history of that of `earlier`, and then `message`.
+    ///
+    /// It has the runtime's postures as they are now, and no more authority than `earlier` had.
     pub fn continue_run(&self, earlier: RunId, message: impl Into<Task>) -> RunBuilder {
         RunBuilder::new(self.clone(), Origin::Continue(earlier, message.into().prompt()))
     }
 
     /// Resumes each run of the journal that has lost its owner, until the runtime shuts down. Spawn
-    /// it on every replica. The reports go to the `on_finish` sink.
+    /// it on every replica. The reports go to the `on_finish` sink. A run that was
+    /// [opened](Self::open) is left for its host to resume, since nothing else would drive it.
     ///
     /// `prepare` gives a run what is not stored, or returns `None` to leave it for now.
     pub async fn take_over<F>(&self, prepare: impl Fn(StoredRun, RunBuilder) -> F) -> Result<(), StartError>
@@ -141,12 +146,21 @@ impl Runtime {
         F: Future<Output = Option<RunBuilder>>,
     {
         let journal = self.0.journal.as_ref().ok_or(StartError::NoJournal)?;
+        // Remembered while they are listed, so that each is read once.
+        let mut opened = HashSet::new();
         while self.0.live.has_room() != Err(StartError::ShuttingDown) {
             let orphans = journal.runs(Query::default().state(RunState::Interrupted)).await;
             let orphans = orphans.inspect_err(|error| tracing::warn!(%error, "cannot list the interrupted runs"));
-            for id in orphans.iter().flatten().rev().map(|run| run.id).take_while(|_| self.0.live.has_room().is_ok()) {
+            let (known, orphans): (Vec<_>, _) =
+                orphans.iter().flatten().rev().map(|run| run.id).partition(|id| opened.contains(id));
+            opened = known.into_iter().collect();
+            for id in orphans.into_iter().take_while(|_| self.0.live.has_room().is_ok()) {
                 let resumed = async {
                     let Some(stored) = journal.read(id).await? else { return Ok(()) };
+                    if stored.is_open {
+                        opened.insert(id);
+                        return Ok(());
+                    }
                     let Some(run) = prepare(stored, self.resume(id)).await else { return Ok(()) };
                     run.start().await.map(|run| drop(tokio::spawn(run)))
                 };

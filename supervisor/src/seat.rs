@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::cache::Digest;
 use crate::catalog::{Catalog, Route};
-use crate::gateway::{Authority, delegate_tool, listing};
+use crate::gateway::{Authority, Entrant, delegate_tool, listing};
 use crate::{BuildError, StartError, steering};
 
 const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
@@ -36,9 +36,9 @@ pub(crate) struct Seat {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    Root(Option<Name>, Option<CapabilitySet>),
+    Root(Option<Name>, Option<CapabilitySet>, Entrant),
     /// The parent's seat, and the address of the route, which the catalog keeps alive.
-    Child(u64, usize),
+    Child(u64, usize, Entrant),
     /// Another seat, and the address of a shape, which this seat keeps alive.
     Shaped(u64, usize),
     /// The address of the route of a job, and what the job has been granted.
@@ -74,7 +74,12 @@ impl Seating {
     }
 
     /// The seat of a run's root, or with no `posture`, of the host.
-    pub(crate) fn root(&self, posture: Option<&str>, held: Option<CapabilitySet>) -> Result<Arc<Seat>, StartError> {
+    pub(crate) fn root(
+        &self,
+        posture: Option<&str>,
+        held: Option<CapabilitySet>,
+        entrant: Entrant,
+    ) -> Result<Arc<Seat>, StartError> {
         let postures = &self.catalog.postures;
         let find =
             |name| postures.get(name).ok_or_else(|| Refusal::unknown_posture(name, postures.keys().cloned().collect()));
@@ -83,7 +88,7 @@ impl Seating {
             let why = format!("`{name}` runs in the pool `{pool}`, and a root runs here; delegate to it instead");
             return Err(Refusal::BadArguments(why).into());
         }
-        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone()), route, route, || {
+        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone(), entrant), route, route, || {
             let (everything, held) = (self.catalog.everything(), held.map(|held| self.catalog.expand(&held)));
             let unknown: Vec<Name> =
                 held.iter().flat_map(CapabilitySet::iter).filter(|name| !everything.contains(name)).cloned().collect();
@@ -92,17 +97,17 @@ impl Seating {
             }
             let host = Authority::host(&self.catalog, held.unwrap_or(everything), self.depth_cap);
             Ok(match route {
-                Some(route) => host.root(&self.catalog, route)?,
+                Some(route) => host.root(&self.catalog, route, entrant)?,
                 None => host,
             })
         })
     }
 
     /// The seat of a child of `parent`, if admission allows one.
-    pub(crate) fn child(&self, parent: &Seat, route: &Arc<Route>) -> Result<Arc<Seat>, Refusal> {
-        let key = Key::Child(parent.id, Arc::as_ptr(route).addr());
+    pub(crate) fn child(&self, parent: &Seat, route: &Arc<Route>, entrant: Entrant) -> Result<Arc<Seat>, Refusal> {
+        let key = Key::Child(parent.id, Arc::as_ptr(route).addr(), entrant);
         let model_of = if route.posture.inherits_model { parent.model_of.as_ref() } else { Some(route) };
-        self.remembered(key, Some(route), model_of, || parent.authority.admit(&self.catalog, route))
+        self.remembered(key, Some(route), model_of, || parent.authority.admit_as(entrant, &self.catalog, route))
     }
 
     /// The seat of a job's child, whose parent has admitted it on another machine.

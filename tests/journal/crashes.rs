@@ -97,13 +97,19 @@ async fn live_through(seed: u64, limit: u64) -> Story {
         let runtime = team(&model, postures)
             .tools([pay, reader("read").tool(), writer("put").tool().effect(Effect::Idempotent)])
             .journal(disk.journal())
-            .on_finish(move |report| std::future::ready(sink.lock().push(report)))
+            .on_finish(move |report| {
+                sink.lock().push(report);
+                async {}
+            })
             .build()
             .unwrap();
 
         let (recorded, is_crash) = (answered(&disk), dice.u8(..4) > 0);
         disk.fail_after(if is_crash { dice.usize(..16) } else { usize::MAX }, dice.bool());
-        let mut run = runtime.run("lead", "go").id(id).budget(tokens(limit)).start().await.unwrap();
+        let mut run = match runtime.run("lead", "go").id(id).budget(tokens(limit)).start().await {
+            Err(StartError::Store(_)) if model.requests().is_empty() => continue,
+            started => started.unwrap(),
+        };
         let report = tokio::select! {
             biased;
             report = &mut run => report,

@@ -1,6 +1,6 @@
 //! A store in memory, for a paused clock, whose process can be made to die at any commit.
 
-use std::future::ready;
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -21,6 +21,8 @@ struct Contents {
     fuse: Option<(usize, bool)>,
     /// Makes commits take up to 20 ms, so that records fall into other groups.
     delays: Option<fastrand::Rng>,
+    is_hung: bool,
+    failing_releases: usize,
 }
 
 struct Row {
@@ -45,6 +47,27 @@ impl Disk {
 
     pub(crate) fn fail_after(&self, commits: usize, stored: bool) {
         self.0.lock().fuse = Some((commits, stored));
+    }
+
+    /// Makes each commit and release from now on wait for ever.
+    pub(crate) fn hang(&self) {
+        self.0.lock().is_hung = true;
+    }
+
+    pub(crate) fn fail_releases(&self, times: usize) {
+        self.0.lock().failing_releases = times;
+    }
+
+    async fn unless_hung(&self) {
+        let is_hung = self.0.lock().is_hung;
+        if is_hung {
+            pending().await
+        }
+    }
+
+    /// The time since the last commit.
+    pub(crate) fn silence(&self) -> Duration {
+        self.0.lock().runs.iter().map(|row| row.updated.elapsed()).min().unwrap()
     }
 
     pub(crate) fn records(&self) -> Vec<String> {
@@ -92,6 +115,7 @@ impl Store for Disk {
 
     fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
         Box::pin(async move {
+            self.unless_hung().await;
             let delay = self.0.lock().delays.as_mut().map(|delays| delays.u64(..20));
             if let Some(delay) = delay {
                 sleep(Duration::from_millis(delay)).await;
@@ -114,7 +138,16 @@ impl Store for Disk {
     }
 
     fn release(&self, lease: Lease) -> Stored<'_, ()> {
-        self.with(|runs| held(runs, lease).into_iter().for_each(|row| row.state = RunState::Interrupted))
+        Box::pin(async move {
+            self.unless_hung().await;
+            let contents = &mut *self.0.lock();
+            if let Some(left) = contents.failing_releases.checked_sub(1) {
+                contents.failing_releases = left;
+                return Err(StoreError::Failed("the disk is full".to_owned()));
+            }
+            held(&mut contents.runs, lease).into_iter().for_each(|row| row.state = RunState::Interrupted);
+            Ok(())
+        })
     }
 
     fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {

@@ -5,9 +5,12 @@
 mod cast;
 mod disk;
 
+mod accounts;
 mod crashes;
 mod ids;
+mod owners;
 mod records;
 mod resume;
 mod sqlite;
 mod timeline;
+mod withdrawn;

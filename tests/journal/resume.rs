@@ -27,12 +27,12 @@ fn hanging() -> ScriptedModel {
     ScriptedModel::from_async(|_| pending())
 }
 
-fn paying() -> ScriptedModel {
+pub(crate) fn paying() -> ScriptedModel {
     play([("lead", vec![to("worker", "go")]), ("worker", vec![call("pay")])])
 }
 
 /// A run that stopped while `pay` was under way, and the key of that write.
-async fn cut_in_a_write(disk: &Disk) -> (RunId, String) {
+pub(crate) async fn cut_in_a_write(disk: &Disk) -> (RunId, String) {
     let runtime = trio(&paying()).tool(slow("pay", 9999)).journal(disk.journal()).build().unwrap();
     let id = interrupt(runtime.run("lead", "go"), 1).await;
     let mut stored = disk.journal().read(id).await.unwrap().unwrap();
@@ -71,17 +71,25 @@ async fn settling_a_write_that_there_is_not_changes_nothing() {
     assert_eq!(runtime.resume(id).await.unwrap().output.status, Status::Success);
 }
 
+struct Stalls;
+
+impl Hook for Stalls {
+    async fn before_call(&self, _: &Caller, _: &mut ToolCall) -> Result<(), Veto> {
+        pending().await
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_child_that_a_resume_has_yet_to_take_up_is_queued_and_not_ended() {
     let disk = Disk::default();
     let (id, _) = cut_in_a_write(&disk).await;
-    let runtime = trio(&paying()).tool(writer("pay").tool()).journal(disk.journal()).build().unwrap();
+    let runtime = trio(&paying()).hook(Stalls).journal(disk.journal()).build().unwrap();
     let run = runtime.resume(id).start().await.unwrap();
     assert_eq!(run.snapshot()[1].activity, depute::Activity::Queued);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_idempotent_call_runs_again_with_the_same_key() {
+async fn an_idempotent_call_runs_again_with_the_same_key_and_is_listed_once() {
     let (disk, keys) = (Disk::default(), Arc::new(Mutex::new(Vec::new())));
     let seen = keys.clone();
     let pay = Tool::with_caller("pay", "", move |_: Value, caller: Caller| {
@@ -95,7 +103,20 @@ async fn an_idempotent_call_runs_again_with_the_same_key() {
     let report = runtime.resume(interrupt(runtime.run("lead", "go"), 1).await).await.unwrap();
     let keys = keys.lock();
     assert_eq!((keys.len(), &keys[0]), (2, &keys[1]));
-    assert_eq!(report.writes.last().map(|write| write.outcome), Some(WriteOutcome::Done));
+    assert_eq!(report.writes.iter().map(|write| write.outcome).collect::<Vec<_>>(), [WriteOutcome::Done]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_runs_again_counts_once() {
+    for effect in [Effect::Read, Effect::Idempotent] {
+        let (disk, model) = (Disk::default(), paying());
+        let runtime = trio(&model).tool(slow("pay", 600).effect(effect)).journal(disk.journal()).build().unwrap();
+        let id = interrupt(runtime.run("lead", "go").budget(Budget::new().tool_calls(1)), 1).await;
+        let report = runtime.resume(interrupt(runtime.resume(id), 1).await).await.unwrap();
+        assert_eq!((report.usage.tool_calls, results(&model, "worker")), (1, vec!["finished".to_owned()]));
+        let stored = disk.journal().read(id).await.unwrap().unwrap().report;
+        assert_eq!((stored.usage, stored.writes), (report.usage, report.writes));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,7 +152,12 @@ async fn an_owner_that_wakes_after_its_run_was_taken_starts_nothing_more() {
 async fn a_full_disk_stops_the_run_before_its_first_request_and_says_so() {
     let (disk, model) = (Disk::default(), paying());
     disk.fail_after(0, false);
-    let output = trio(&model).journal(disk.journal()).build().unwrap().run("lead", "go").await.unwrap().output;
+    let runtime = trio(&model).journal(disk.journal()).build().unwrap();
+    assert_says(&runtime.run("lead", "go").start().await.unwrap_err().to_string(), "the disk is full");
+    let run = runtime.open().start().await.unwrap();
+    disk.fail_after(0, false);
+    let _ = run.start_child(Delegation::new("worker", "go")).await;
+    let output = run.await.output;
     assert_eq!((output.status, model.requests().len()), (Status::Error, 0));
     assert_says(&output.error, "the journal failed: the disk is full");
 }
@@ -214,7 +240,10 @@ async fn a_replica_takes_over_what_another_hands_over_and_bills_it_once() {
     let (disk, bills) = (Disk::default(), Arc::new(Mutex::new(Vec::new())));
     let [old, new] = [hanging(), play([])].map(|model| {
         let bills = bills.clone();
-        let sink = move |report: Report| std::future::ready(bills.lock().push(report.output.result));
+        let sink = move |report: Report| {
+            bills.lock().push(report.output.result);
+            async {}
+        };
         trio(&model).journal(disk.journal()).on_finish(sink).build().unwrap()
     });
     let _run = old.run("lead", "go").note(json!("acme")).start().await.unwrap();
@@ -230,7 +259,8 @@ async fn a_replica_takes_over_what_another_hands_over_and_bills_it_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_damaged_or_newer_record_is_refused_and_left_as_it_is() {
-    let damages: [(fn(&mut Vec<String>), _); 3] = [
+    type Damage = fn(&mut Vec<String>);
+    let damages: [(Damage, _); 3] = [
         (|records| records[1].truncate(30), "damaged"),
         (|records| records[1] = r#"{"v":2,"what":"new"}"#.to_owned(), "format 2"),
         (|records| drop(records.remove(0)), "damaged"),

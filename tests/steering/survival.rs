@@ -74,8 +74,8 @@ async fn a_run_whose_store_fails_at_any_commit_is_resumed_with_its_children() {
             let runtime = crew(&model).tool(writer("pay").tool()).journal(disk.journal());
             let runtime = if has_middleware { runtime.middleware(Doorman(1)) } else { runtime }.build().unwrap();
             disk.fail_after(commits, stored);
-            let first = runtime.run("lead", "go").id(id).await.unwrap();
-            if !first.resumable {
+            let first = runtime.run("lead", "go").id(id).await;
+            if first.is_ok_and(|first| !first.resumable) {
                 assert!(commits > 15, "only {commits} commits");
                 break;
             }

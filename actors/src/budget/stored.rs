@@ -38,9 +38,9 @@ struct Part {
 }
 
 impl StoredAccount {
-    /// The part of a run that has already `spent` so much.
-    pub fn new(name: String, journal: Arc<Writer>, spent: &Usage) -> Arc<Self> {
-        let part = Part { spent: spent.into(), changed: spent.tokens > 0, ..Part::default() };
+    /// The part of a new run, or of one that earlier owners have `spent` so much of. What they held is given back.
+    pub fn new(name: String, journal: Arc<Writer>, spent: Option<Usage>) -> Arc<Self> {
+        let part = Part { spent: (&spent.unwrap_or_default()).into(), changed: spent.is_some(), ..Part::default() };
         Arc::new(Self { name, journal, part: Mutex::new(part), drawing: Default::default() })
     }
 
@@ -64,7 +64,8 @@ impl StoredAccount {
                 (draw.spent, draw.held) = (part.spent.into(), part.held.plus(amount).into());
                 (draw.spare, part.changed) = (more.map(|_| spare.into()), false);
             }
-            let others = this.journal.store.draw(this.journal.lease, &this.name, draw).await?;
+            let journal = &this.journal;
+            let others = journal.ask(async { journal.store.draw(journal.lease, &this.name, draw).await }).await?;
             let part = &mut *this.part.lock();
             match part.holds.get_mut(&ticket) {
                 Some(hold) if draw.fits(&others) => (*hold, part.held) = (amount, part.held.plus(amount)),
@@ -72,7 +73,7 @@ impl StoredAccount {
             }
             Ok((draw, others))
         });
-        task.await.unwrap_or_else(|_| Err(StoreError::Failed("the store panicked".to_owned())))
+        task.await.unwrap_or_else(|_| Err(StoreError::Failed("the process is shutting down".to_owned())))
     }
 
     async fn wait_for(self: Arc<Self>, ticket: Ticket, mut want: Want, spare: Amount) -> Verdict {

@@ -17,6 +17,21 @@ use super::Wait;
 use crate::history::Entry;
 
 const FORMAT: u32 = 1;
+/// serde_json writes any depth but reads 127 levels, of which a record takes a few for itself.
+const MAX_NESTING: usize = 100;
+
+/// Refuses a `value` with which a record could not be read back.
+pub fn check_nesting(what: &str, value: &Value) -> Result<(), Refusal> {
+    fn fits(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+            Value::Object(fields) => levels > 0 && fields.values().all(|field| fits(field, levels - 1)),
+            _ => true,
+        }
+    }
+    let why = || format!("{what} nests more than {MAX_NESTING} levels, which a journal cannot keep; flatten it");
+    fits(value, MAX_NESTING).then_some(()).ok_or_else(|| Refusal::BadArguments(why()))
+}
 
 /// One line of a journal.
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,6 +163,8 @@ pub enum Fact {
     Continued { key: CallKey, by: CallKey },
     /// One of the host's own delegations has its result.
     Delegated { index: u32, result: Box<Result<Output, Refusal>> },
+    /// The host cancelled it, so it goes no further after a resume either.
+    Stopped,
     /// It has ended.
     Ended(Box<Output>),
     /// A new owner has taken up the run.

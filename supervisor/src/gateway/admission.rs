@@ -22,6 +22,15 @@ pub(crate) struct Authority {
     pub(crate) depth_cap: u32,
 }
 
+/// Who asks for a seat.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Entrant {
+    /// A new session, which is refused unless it can have all that its posture names.
+    New,
+    /// One that was admitted before a resume. It goes on with what is left of that.
+    Resumed,
+}
+
 fn among<'a>(names: impl Iterator<Item = &'a Name>, held: &CapabilitySet) -> CapabilitySet {
     names.filter(|name| held.contains(name)).cloned().collect()
 }
@@ -40,10 +49,10 @@ impl Authority {
     }
 
     /// The root holds all that the host gave the run but what it denies, and uses what its posture names of that.
-    pub(crate) fn root(mut self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
+    pub(crate) fn root(mut self, catalog: &Catalog, route: &Route, entrant: Entrant) -> Result<Self, Refusal> {
         let posture = &route.posture;
         if let Allowed::Named(tools) = &posture.allowed_tools {
-            self.callable = among(registered(catalog, route, tools)?.iter(), &self.callable);
+            self.callable = among(registered(catalog, route, tools, entrant)?.iter(), &self.callable);
         }
         if let Delegates::Named(postures) = &posture.delegates {
             self.reachable = among(postures.iter(), &self.reachable);
@@ -61,9 +70,13 @@ impl Authority {
 
     /// The authority of a child started through `route`, or why there is to be none.
     pub(crate) fn admit(&self, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
+        self.admit_as(Entrant::New, catalog, route)
+    }
+
+    pub(crate) fn admit_as(&self, entrant: Entrant, catalog: &Catalog, route: &Route) -> Result<Self, Refusal> {
         let posture = &route.posture;
         let routes = if route.given.is_some() { &self.held } else { &self.reachable };
-        if !routes.contains(&route.name) {
+        if entrant == Entrant::New && !routes.contains(&route.name) {
             return Err(Refusal::route_not_held(route.name.clone(), self.reachable.iter().cloned().collect()));
         }
 
@@ -80,12 +93,15 @@ impl Authority {
             Some(given) => given,
             None => {
                 let named = wanted.iter().chain(posture.grant_tools.iter()).cloned().collect();
-                let mut held = registered(catalog, route, &named)?;
+                let mut held = registered(catalog, route, &named, entrant)?;
                 held.extend(self.routes_onward(catalog, route));
                 held
             }
         };
-        let held = except(&held, &posture.denied);
+        let mut held = except(&held, &posture.denied);
+        if entrant == Entrant::Resumed {
+            held = among(held.iter(), &self.held);
+        }
         let missing: Vec<Name> = held.iter().filter(|name| !self.held.contains(name)).cloned().collect();
         if !missing.is_empty() {
             return Err(Refusal::exceeds_parent(posture.name.clone(), missing));
@@ -136,11 +152,16 @@ fn is_tool_for(catalog: &Catalog, route: &Route, name: &Name) -> bool {
 }
 
 /// The registered tools that `names` stand for.
-fn registered(catalog: &Catalog, route: &Route, names: &CapabilitySet) -> Result<CapabilitySet, Refusal> {
+fn registered(
+    catalog: &Catalog,
+    route: &Route,
+    names: &CapabilitySet,
+    entrant: Entrant,
+) -> Result<CapabilitySet, Refusal> {
     let passes_on = |name: &Name| catalog.in_pools.contains(name) && route.posture.grant_tools.covers(name);
     let (tools, unknown): (Vec<Name>, Vec<Name>) =
         catalog.expand(names).iter().cloned().partition(|name| is_tool_for(catalog, route, name) || passes_on(name));
-    if unknown.is_empty() || route.posture.tools_are_optional {
+    if unknown.is_empty() || route.posture.tools_are_optional || entrant == Entrant::Resumed {
         Ok(tools.into())
     } else {
         Err(Refusal::unknown_tools(route.posture.name.clone(), unknown))

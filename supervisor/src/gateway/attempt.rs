@@ -10,7 +10,7 @@ use depute_messages::output::{Output, Status};
 use depute_messages::{Budget, CallKey, Caller, Name, Refusal, SessionId, Stop, Task};
 use tokio::sync::oneshot;
 
-use super::{Order, recall};
+use super::{Entrant, Order, recall};
 use crate::cache::{Digest, Miss, Reuse};
 use crate::catalog::Route;
 use crate::journal::Past;
@@ -21,7 +21,7 @@ use crate::steering::Attempt;
 pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
     let Order { parent, key, brood, .. } = *order;
     let (desk, run) = (&parent.desk, &parent.run);
-    let past = recall::rest(order).next();
+    let past = recall::rest(parent, key).next();
     if desk.is_stopping() || (past.is_none() && brood.is_some_and(|brood| brood.is_cancelled(key))) {
         return Err(Refusal::Stopping);
     }
@@ -31,7 +31,8 @@ pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Stray
     if task.text.trim().is_empty() {
         return Err(Refusal::BadArguments("the `task` is empty; say what the child is to do".to_owned()));
     }
-    let seat = seat_for(order)?;
+    let seat = seat_for(order, past.map(|(_, past)| past))?;
+    run.record_posture(desk.caller.session(), order.route)?;
 
     let prompt = task.prompt();
     let miss = match look_up(order, &seat, &prompt).filter(|_| past.is_none()) {
@@ -92,8 +93,13 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
     })
 }
 
-fn seat_for(&Order { parent, route, .. }: &Order<'_>) -> Result<Arc<Seat>, Refusal> {
-    let seat = parent.run.seating.child(&parent.seat, route)?;
+fn seat_for(&Order { parent, route, .. }: &Order<'_>, past: Option<&Past>) -> Result<Arc<Seat>, Refusal> {
+    // A hook may have sent the call elsewhere this time.
+    let is_same = |past: &Past| {
+        *past.caller.posture() == route.posture.name && past.route.as_ref() == route.given.as_ref().map(|_| &route.name)
+    };
+    let goes_on = past.is_some_and(is_same) && !parent.run.withheld.contains(&route.name);
+    let seat = parent.run.seating.child(&parent.seat, route, if goes_on { Entrant::Resumed } else { Entrant::New })?;
     if let Some(pool) = parent.run.pool_of(route).filter(|_| parent.run.runtime.pools.is_none()) {
         return Err(Refusal::no_pools(route.posture.name.clone(), pool.clone()));
     }
@@ -124,7 +130,6 @@ fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reu
         let conversation = vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)];
         let (id, posture) = (caller.session(), caller.posture().clone());
         brood.keep(key, Attempt::hit(id, Log::new(conversation.clone())));
-        parent.run.record_posture(parent.desk.caller.session(), route);
         let hit = Hit { id, posture, route: child_route(route), conversation };
         parent.desk.record(|| Fact::Hit { key, hit: Box::new(hit) });
     }
@@ -161,7 +166,6 @@ fn record(
 ) {
     let Some(journal) = &parent.desk.run.journal else { return };
     let (session, posture) = (parent.desk.caller.session(), route.posture.name.clone());
-    parent.run.record_posture(session, route);
     let opening = opening[after.map_or(0, |_| earlier.len())..].to_vec();
     let (version, route) = (route.version, child_route(route));
     journal.record(child, Fact::Spawned { parent: session, key, posture, version, route, after, opening, limits });

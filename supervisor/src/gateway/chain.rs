@@ -12,8 +12,8 @@ use depute_messages::{Caller, Name, Refusal, SessionId, Task};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::Order;
 use super::attempt::attempt;
+use super::{Entrant, Order};
 use crate::node::Strays;
 
 struct Attempts<'a> {
@@ -73,8 +73,12 @@ impl Attempts<'_> {
             Some(tool) => tool.parts.effect != Effect::Read,
             None => seating.catalog.in_pools.contains(name),
         };
+        // A resumed attempt may have a seat where a new one would be refused.
+        let entrant = if parent.past().is_some() { Entrant::Resumed } else { Entrant::New };
         state.unaccounted > 0
-            && seating.child(&parent.seat, self.order.route).is_ok_and(|seat| seat.authority.held.iter().any(writes))
+            && seating
+                .child(&parent.seat, self.order.route, entrant)
+                .is_ok_and(|seat| seat.authority.held.iter().any(writes))
     }
 }
 

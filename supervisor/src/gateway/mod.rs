@@ -18,7 +18,8 @@ use depute_messages::chat::Message;
 use depute_messages::output::Output;
 use depute_messages::{Budget, CallKey, Refusal, SessionId, Task};
 
-pub(crate) use admission::Authority;
+pub(crate) use admission::{Authority, Entrant};
+pub(crate) use recall::untold_writes;
 
 use crate::cache::Reuse;
 use crate::catalog::Route;
@@ -68,22 +69,22 @@ pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Re
         true => attempt::attempt(order, task, None).await.map(|finished| finished.output),
         false => Box::pin(chain::run(order, task)).await,
     };
-    // A child from before a resume may now be refused, and it may have written.
-    let writes: Vec<usize> = recall::rest(order).flat_map(|(_, past)| &past.writes).copied().collect();
-    warned(order.parent, result, &writes)
+    warned(order.parent, result, &untold_writes(order.parent, order.key))
 }
 
 /// `result`, which unless it is a success also names these `writes` of other attempts.
 fn warned(parent: &Context, result: Result<Output, Refusal>, writes: &[usize]) -> Result<Output, Refusal> {
-    let warning = parent.run.describe_writes(writes);
-    match result {
-        Ok(mut output) if !output.status.is_success() => {
-            output.error.push_str(&warning);
-            Ok(output)
-        }
-        Err(refusal) if !warning.is_empty() => Err(Refusal::AfterWrites(Box::new(refusal), warning)),
-        other => other,
+    let mut output = result.map_err(|refusal| after_writes(parent, refusal, writes))?;
+    if !output.status.is_success() {
+        output.error.push_str(&parent.run.describe_writes(writes));
     }
+    Ok(output)
+}
+
+/// `refusal`, which also names these `writes`.
+pub(crate) fn after_writes(parent: &Context, refusal: Refusal, writes: &[usize]) -> Refusal {
+    let warning = parent.run.describe_writes(writes);
+    if warning.is_empty() { refusal } else { Refusal::AfterWrites(Box::new(refusal), warning) }
 }
 
 /// Notes that `parent` was refused the route `name`.

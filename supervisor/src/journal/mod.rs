@@ -9,9 +9,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_actors::journal::{Fact, Record, Scribe, Tenure, Writer};
+use depute_actors::budget::StoredAccount;
+use depute_actors::journal::{Fact, Record, Scribe, Tenure, Writer, check_nesting};
+use depute_messages::posture::Fields;
 use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
-use depute_messages::{Balance, Cost, HostData, RunId};
+use depute_messages::{Balance, Cost, Delegation, HostData, Refusal, RunId};
 use tokio::sync::oneshot;
 
 pub(crate) use self::branch::Branch;
@@ -32,6 +34,16 @@ pub(crate) struct Claimed {
     /// How many records it has.
     pub(crate) stored: u64,
     pub(crate) replay: Option<Replay>,
+}
+
+/// Refuses a delegation that a journal could not read back.
+pub(crate) fn check_context(delegation: &Delegation) -> Result<(), Refusal> {
+    delegation.task.context.iter().try_for_each(|context| check_nesting("the `context`", context))
+}
+
+/// Refuses a posture that a journal could not read back.
+pub(crate) fn check_posture(posture: &Fields) -> Result<(), Refusal> {
+    check_nesting(&format!("the posture `{}`", posture.name), &serde_json::to_value(posture).unwrap_or_default())
 }
 
 fn in_run(run: RunId, error: StoreError) -> StoreError {
@@ -80,7 +92,8 @@ impl Journal {
         let (tell, closed) = oneshot::channel();
         let ended = Fact::Ended(Box::new(replay.output(replay.root())));
         writer.close(Some(ended), Summary::of(&report).to_json(), Box::new(|result| _ = tell.send(result)));
-        writer.start(tenure, stored, None, |_| {});
+        let account = replay.charter.account.map(|name| StoredAccount::new(name, writer.clone(), Some(report.usage)));
+        writer.start(tenure, stored, account, |_| {});
         closed.await.unwrap_or_else(|_| Err(shutting_down())).map(|()| true)
     }
 

@@ -49,6 +49,8 @@ pub(crate) struct Past {
     pub(crate) text: String,
     pub(crate) restarts: u32,
     pub(crate) ended: Option<Output>,
+    /// Whether the host cancelled it.
+    pub(crate) is_cancelled: bool,
     /// Its own bill, with the worst case of a request that was never settled.
     pub(crate) own: Usage,
     /// The bills of its descendants.
@@ -57,11 +59,20 @@ pub(crate) struct Past {
     pub(crate) relayed: Option<Relayed>,
     /// The writes of its subtree, as indices into [`Replay::writes`].
     pub(crate) writes: Vec<usize>,
+    /// Its own calls of tools that started and have no result. Each counts once, however often it starts.
+    pub(crate) open_calls: BTreeMap<CallKey, OpenCall>,
     /// Its own calls that are not read-only and have no result.
     pub(crate) open_writes: BTreeMap<CallKey, (usize, Effect)>,
     /// The children of each of its calls: one for each attempt.
     pub(crate) children: BTreeMap<CallKey, Vec<usize>>,
     pub(crate) named: Named,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct OpenCall {
+    starts: u32,
+    /// Whether its last start added a write to the list.
+    added_write: bool,
 }
 
 fn damaged(what: &str) -> StoreError {
@@ -88,11 +99,13 @@ impl Past {
             text: String::new(),
             restarts: 0,
             ended: None,
+            is_cancelled: false,
             own: Usage::default(),
             below: Usage::default(),
             unsettled: Usage::default(),
             relayed: None,
             writes: Vec::new(),
+            open_calls: BTreeMap::new(),
             open_writes: BTreeMap::new(),
             children: BTreeMap::new(),
             named: Named::default(),
@@ -190,11 +203,16 @@ impl Replay {
                 });
             }
             Fact::Withdrawn { key } => {
-                if let Some((index, _)) = session.open_writes.remove(&key) {
+                let call = session.open_calls.remove(&key).ok_or_else(|| damaged("a call never started"))?;
+                if let Some((index, _)) = call.added_write.then(|| session.open_writes.remove(&key)).flatten() {
                     self.writes[index] = None;
                 }
-                self.charge(place, |bill| bill.tool_calls = bill.tool_calls.saturating_sub(1));
+                match call.starts - 1 {
+                    0 => self.charge(place, |bill| bill.tool_calls = bill.tool_calls.saturating_sub(1)),
+                    starts => _ = session.open_calls.insert(key, OpenCall { starts, added_write: false }),
+                }
             }
+            Fact::Stopped => session.is_cancelled = true,
             Fact::Restarted(_) => session.restarts += 1,
             Fact::Backgrounded { key, id, delegation } => session.named.backgrounded(key, id, *delegation),
             Fact::Hit { key, hit } => _ = session.named.hits.insert(key, *hit),
@@ -218,6 +236,10 @@ impl Replay {
     }
 
     fn step(&mut self, place: usize, entry: Entry) {
+        let listed = match &entry {
+            Entry::Started { key, tool, .. } => self.open_write(&self.sessions[place], *key, tool),
+            _ => None,
+        };
         let session = &mut self.sessions[place];
         match &entry {
             Entry::Replied { reply, .. } if !reply.turn.text.is_empty() => {
@@ -225,7 +247,13 @@ impl Replay {
                 session.text += &reply.turn.text;
             }
             &Entry::Started { key, ref tool, effect, ref arguments } => {
-                if effect != Effect::Read {
+                let (call, adds_write) =
+                    (session.open_calls.entry(key).or_default(), effect != Effect::Read && listed.is_none());
+                (call.starts, call.added_write) = (call.starts + 1, adds_write);
+                let is_first = call.starts == 1;
+                if let (Some(index), Effect::Write) = (listed, effect) {
+                    session.open_writes.insert(key, (index, effect));
+                } else if adds_write {
                     let (caller, index) = (&session.caller, self.writes.len());
                     self.writes.push(Some(Write::started(
                         caller.run(),
@@ -237,9 +265,10 @@ impl Replay {
                     session.open_writes.insert(key, (index, effect));
                     self.upwards(Some(place), |session| session.writes.push(index));
                 }
-                self.charge(place, |bill| bill.tool_calls += 1);
+                self.charge(place, |bill| bill.tool_calls += u64::from(is_first));
             }
             Entry::Returned(key, _) => {
+                session.open_calls.remove(key);
                 session.open_writes.remove(key);
                 session.named.returned(*key);
             }
@@ -257,6 +286,12 @@ impl Replay {
             *bill = bill.since(earlier);
             *bill += amount;
         });
+    }
+
+    /// Where the call `key` of `tool` is among the writes, if it started and has no result.
+    pub(crate) fn open_write(&self, past: &Past, key: CallKey, tool: &str) -> Option<usize> {
+        let &(index, _) = past.open_writes.get(&key)?;
+        self.writes[index].as_ref().is_some_and(|write| &*write.tool == tool).then_some(index)
     }
 
     fn charge(&mut self, place: usize, change: impl Fn(&mut Usage)) {

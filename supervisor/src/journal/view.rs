@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use depute_actors::history::Entry;
-use depute_actors::journal::{Fact, Record, Wait};
+use depute_actors::journal::{Fact, Record, Wait, Work};
 use depute_messages::chat::Message;
 use depute_messages::output::Status;
 use depute_messages::store::{Listing, RunState};
@@ -71,6 +71,8 @@ pub struct StoredRun {
     pub summary: RunSummary,
     /// What the host gave to [`RunBuilder::note`](crate::RunBuilder::note).
     pub note: Value,
+    /// Whether it came from [`Runtime::open`](crate::Runtime::open) or `open_as`, so that only a host can bring it to its end.
+    pub is_open: bool,
     /// Its limits.
     pub budget: depute_messages::Budget,
     /// Its report. If it has not ended, each session that has not is given as `cancelled`, and each
@@ -207,6 +209,16 @@ impl StoredRun {
                 transcript: past.log.into_conversation(),
             });
         let (note, budget) = (replay.charter.note, replay.charter.limits);
-        Self { summary, note, budget, report, sessions: sessions.collect(), interrupted, resumed: timeline.resumed }
+        let is_open = matches!(replay.charter.work, Work::Open);
+        Self {
+            summary,
+            note,
+            is_open,
+            budget,
+            report,
+            sessions: sessions.collect(),
+            interrupted,
+            resumed: timeline.resumed,
+        }
     }
 }

@@ -1,39 +1,16 @@
-//! The start of a run that has a journal: a new one, a resumed one, a continued one, or one that
-//! only attaches to a run that exists.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! The start of a run that has a journal: claim it, and then open it or take it up.
 
 use depute_actors::Bus;
 use depute_actors::budget::{Backing, StoredAccount};
-use depute_actors::history::Entry;
-use depute_actors::journal::{Charter, Fact, Record, Scribe, Work, Writer};
-use depute_actors::session::Shape;
-use depute_messages::chat::{Message, ToolResult};
-use depute_messages::output::{Output, Status};
-use depute_messages::store::{Claim, StoreError};
-use depute_messages::{Caller, CapabilitySet, Name, Refusal, Report, RunId, SessionId, Usage, WriteOutcome};
-use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
-use tracing::Instrument;
+use depute_actors::journal::{Charter, Fact, Scribe, Work, Writer, check_nesting};
+use depute_messages::store::Claim;
+use depute_messages::{Name, Refusal, RunId, SessionId};
 
 use super::{Means, Plan};
-use crate::journal::{Claimed, Replay, Summary, headline};
+use crate::gateway::Entrant;
+use crate::journal::{Claimed, Summary, check_context, check_posture, headline};
 use crate::run_builder::Origin;
-use crate::{Journal, Run, RunBuilder, RunHandle, StartError};
-
-/// How often an attached handle looks at the run.
-const POLL: Duration = Duration::from_millis(250);
-
-/// What became of a write that was interrupted, as the host has found out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Settlement {
-    /// It happened, and the model is to read this as its result.
-    Happened(String),
-    /// It did not happen, so it is to run.
-    Run,
-}
+use crate::{Journal, Run, RunBuilder, StartError};
 
 impl RunBuilder {
     pub(super) async fn launch_durably(mut self, journal: Journal, events: Bus) -> Result<Run, StartError> {
@@ -42,7 +19,7 @@ impl RunBuilder {
         if let Err(error) = self.runtime.0.live.has_room() {
             // To attach takes no place.
             return match self.id.is_some() && journal.replay(id).await?.0.is_some() {
-                true => Ok(self.attach(journal, id, events)),
+                true => Ok(self.attach(journal, id, plan, events)),
                 false => Err(error),
             };
         }
@@ -50,7 +27,7 @@ impl RunBuilder {
             Ok(claimed) => self.take_up(&journal, claimed, plan, events).await,
             Err(Claim::Missing) => Err(StartError::NoSuchRun(id)),
             Err(Claim::Owned) if plan.is_none() => Err(StartError::InProgress(id)),
-            Err(_) => Ok(self.attach(journal, id, events)),
+            Err(_) => Ok(self.attach(journal, id, plan, events)),
         }
     }
 
@@ -60,60 +37,31 @@ impl RunBuilder {
             Origin::Resume(_) => return Ok(None),
             Origin::New(posture, work) => {
                 let seating = self.runtime.0.seating.read().clone();
-                self.plan(seating, posture.as_deref(), self.capabilities.clone(), work.clone())?
+                self.plan(seating, posture.as_deref(), self.capabilities.clone(), work.clone(), Entrant::New)?
             }
             &Origin::Continue(earlier, ref message) => {
                 let replay = journal.replay(earlier).await?.0.ok_or(StartError::NoSuchRun(earlier))?;
-                if replay.root().ended.is_none() {
-                    return Err(StartError::Unfinished(earlier));
-                }
-                if replay.charter.posture.is_none() {
-                    return Err(Refusal::BadArguments(format!("run {earlier} has no root session to talk to")).into());
-                }
-                let mut opening = replay.root().log.clone().into_conversation();
-                opening.push(Message::User(message.clone()));
-                if self.account.is_none() && self.stored_account.is_none() {
-                    self.stored_account.clone_from(&replay.charter.account);
-                }
-                if self.note.is_null() {
-                    self.note = replay.charter.note.clone();
-                }
-                self.plan_after(&replay, Work::Session(opening))?
+                self.plan_continuation(earlier, &replay, message.clone())?
             }
         };
+        self.check_storable(&plan)?;
         if let Some(account) = &self.stored_account {
             journal.balance(account).await?;
         }
         Ok(Some(plan))
     }
 
-    /// A plan with the postures that `replay` used, and the authority that it had and the host still gives.
-    fn plan_after(&self, replay: &Replay, work: Work) -> Result<Plan, StartError> {
-        let charter = &replay.charter;
-        let seating = self.runtime.0.seating.read().clone();
-        let seating = seating.keeping(&replay.postures, charter.depth_cap);
-        let seating =
-            seating.map_err(|error| Refusal::BadArguments(format!("a posture of the run no longer fits: {error}")))?;
-        let everything = seating.catalog.everything();
-        let now = self.capabilities.as_ref().map(|now| seating.catalog.expand(now));
-        let is_given = |name: &&Name| everything.contains(name) && now.as_ref().is_none_or(|now| now.contains(name));
-        let held: CapabilitySet = charter.held.iter().filter(is_given).cloned().collect();
-        self.plan(seating, charter.posture.as_deref(), Some(held), work)
-    }
-
-    fn plan_resume(&mut self, replay: &Replay) -> Result<Plan, StartError> {
-        let charter = &replay.charter;
-        if let (None, Some(schema)) = (&self.shape, &charter.schema) {
-            self.shape = Some(Shape::new(schema.clone(), None).map_err(StoreError::Unreadable)?);
+    fn check_storable(&self, plan: &Plan) -> Result<(), Refusal> {
+        check_nesting("the note", &self.note)?;
+        self.shape.iter().try_for_each(|shape| check_nesting("the schema of the answer", shape.schema()))?;
+        if let Work::Host(delegations) = &plan.work {
+            delegations.iter().try_for_each(check_context)?;
         }
-        self.stored_account.clone_from(&charter.account);
-        let asked = self.budget;
-        self.budget = charter.limits.within(asked);
-        let plan = self.plan_after(replay, charter.work.clone())?;
-        Ok(Plan { limits: self.budget, max_turns: charter.max_turns.into_iter().chain(asked.turns).min(), ..plan })
+        plan.seat.route.iter().try_for_each(|route| check_posture(&route.posture))
     }
 
-    async fn take_up(
+    /// Starts the run, and returns once the store has that.
+    pub(super) async fn take_up(
         mut self,
         journal: &Journal,
         claimed: Claimed,
@@ -134,7 +82,7 @@ impl RunBuilder {
             let (mut backing, mut account) = (None, None);
             if let Some(name) = self.stored_account.take() {
                 let (balance, spent) = (journal.balance(&name).await?, replay.as_ref().map(|it| it.root().total()));
-                let stored = account.insert(StoredAccount::new(name, writer.clone(), &spent.unwrap_or_default()));
+                let stored = account.insert(StoredAccount::new(name, writer.clone(), spent));
                 backing = Some(Backing::stored(stored.clone(), balance));
             }
             let means = Means { events, account: backing, journal: Some(writer.clone()), replay, job: None };
@@ -142,9 +90,11 @@ impl RunBuilder {
         };
         match started.await {
             Ok((run, account)) => {
-                let handle = run.handle();
-                writer.start(tenure, stored, account, move |cause| handle.stop(cause));
-                Ok(run)
+                let (handle, receipt) = (run.handle(), writer.receipt());
+                writer.clone().start(tenure, stored, account, move |cause| handle.stop(cause));
+                let (Err(_), Some(error)) = (receipt.await, writer.failure()) else { return Ok(run) };
+                run.await;
+                Err(error.clone().into())
             }
             // Nothing of the writer's has been stored, so the run is as it was.
             Err(error) => {
@@ -172,84 +122,5 @@ impl RunBuilder {
         };
         writer.record(root, Fact::Opened(Box::new(charter)));
         plan
-    }
-
-    /// Gives each interrupted write its result, or lets it run, so that no session finds one half done.
-    fn close_writes(&mut self, replay: &mut Replay, writer: &Arc<Writer>) -> Result<(), StartError> {
-        let mut settlements = self.settlements.take().unwrap_or_default();
-        let mut facts = vec![(replay.root().caller.session(), Fact::Resumed)];
-        for (session, key, write) in replay.interrupted() {
-            let settlement = (write.outcome == WriteOutcome::Unknown).then(|| settlements.remove(&write.key)).flatten();
-            let (outcome, result) = match (settlement, write.outcome) {
-                (Some(Settlement::Run), _) => (None, None),
-                (Some(Settlement::Happened(result)), _) => (Some(WriteOutcome::Done), Some(ToolResult::ok(result))),
-                (None, WriteOutcome::Done) => {
-                    (Some(write.outcome), Some(ToolResult::ok("it succeeded, but its result was lost".to_owned())))
-                }
-                (None, outcome) => {
-                    let why = "the call was interrupted; outcome unknown: it may have taken effect, so check before you repeat it";
-                    (Some(outcome), Some(ToolResult::error(why)))
-                }
-            };
-            facts.push((session, Fact::Wrote { key, outcome }));
-            facts.extend(result.map(|result| (session, Fact::Step(Entry::Returned(key, result)))));
-        }
-        if let Some(key) = settlements.into_keys().next() {
-            return Err(Refusal::BadArguments(format!("the run has no interrupted write `{key}` to settle")).into());
-        }
-        for (session, fact) in facts {
-            writer.record(session, fact.clone());
-            replay.apply(Record::new(replay.clock, session, fact))?;
-        }
-        Ok(())
-    }
-
-    /// A handle on a run that has ended, or that somebody else owns.
-    fn attach(self, journal: Journal, id: RunId, events: Bus) -> Run {
-        let caller = Caller::root(id, SessionId::random(), Name::default(), self.data.clone());
-        let (handle, (mut tell, report)) = (RunHandle::new(caller.clone()), oneshot::channel());
-        let span = tracing::Span::current();
-        tokio::spawn(async move {
-            let report = tokio::select! {
-                report = self.follow(&journal, &caller, events).instrument(span) => report,
-                () = tell.closed() => return,
-            };
-            let _ = tell.send(report.unwrap_or_else(|error| {
-                let mut output = Output::empty(&caller, Default::default(), Status::Error);
-                output.error = format!("cannot follow the run: {error}");
-                let mut report = Report::new(&caller, output, Usage::default());
-                report.resumable = true;
-                report
-            }));
-        });
-        Run::new(handle, report)
-    }
-
-    /// Waits for the run's report. If it loses its owner, this becomes the next.
-    async fn follow(self, journal: &Journal, caller: &Caller, events: Bus) -> Result<Report, StartError> {
-        let id = caller.run();
-        let mut run = loop {
-            if caller.is_stopping() && !caller.is_set_aside() {
-                journal.cancel(id).await?;
-            }
-            match journal.claim(id, false).await? {
-                Ok(claimed) => match self.runtime.0.live.has_room() {
-                    Ok(()) => break self.take_up(journal, claimed, None, events).await?,
-                    Err(StartError::Overloaded { .. }) => claimed.tenure.release().await,
-                    Err(error) => return Err(error),
-                },
-                // A handle that is suspended leaves the run to its owner, with the report so far.
-                Err(Claim::Owned) if !caller.is_set_aside() => {}
-                Err(_) => return Ok(journal.replay(id).await?.0.ok_or(StartError::NoSuchRun(id))?.report(self.data)),
-            }
-            sleep(POLL).await;
-        };
-        loop {
-            match (timeout(POLL, &mut run).await, caller.stop_cause()) {
-                (Ok(report), _) => return Ok(report),
-                (Err(_), Some(cause)) => run.handle().stop(cause),
-                (Err(_), None) => {}
-            }
-        }
     }
 }

@@ -4,6 +4,7 @@ use depute_actors::Bus;
 use depute_actors::budget::Backing;
 use depute_actors::journal::Work;
 use depute_actors::session::Shape;
+use depute_messages::CapabilitySet;
 use depute_messages::remote::JobId;
 
 use super::{Means, Plan};
@@ -32,6 +33,7 @@ impl RunBuilder {
             max_turns: terms.max_turns.into_iter().chain(self.budget.turns).min(),
             work: Work::Session(terms.opening),
             seating,
+            withheld: CapabilitySet::new(),
         };
         let (account, journal) = (Backing::owner(job.uplink.clone()), job.uplink.clone());
         let means = Means { events, account: Some(account), journal: Some(journal), replay: None, job: Some(job) };

@@ -1,7 +1,9 @@
 //! From a run's options to its root node: check all that can be checked, and only then start.
 
+mod attach;
 mod durable;
 mod job;
+mod resume;
 
 use std::sync::Arc;
 
@@ -13,8 +15,9 @@ use depute_messages::chat::Message;
 use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
 use parking_lot::Mutex;
 
-pub use self::durable::Settlement;
+pub use self::resume::Settlement;
 use crate::catalog::Catalog;
+use crate::gateway::Entrant;
 use crate::journal::Replay;
 use crate::models::Models;
 use crate::node::{self, Exit, RunContext, Start};
@@ -31,6 +34,7 @@ struct Plan {
     limits: Budget,
     max_turns: Option<u32>,
     work: Work,
+    withheld: CapabilitySet,
 }
 
 /// What a run has besides its plan.
@@ -53,7 +57,7 @@ impl RunBuilder {
         };
         let (posture, work) = (posture.take(), std::mem::replace(work, Work::Open));
         let seating = self.runtime.0.seating.read().clone();
-        let plan = self.plan(seating, posture.as_deref(), self.capabilities.clone(), work)?;
+        let plan = self.plan(seating, posture.as_deref(), self.capabilities.clone(), work, Entrant::New)?;
         let id = self.id.unwrap_or_else(RunId::random);
         self.begin(id, SessionId::random(), plan, Means { events, ..Means::default() })
     }
@@ -64,9 +68,10 @@ impl RunBuilder {
         posture: Option<&str>,
         held: Option<CapabilitySet>,
         work: Work,
+        entrant: Entrant,
     ) -> Result<Plan, StartError> {
         let runtime = &self.runtime.0;
-        let mut seat = seating.root(posture, held)?;
+        let mut seat = seating.root(posture, held, entrant)?;
         if let Some(shape) = &self.shape {
             seat = seating.shaped(&seat, shape);
         }
@@ -78,7 +83,7 @@ impl RunBuilder {
         let limits = runtime.settings.run_limits(self.budget, seat.route.as_ref().map(|route| &route.posture));
         let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
         check_prices(&models, &seating.catalog, &seat, &work, limited)?;
-        Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work })
+        Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work, withheld: CapabilitySet::new() })
     }
 
     fn models(&self) -> Result<Arc<Models>, StartError> {
@@ -89,7 +94,7 @@ impl RunBuilder {
     }
 
     fn begin(self, id: RunId, root: SessionId, plan: Plan, means: Means) -> Result<Run, StartError> {
-        let Plan { seating, seat, models, limits, max_turns, work } = plan;
+        let Plan { seating, seat, models, limits, max_turns, work, withheld } = plan;
         let Means { events, account, journal, replay, job } = means;
         let runtime = &self.runtime.0;
         let settings = &runtime.settings;
@@ -122,9 +127,10 @@ impl RunBuilder {
             records: Mutex::new(replay.as_ref().map(Replay::records).unwrap_or_default()),
             replay: replay.map(Box::new),
             job: job.map(Box::new),
+            withheld,
         });
         if let Some(route) = &seat.route {
-            run.record_posture(root, route);
+            run.record_posture(root, route)?;
         }
         let (past, exit) = (run.replay.as_ref().map(|_| 0), Exit::Host(delivery));
         let trace = Trace::root(&caller, past.is_some(), settings.trace_content);

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use depute_actors::history::{HistoryActor, HistoryMessage, Keepsake, Log};
 use depute_actors::journal::Work;
 use depute_actors::{Desk, Meter, spawn_now};
-use depute_messages::{CallKey, Delegation, Name, Refusal};
+use depute_messages::{CallKey, Delegation, Name, Refusal, Stop};
 use parking_lot::Mutex;
 use ractor::{ActorRef, SpawnErr};
 use tokio::time::Instant;
@@ -41,6 +41,9 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
     let Start { caller, seat, run, payer, limits, origin, work, past: place, keepsake, exit, trace } = start;
     let replay = run.replay.as_deref().zip(place).map(|(replay, place)| (replay, &replay.sessions[place]));
     let past = replay.map(|(_, past)| past);
+    if past.is_some_and(|past| past.is_cancelled) {
+        caller.mark(Stop::Cancelled);
+    }
 
     let (started, used) = (Instant::now(), replay.map(|(replay, past)| replay.time_of(past)).unwrap_or_default());
     let is_child = matches!(exit, Exit::Parent { .. });

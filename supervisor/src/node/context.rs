@@ -16,8 +16,8 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::hook::Veto;
 use depute_messages::output::Output;
 use depute_messages::{
-    Approval, Budget, CallKey, Caller, Name, PostureVersion, Refusal, Report, SessionId, SessionReport, SessionView,
-    Usage, Write,
+    Approval, Budget, CallKey, Caller, CapabilitySet, Name, PostureVersion, Refusal, Report, SessionId, SessionReport,
+    SessionView, Usage, Write,
 };
 use parking_lot::Mutex;
 use ractor::ActorRef;
@@ -26,7 +26,7 @@ use tokio::time::Instant;
 use super::{NodeMessage, dispatch};
 use crate::cache::{Reuse, Scope};
 use crate::catalog::Route;
-use crate::journal::{Past, Replay};
+use crate::journal::{Past, Replay, check_posture};
 use crate::models::Models;
 use crate::remote::Job;
 use crate::runtime::Settings;
@@ -50,6 +50,8 @@ pub(crate) struct RunContext {
     pub(crate) recorded_postures: Mutex<BTreeSet<Name>>,
     /// What the run did before it was resumed.
     pub(crate) replay: Option<Box<Replay>>,
+    /// What it held then, and the host still has but no longer gives it.
+    pub(crate) withheld: CapabilitySet,
     /// What it is a job of, on a worker.
     pub(crate) job: Option<Box<Job>>,
 }
@@ -127,13 +129,16 @@ impl Tally {
 
 impl RunContext {
     /// Puts the posture of `route` into the journal, the first time that the run uses it.
-    pub(crate) fn record_posture(&self, session: SessionId, route: &Route) {
+    pub(crate) fn record_posture(&self, session: SessionId, route: &Route) -> Result<(), Refusal> {
         // A child route is part of its parent's posture.
-        let Some(journal) = self.shared.journal.as_ref().filter(|_| route.given.is_none()) else { return };
+        let Some(journal) = self.shared.journal.as_ref().filter(|_| route.given.is_none()) else { return Ok(()) };
         let mut recorded = self.recorded_postures.lock();
-        if recorded.insert(route.name.clone()) {
+        if !recorded.contains(&route.name) {
+            check_posture(&route.posture)?;
+            recorded.insert(route.name.clone());
             journal.record(session, Fact::Posture(Box::new(route.posture.clone())));
         }
+        Ok(())
     }
 
     /// The pool to which a child of `route` is sent. A worker runs those of its own pool itself.
@@ -197,6 +202,14 @@ impl Context {
     /// How long it has run, in all its lives.
     pub(super) fn elapsed(&self) -> Duration {
         self.started.elapsed() + self.past().map(|(replay, past)| replay.time_of(past)).unwrap_or_default()
+    }
+
+    /// Notes that the host cancels it, ahead of an ending that may be a grace period away.
+    pub(crate) fn record_cancel(&self) {
+        // A job is not its worker's to end for good.
+        if !self.desk.caller.is_stopping() && self.run.job.is_none() {
+            self.desk.record(|| Fact::Stopped);
+        }
     }
 
     pub(crate) fn view(&self) -> SessionView {

@@ -24,13 +24,13 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     if let Some(rewritten) = &mut rewritten {
         if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
             return Some(match is_route(node, &call.name) {
-                true => refuse(node, "", &Refusal::Denied(veto.to_string())),
+                true => turn_away(node, key, "", Refusal::Denied(veto.to_string())),
                 false => deny(node, &call.name, format!("denied: {veto}")),
             });
         }
         rewritten.id.clone_from(&call.id);
     }
-    let call = rewritten.as_deref().unwrap_or(call);
+    let (asked, call) = (call, rewritten.as_deref().unwrap_or(call));
 
     let (mut result, invoked) = match is_route(node, &call.name) {
         true if steering::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
@@ -38,7 +38,7 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
         false if &*call.name == listing::FIND && node.searches() => {
             (listing::find(&node.run.seating.reachable(&node.seat.authority), &call.arguments), None)
         }
-        false => Box::pin(tool_call::run(node, key, call)).await?,
+        false => Box::pin(tool_call::run(node, key, call, asked)).await?,
     };
 
     let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
@@ -87,14 +87,14 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
     let (route, task, overrides) = match child {
         Some(route) => match delegate_tool::parse_child(&call.arguments) {
             Ok(task) => (route, task, Budget::new()),
-            Err(refusal) => return Some(refuse(parent, &route.name, &refusal)),
+            Err(refusal) => return Some(turn_away(parent, key, &route.name, refusal)),
         },
         None => match delegate_tool::parse(&call.arguments) {
             Ok((posture, task, overrides)) => match gateway::resolve(parent, &posture) {
                 Ok(route) => (route, task, overrides),
-                Err(refusal) => return Some(refuse(parent, &posture, &refusal)),
+                Err(refusal) => return Some(turn_away(parent, key, &posture, refusal)),
             },
-            Err(refusal) => return Some(refuse(parent, "", &refusal)),
+            Err(refusal) => return Some(turn_away(parent, key, "", refusal)),
         },
     };
     let order = Order::new(parent, key, route, overrides);
@@ -106,6 +106,11 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
         Ok(output) => parent.read(&output),
         Err(refusal) => refuse(parent, &route.name, &refusal),
     })
+}
+
+/// Refuses the call `key` ahead of the gateway, which it may have passed before a resume.
+fn turn_away(parent: &Context, key: CallKey, name: &str, refusal: Refusal) -> ToolResult {
+    refuse(parent, name, &gateway::after_writes(parent, refusal, &gateway::untold_writes(parent, key)))
 }
 
 /// Refuses a delegation to the route `name`, in the shape of an `Output`.

@@ -42,15 +42,24 @@ pub(super) struct Invoked {
     pub(super) is_lasting: bool,
 }
 
-/// The result of `call`. `None` if the node stopped before the tool started.
-pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<(ToolResult, Option<Invoked>)> {
+/// The result of `call`, which the hooks made of what was `asked`. `None` if the node stopped before the tool started.
+pub(super) async fn run(
+    node: &Arc<Context>,
+    key: CallKey,
+    call: &ToolCall,
+    asked: &ToolCall,
+) -> Option<(ToolResult, Option<Invoked>)> {
     let desk = &node.desk;
     let (tool, arguments, permit) = match desk.unless_stopped(pin!(clear(node, key, call))).await? {
         Ok(cleared) => cleared,
         Err(reason) => return Some((deny(node, &call.name, reason), None)),
     };
     let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
-    let summary = (effect != Effect::Read).then(|| arguments::summary(&arguments));
+    // It goes to the journal and to the parent's model, and what a hook adds may be a secret.
+    let summary = (effect != Effect::Read).then(|| match call.arguments == asked.arguments {
+        true => arguments::summary(&arguments),
+        false => arguments::summary(&arguments::parse(&asked.arguments, &Value::Null).unwrap_or_default()),
+    });
     // With a journal a read waits too, so that an owner who has lost the run starts none.
     if summary.is_some() || desk.run.journal.is_some() {
         let started =
@@ -69,10 +78,13 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
         return None;
     }
 
-    desk.meter.lock().settled.tool_calls += 1;
+    desk.meter.lock().settled.tool_calls += u64::from(!is_rerun(node, key));
     *desk.activity.lock() = Activity::Calling(name.clone());
     let (run, session) = (desk.caller.run(), desk.caller.session());
-    let write = summary.map(|summary| note_write(node, Write::started(run, session, key, name.clone(), summary)));
+    let listed = node.past().and_then(|(replay, past)| replay.open_write(past, key, name));
+    let write = summary.map(|summary| {
+        listed.unwrap_or_else(|| note_write(node, Write::started(run, session, key, name.clone(), summary)))
+    });
     node.tally.lock().limit_reuse(if write.is_some() { Reuse::Never } else { Reuse::ReadAt(Instant::now()) });
     let event =
         desk.emit(desk.last_reply(), || EventKind::tool_invoke(call.id.clone(), name.clone(), arguments.clone()));
@@ -97,12 +109,18 @@ pub(super) async fn run(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> O
             None => Err(Lost::Interrupted),
         },
     };
-    let is_lasting =
-        write.and_then(|write| settle_write(node, key, write, &returned)).is_some_and(|it| it != WriteOutcome::Unknown);
+    let is_lasting = write
+        .and_then(|write| settle_write(node, key, write, listed.is_some(), &returned))
+        .is_some_and(|it| it != WriteOutcome::Unknown);
     let error = error_kind(&returned);
     let result = result_of(returned, write.is_some());
     traced.ended(&result, error);
     Some((result, Some(Invoked { event, is_lasting })))
+}
+
+/// Whether the call started before the run was resumed, and so has been counted.
+fn is_rerun(node: &Context, key: CallKey) -> bool {
+    node.past().is_some_and(|(_, past)| past.open_calls.contains_key(&key))
 }
 
 /// Everything that can say no to the call, in order.
@@ -141,6 +159,9 @@ async fn clear<'a>(
         }
         None => None,
     };
+    if is_rerun(node, key) {
+        return Ok((tool, arguments, permit));
+    }
     match desk.run.treasury.call_tool(desk.payer).await {
         Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
@@ -212,10 +233,17 @@ fn note_write(node: &Context, write: Write) -> usize {
 }
 
 /// Notes what became of a write, and returns that. `None` if it touched nothing.
-fn settle_write(node: &Context, key: CallKey, index: usize, returned: &Result<Returned, Lost>) -> Option<WriteOutcome> {
+fn settle_write(
+    node: &Context,
+    key: CallKey,
+    index: usize,
+    ran_before: bool,
+    returned: &Result<Returned, Lost>,
+) -> Option<WriteOutcome> {
     let outcome = match returned {
         Ok(Ok(_)) => Some(WriteOutcome::Done),
-        Ok(Err(error)) => (!error.is_rejection()).then_some(WriteOutcome::Failed),
+        Ok(Err(error)) if error.is_rejection() => ran_before.then_some(WriteOutcome::Unknown),
+        Ok(Err(_)) => Some(WriteOutcome::Failed),
         Err(_) => Some(WriteOutcome::Unknown),
     };
     node.desk.record(|| Fact::Wrote { key, outcome });

@@ -26,6 +26,7 @@ pub(crate) use self::tools::{call, is_tool, specs};
 pub(crate) use self::ward::Attempt;
 use crate::catalog::Route;
 use crate::gateway::{self, Order};
+use crate::journal::check_context;
 use crate::node::Context;
 
 /// A delegation that has its place in the brood. It gets a result, whatever becomes of the future that makes it.
@@ -76,7 +77,9 @@ pub(crate) async fn start(parent: &Arc<Context>, key: CallKey, delegation: Deleg
     let brood = parent.brood(key);
     // After a resume, the child may be running already.
     if brood.with(|wards| !wards.all.contains_key(&key)) {
-        let route = gateway::resolve(parent, &delegation.posture)
+        let is_kept = parent.desk.run.journal.as_ref().map_or(Ok(()), |_| check_context(&delegation));
+        let route = is_kept
+            .and_then(|()| gateway::resolve(parent, &delegation.posture))
             .inspect_err(|refusal| gateway::refused(parent, &delegation.posture, refusal))?;
         let ward = recall::ward(parent, key, route);
         parent.desk.record(|| Fact::Backgrounded { key, id: ward.id, delegation: Box::new(delegation.clone()) });

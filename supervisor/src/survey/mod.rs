@@ -9,7 +9,7 @@ use depute_messages::posture::Allowed;
 use depute_messages::{Budget, CapabilitySet, Name, Refusal};
 
 use crate::catalog::{Catalog, Route};
-use crate::gateway::Authority;
+use crate::gateway::{Authority, Entrant};
 use crate::{Runtime, StartError};
 
 /// What a run could do: see [`Runtime::survey`].
@@ -73,7 +73,7 @@ impl Runtime {
     /// does not ask middleware, hooks or the approver, which can only refuse more.
     pub fn survey(&self, root: &str, budget: Budget) -> Result<Survey, StartError> {
         let (seating, settings) = (self.0.seating.read().clone(), &self.0.settings);
-        let (catalog, seat) = (&seating.catalog, seating.root(Some(root), None)?);
+        let (catalog, seat) = (&seating.catalog, seating.root(Some(root), None, Entrant::New)?);
         let route = &catalog.postures[root];
         let most = settings.run_limits(budget, Some(&route.posture));
         let root = Standing {

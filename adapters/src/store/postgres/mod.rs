@@ -204,6 +204,11 @@ impl Store for Postgres {
         self.lease / 5
     }
 
+    /// An append is up to two statements, each of which gives up after one lease, with a better error.
+    fn patience(&self) -> Duration {
+        self.lease * 3
+    }
+
     fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
         Box::pin(async move {
             let [tokens, micros] = limit_columns(tokens, cost);
