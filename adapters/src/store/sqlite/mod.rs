@@ -49,6 +49,10 @@ impl Failure {
             (_, Some(ErrorCode::DatabaseCorrupt)) => {
                 StoreError::Unreadable(format!("{path} is damaged; restore it, or move it away"))
             }
+            // SQLite names a full disk itself, but not a quota or a limit on a file's size.
+            (error, Some(ErrorCode::SystemIoFailure)) => StoreError::Failed(format!(
+                "cannot use {path}: {error}; is the disk full, or a quota or size limit reached?"
+            )),
             (error, _) => StoreError::Failed(format!("cannot use {path}: {error}")),
         }
     }
