@@ -4,6 +4,8 @@ mod check;
 mod endings;
 #[cfg(unix)]
 mod journal;
+#[cfg(unix)]
+mod kills;
 mod many;
 mod models;
 mod money;

@@ -20,6 +20,8 @@ pub(crate) enum Reply {
     Both(&'static str, Vec<(&'static str, Value)>),
     /// These pieces of text, and then silence.
     Stall(&'static [&'static str]),
+    /// This reply, for so many tokens of output.
+    Billed(u64, Box<Reply>),
     Refuse,
     Hang,
 }
@@ -51,6 +53,15 @@ impl Request {
 
     pub(crate) fn task(&self) -> &str {
         self.said_by("user")[0]
+    }
+
+    /// How many replies its session has had.
+    pub(crate) fn turn(&self) -> usize {
+        self.0["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "assistant").count()
+    }
+
+    pub(crate) fn max_output(&self) -> u64 {
+        self.0["max_completion_tokens"].as_u64().or(self.0["max_tokens"].as_u64()).unwrap()
     }
 
     pub(crate) fn results(&self) -> Vec<&str> {
@@ -93,6 +104,10 @@ impl World {
 
     pub(crate) fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
+    }
+
+    pub(crate) fn request_count(&self) -> usize {
+        self.requests.lock().unwrap().len()
     }
 
     /// Waits for a request of this kind.
@@ -179,7 +194,12 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
             json!({"index": index, "id": format!("call{index}"), "type": "function", "function": function})
         }))
     };
-    let (deltas, finish) = match model(&request) {
+    let (output, reply) = match model(&request) {
+        Reply::Billed(output, reply) => (output, *reply),
+        reply => (10, reply),
+    };
+    let (deltas, finish) = match reply {
+        Reply::Billed(..) => unreachable!("a reply has one bill"),
         Reply::Text(text) => (vec![json!({"content": text})], Some("stop")),
         Reply::Calls(calls) => (vec![json!({"tool_calls": calling(calls)})], Some("tool_calls")),
         Reply::Both(text, calls) => {
@@ -198,7 +218,7 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
     }
     for chunk in [
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
-        json!({"choices": [], "usage": {"prompt_tokens": 40, "completion_tokens": 10, "total_tokens": 50}}),
+        json!({"choices": [], "usage": {"prompt_tokens": 40, "completion_tokens": output, "total_tokens": 40 + output}}),
     ] {
         stream.write_all(format!("data: {chunk}\n\n").as_bytes())?;
     }
