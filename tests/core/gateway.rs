@@ -266,3 +266,12 @@ async fn a_task_that_tokio_is_about_to_make_yield_still_starts_a_run() {
     }
     assert_eq!(runtime.run("worker", "go").await.unwrap().output.result, "go done");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_of_bad_arguments_names_the_posture_and_a_fraction_is_not_a_limit_of_zero() {
+    let fraction = ToolCall::new("delegate", json!({"posture": "worker", "task": "go", "max_tool_calls": 0.5}));
+    let no_task = ToolCall::new("delegate", json!({"posture": "worker"}));
+    let (model, read) = (play([("lead", vec![no_task, fraction]), ("worker", vec![call("read")])]), reader("read"));
+    trio(&model).tool(read.tool()).build().unwrap().run("lead", "go").await.unwrap();
+    assert_eq!((&outputs(&model, "lead")[0]["PostureName"], read.calls().len()), (&json!("worker"), 1));
+}

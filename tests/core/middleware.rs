@@ -126,3 +126,25 @@ async fn a_dropped_attempt_has_stopped_before_the_parent_goes_on_and_its_writes_
     runtime.run("lead", "go").await.unwrap();
     assert_refused(&outputs(&model, "lead")[0], "save {} (done)");
 }
+
+/// Keeps the outcome of the first delegation, and returns it for the second.
+#[derive(Default)]
+struct Swapping(Mutex<Option<Outcome>>);
+
+impl Middleware for Swapping {
+    async fn handle(&self, task: Task, next: Next<'_>) -> Result<Outcome, Refusal> {
+        if let Some(earlier) = self.0.lock().take() {
+            return Ok(earlier);
+        }
+        let outcome = next.run(task).await?;
+        *self.0.lock() = Some(outcome);
+        Err(Refusal::Denied("kept".to_owned()))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_outcome_of_one_delegation_cannot_be_returned_for_another() {
+    let runtime = trio(&play([])).middleware(Swapping::default()).build().unwrap();
+    ask(&runtime, "worker", "secret").await.unwrap();
+    assert_says(&ask(&runtime, "mid", "go").await.unwrap().output.error, "the outcome of another delegation");
+}

@@ -27,6 +27,8 @@ struct State {
     running: usize,
     /// Attempts that are running or were dropped, of which nobody can tell what they write.
     unaccounted: usize,
+    /// The session of each attempt that ended.
+    ended: Vec<SessionId>,
     /// The writes of the attempts that ended, with the session of each attempt.
     writes: Vec<(SessionId, usize)>,
 }
@@ -53,6 +55,10 @@ pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal
         }
     };
     let result = result.unwrap_or_else(|panic| Err(Refusal::Denied(format!("a middleware panicked: {panic}"))));
+    let result = result.and_then(|outcome| match attempts.state.lock().ended.contains(&outcome.session) {
+        true => Ok(outcome),
+        false => Err(Refusal::Denied("a middleware returned the outcome of another delegation".to_owned())),
+    });
 
     // Whatever the middleware made of the attempts, a parent that is told of no success hears of all their writes.
     let returned = result.as_ref().ok().map(|outcome| outcome.session);
@@ -106,6 +112,7 @@ impl Gate for Attempts<'_> {
             let mut state = self.state.lock();
             state.unaccounted -= 1;
             let finished = finished?;
+            state.ended.push(finished.output.session);
             state.writes.extend(finished.writes.iter().map(|&write| (finished.output.session, write)));
             Ok(Outcome::new(finished.output, !finished.writes.is_empty()))
         })

@@ -38,10 +38,16 @@ pub(crate) fn parse(raw: &str) -> Result<(String, Task, Budget), Refusal> {
     Ok((string(&mut arguments, "posture")?, task(&mut arguments)?, overrides(&arguments)?))
 }
 
+/// The posture that a call names, if it does, whatever else is wrong with it.
+pub(crate) fn posture_in(raw: &str) -> String {
+    let arguments = serde_json::from_str::<Value>(raw).unwrap_or_default();
+    arguments["posture"].as_str().unwrap_or_default().to_owned()
+}
+
 pub(crate) fn overrides(arguments: &Value) -> Result<Budget, Refusal> {
     let mut budget = Budget::new();
-    budget.tokens = limit(arguments, "max_tokens")?.map(|tokens| (tokens as u64).into());
-    budget.tool_calls = limit(arguments, "max_tool_calls")?.map(|calls| calls as u64);
+    budget.tokens = limit(arguments, "max_tokens")?.map(|tokens| (tokens.ceil() as u64).into());
+    budget.tool_calls = limit(arguments, "max_tool_calls")?.map(|calls| calls.ceil() as u64);
     budget.timeout = limit(arguments, "timeout_seconds")?
         .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
     Ok(budget)

@@ -24,7 +24,7 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     if let Some(rewritten) = &mut rewritten {
         if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
             return Some(match is_route(node, &call.name) {
-                true => turn_away(node, key, "", Refusal::Denied(veto.to_string())),
+                true => turn_away(node, key, &route_of(node, call), Refusal::Denied(veto.to_string())),
                 false => deny(node, &call.name, format!("denied: {veto}")),
             });
         }
@@ -82,6 +82,14 @@ fn is_route(node: &Context, name: &str) -> bool {
         || node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(name))
 }
 
+/// The route that `call` means, so far as that can be told.
+fn route_of(node: &Context, call: &ToolCall) -> String {
+    match node.seat.route.as_ref().is_some_and(|own| own.children.contains_key(&*call.name)) {
+        true => call.name.clone(),
+        false => delegate_tool::posture_in(&call.arguments),
+    }
+}
+
 async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
     let child = parent.seat.route.as_ref().and_then(|own| own.children.get(&*call.name));
     let (route, task, overrides) = match child {
@@ -94,7 +102,7 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
                 Ok(route) => (route, task, overrides),
                 Err(refusal) => return Some(turn_away(parent, key, &posture, refusal)),
             },
-            Err(refusal) => return Some(turn_away(parent, key, "", refusal)),
+            Err(refusal) => return Some(turn_away(parent, key, &route_of(parent, call), refusal)),
         },
     };
     let order = Order::new(parent, key, route, overrides);
