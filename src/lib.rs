@@ -48,7 +48,7 @@ pub mod journal {
     /// What it takes to write a store of your own.
     pub mod store {
         pub use depute_messages::Funds;
-        pub use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Store, Stored};
+        pub use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Store, StoreFuture};
     }
 }
 

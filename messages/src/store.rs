@@ -8,35 +8,35 @@ use serde::Serialize;
 use crate::{Balance, Cost, Funds, RunId, Tokens};
 
 /// What a [`Store`] answers. The futures are boxed so that a store can be chosen at run time.
-pub type Stored<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Keeps the records of runs, and gives each run one owner at a time.
 ///
 /// `depute::testing::check_store` tests an implementation against all that is said here.
 pub trait Store: Send + Sync + 'static {
     /// Takes a run that has not finished and has no live owner. With `create`, also one that does not exist.
-    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim>;
+    fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim>;
 
     /// Adds a batch, all of it or none, and renews the lease. It returns once that would survive a crash.
     ///
     /// If the run has been claimed again or released since, it fails with [`StoreError::Fenced`].
-    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended>;
+    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended>;
 
     /// Leaves the run with no owner, unless the lease has been replaced. If it fails, it is called again.
-    fn release(&self, lease: Lease) -> Stored<'_, ()>;
+    fn release(&self, lease: Lease) -> StoreFuture<'_, ()>;
 
     /// All the records of a run, in order. A run that does not exist has none.
-    fn read(&self, run: RunId) -> Stored<'_, Vec<String>>;
+    fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>>;
 
     /// The runs that match, the one that was created last first.
-    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>>;
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>>;
 
     /// Makes each later append to the run answer [`Appended::CancelRequested`].
-    fn request_cancel(&self, run: RunId) -> Stored<'_, ()>;
+    fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()>;
 
     /// Deletes the runs that have no live owner and have had no record for `age`, and counts them.
     /// What they drew on accounts stays spent.
-    fn prune(&self, age: Duration) -> Stored<'_, u64>;
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 
     /// How often an owner with nothing to record appends an empty batch, to renew its lease and to
     /// hear of a cancel.
@@ -48,25 +48,25 @@ pub trait Store: Send + Sync + 'static {
     }
 
     /// Opens the account if it is new, and adds to it. What had no limit has this much left.
-    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> StoreFuture<'a, ()> {
         let _ = (tokens, cost);
         no_accounts(account)
     }
 
     /// The account now. What a run with no live owner holds counts as spent.
-    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+    fn balance<'a>(&'a self, account: &'a str) -> StoreFuture<'a, Balance> {
         no_accounts(account)
     }
 
     /// Returns the account's balance without this run's part in it. In the same transaction, if the
     /// draw [`fits`](Draw::fits) that balance, it replaces the run's part. It is fenced as an append is.
-    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> StoreFuture<'a, Balance> {
         let _ = (lease, draw);
         no_accounts(account)
     }
 }
 
-fn no_accounts<'a, T: Send + 'a>(account: &str) -> Stored<'a, T> {
+fn no_accounts<'a, T: Send + 'a>(account: &str) -> StoreFuture<'a, T> {
     Box::pin(std::future::ready(Err(StoreError::Failed(format!("this store cannot keep the account `{account}`")))))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute::journal::store::{Appended, Batch, Claim, Draw, Funds, Lease, Listing, Store, Stored};
+use depute::journal::store::{Appended, Batch, Claim, Draw, Funds, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query};
 use depute::*;
 use parking_lot::Mutex;
@@ -35,34 +35,34 @@ impl Bank {
 }
 
 impl Store for Bank {
-    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+    fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
         self.disk.claim(run, create)
     }
-    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
         self.disk.append(lease, batch)
     }
-    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+    fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
         self.disk.release(lease)
     }
-    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+    fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
         self.disk.read(run)
     }
-    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
         self.disk.list(query)
     }
-    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+    fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
         self.disk.request_cancel(run)
     }
-    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         self.disk.prune(age)
     }
     fn heartbeat(&self) -> Duration {
         self.disk.heartbeat()
     }
-    fn balance<'a>(&'a self, _: &'a str) -> Stored<'a, Balance> {
+    fn balance<'a>(&'a self, _: &'a str) -> StoreFuture<'a, Balance> {
         Box::pin(async { Ok(self.others) })
     }
-    fn draw<'a>(&'a self, _: Lease, _: &'a str, draw: Draw) -> Stored<'a, Balance> {
+    fn draw<'a>(&'a self, _: Lease, _: &'a str, draw: Draw) -> StoreFuture<'a, Balance> {
         Box::pin(async move {
             sleep(secs(1) / 10).await;
             *self.last_draw.lock() = draw;

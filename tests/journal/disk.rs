@@ -4,7 +4,7 @@ use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, Stored};
+use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query, RunState, StoreError};
 use depute::{RunId, testing};
 use parking_lot::Mutex;
@@ -85,7 +85,7 @@ impl Disk {
         }
     }
 
-    fn with<T: Send + 'static>(&self, action: impl FnOnce(&mut Vec<Row>) -> T) -> Stored<'_, T> {
+    fn with<T: Send + 'static>(&self, action: impl FnOnce(&mut Vec<Row>) -> T) -> StoreFuture<'_, T> {
         Box::pin(ready(Ok(action(&mut self.0.lock().runs))))
     }
 }
@@ -95,7 +95,7 @@ fn held(runs: &mut [Row], lease: Lease) -> Option<&mut Row> {
 }
 
 impl Store for Disk {
-    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+    fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
         self.with(|runs| {
             if create && runs.iter().all(|row| row.lease.run != run) {
                 let (lease, state, updated) = (Lease::new(run, 0), RunState::Interrupted, Instant::now());
@@ -113,7 +113,7 @@ impl Store for Disk {
         })
     }
 
-    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
         Box::pin(async move {
             self.unless_hung().await;
             let delay = self.0.lock().delays.as_mut().map(|delays| delays.u64(..20));
@@ -137,7 +137,7 @@ impl Store for Disk {
         })
     }
 
-    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+    fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
         Box::pin(async move {
             self.unless_hung().await;
             let contents = &mut *self.0.lock();
@@ -150,11 +150,11 @@ impl Store for Disk {
         })
     }
 
-    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+    fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
         self.with(|runs| runs.iter().filter(|row| row.lease.run == run).flat_map(|row| row.records.clone()).collect())
     }
 
-    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
         self.with(|runs| {
             let all = runs
                 .iter()
@@ -167,11 +167,11 @@ impl Store for Disk {
         })
     }
 
-    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+    fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
         self.with(|runs| runs.iter_mut().filter(|row| row.lease.run == run).for_each(|row| row.cancel = true))
     }
 
-    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         self.with(|runs| {
             runs.extract_if(.., |row| row.state != RunState::Running && row.updated.elapsed() >= age).count() as u64
         })

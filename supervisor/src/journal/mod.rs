@@ -2,6 +2,8 @@
 
 mod branch;
 mod named;
+mod outcome;
+mod past;
 mod replay;
 mod view;
 
@@ -17,7 +19,8 @@ use depute_messages::{Balance, Cost, Delegation, HostData, Refusal, RunId};
 use tokio::sync::oneshot;
 
 pub(crate) use self::branch::Branch;
-pub(crate) use self::replay::{Past, Replay, headline};
+pub(crate) use self::past::{Past, headline};
+pub(crate) use self::replay::Replay;
 pub(crate) use self::view::Summary;
 use self::view::Timeline;
 pub use self::view::{RunSummary, Span, SpanKind, StoredRun, StoredSession};

@@ -1,22 +1,16 @@
 //! A journal, folded: what its records add up to. No I/O and no clock.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
-use depute_actors::history::{Entry, Log};
-use depute_actors::journal::{Charter, Fact, Record, Relayed, Work};
-use depute_messages::chat::Message;
-use depute_messages::output::{Output, Status};
+use depute_actors::history::Entry;
+use depute_actors::journal::{Charter, Fact, Record, Work};
+use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
-use depute_messages::{
-    Budget, CallKey, Caller, HostData, Name, PostureVersion, Refusal, Report, RunId, SessionId, SessionReport, Task,
-    Usage, Write,
-};
+use depute_messages::{CallKey, Caller, HostData, Refusal, RunId, SessionId, Usage, Write};
 
-use super::named::Named;
-use crate::node::{Line, Records};
+use super::past::{OpenCall, Past};
 
 /// All that a run has done.
 pub(crate) struct Replay {
@@ -34,94 +28,8 @@ pub(crate) struct Replay {
     pub(super) places: HashMap<SessionId, usize>,
 }
 
-/// All that one session has done.
-#[derive(Clone)]
-pub(crate) struct Past {
-    pub(crate) caller: Caller,
-    pub(super) parent: Option<usize>,
-    pub(crate) version: PostureVersion,
-    /// The child route that led to it.
-    pub(crate) route: Option<Name>,
-    pub(crate) task: Name,
-    pub(crate) limits: Budget,
-    pub(crate) started: u64,
-    pub(crate) log: Log,
-    pub(crate) text: String,
-    pub(crate) restarts: u32,
-    pub(crate) ended: Option<Output>,
-    /// Whether the host cancelled it.
-    pub(crate) is_cancelled: bool,
-    /// Its own bill, with the worst case of a request that was never settled.
-    pub(crate) own: Usage,
-    /// The bills of its descendants.
-    pub(crate) below: Usage,
-    pub(super) unsettled: Usage,
-    pub(crate) relayed: Option<Relayed>,
-    /// The writes of its subtree, as indices into [`Replay::writes`].
-    pub(crate) writes: Vec<usize>,
-    /// Its own calls of tools that started and have no result. Each counts once, however often it starts.
-    pub(crate) open_calls: BTreeMap<CallKey, OpenCall>,
-    /// Its own calls that are not read-only and have no result.
-    pub(crate) open_writes: BTreeMap<CallKey, (usize, Effect)>,
-    /// The children of each of its calls: one for each attempt.
-    pub(crate) children: BTreeMap<CallKey, Vec<usize>>,
-    pub(crate) named: Named,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct OpenCall {
-    starts: u32,
-    /// Whether its last start added a write to the list.
-    added_write: bool,
-}
-
 fn damaged(what: &str) -> StoreError {
     StoreError::Unreadable(format!("it is damaged: {what}"))
-}
-
-impl Past {
-    pub(super) fn new(
-        caller: Caller,
-        parent: Option<usize>,
-        opening: Vec<Message>,
-        limits: Budget,
-        started: u64,
-    ) -> Self {
-        Self {
-            caller,
-            parent,
-            version: PostureVersion::default(),
-            route: None,
-            task: headline(&opening),
-            limits,
-            started,
-            log: Log::new(opening),
-            text: String::new(),
-            restarts: 0,
-            ended: None,
-            is_cancelled: false,
-            own: Usage::default(),
-            below: Usage::default(),
-            unsettled: Usage::default(),
-            relayed: None,
-            writes: Vec::new(),
-            open_calls: BTreeMap::new(),
-            open_writes: BTreeMap::new(),
-            children: BTreeMap::new(),
-            named: Named::default(),
-        }
-    }
-
-    pub(crate) fn total(&self) -> Usage {
-        let mut total = self.own;
-        total += self.below;
-        total
-    }
-}
-
-/// The start of the task with which `opening` ends.
-pub(crate) fn headline(opening: &[Message]) -> Name {
-    if let Some(Message::User(prompt)) = opening.last() { Task::headline(prompt) } else { Name::default() }
 }
 
 impl Replay {
@@ -304,64 +212,5 @@ impl Replay {
             change(&mut self.sessions[place]);
             next = self.sessions[place].parent;
         }
-    }
-
-    /// How a session ended. One that has not is given as it would end if it went no further.
-    pub(crate) fn output(&self, past: &Past) -> Output {
-        past.ended.clone().unwrap_or_else(|| {
-            let (mut output, total) = (Output::empty(&past.caller, past.version, Status::Cancelled), past.total());
-            (output.tokens_used, output.tool_calls_used) = (total.tokens, total.tool_calls);
-            (output.result, output.elapsed) = (past.text.clone(), self.time_of(past));
-            let writes = past.writes.iter().filter_map(|&write| self.writes[write].as_ref());
-            output.error = format!("it did not get to its end.{}", Write::warning(writes.collect()));
-            output
-        })
-    }
-
-    /// The running time since a session started.
-    pub(crate) fn time_of(&self, past: &Past) -> Duration {
-        Duration::from_millis(self.clock - past.started)
-    }
-
-    /// The makings of the report, which a resumed run goes on with.
-    pub(crate) fn records(&self) -> Records {
-        let line = |past: &Past| match past.caller.posture().is_empty() {
-            true => Line::Host,
-            false => {
-                let parent = past.caller.parent_session();
-                let line = if past.ended.is_some() { Line::Ended } else { Line::Dormant };
-                line(SessionReport::new(&self.output(past), parent, past.task.clone(), past.own, past.restarts))
-            }
-        };
-        let asked = if let Work::Host(delegations) = &self.charter.work { delegations.len() } else { 0 };
-        let result = |index| self.delegated.get(&index).cloned().unwrap_or(Err(Refusal::Stopping));
-        Records {
-            sessions: self.sessions.iter().map(line).collect(),
-            writes: self.writes.clone(),
-            delegated: (0..).take(asked).map(result).collect(),
-        }
-    }
-
-    /// The report of the run, as far as it has got, for a host that has put `data` on it.
-    pub(crate) fn report(&self, data: HostData) -> Report {
-        let root = self.root();
-        let caller = Caller::root(root.caller.run(), root.caller.session(), root.caller.posture().clone(), data);
-        let mut report = self.records().into_report(&caller, self.output(root), root.total());
-        report.resumable = root.ended.is_none();
-        report
-    }
-
-    /// The writes that are not to run again, and have no result: each with its session and its call.
-    pub(crate) fn interrupted(&self) -> impl Iterator<Item = (SessionId, CallKey, &Write)> {
-        // A worker may still be at its writes, and they are not this host's to run.
-        let is_here = |past: &&Past| {
-            let mut upwards = std::iter::successors(Some(*past), |past| Some(&self.sessions[past.parent?]));
-            upwards.all(|past| past.relayed.is_none())
-        };
-        self.sessions.iter().filter(|past| past.ended.is_none()).filter(is_here).flat_map(move |past| {
-            let writes = past.open_writes.iter().filter(|(_, (_, effect))| *effect != Effect::Idempotent);
-            writes
-                .filter_map(move |(&key, &(index, _))| Some((past.caller.session(), key, self.writes[index].as_ref()?)))
-        })
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::time::Duration;
 
 use depute_messages::store::{
-    Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, Stored,
+    Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, StoreFuture,
 };
 use depute_messages::{Balance, Cost, RunId, Tokens};
 use tokio::time::timeout;
@@ -106,7 +106,7 @@ fn balance(account: &str, rows: &[Row]) -> Result<Balance, StoreError> {
 }
 
 impl Store for Postgres {
-    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+    fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
         Box::pin(async move {
             let (id, lease) = (run.to_string(), millis(self.lease));
             let won =
@@ -123,7 +123,7 @@ impl Store for Postgres {
         })
     }
 
-    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
         Box::pin(async move {
             let (id, fence, first, time) =
                 (lease.run.to_string(), to_sql(lease.fence), to_sql(batch.first), millis(self.lease));
@@ -151,7 +151,7 @@ impl Store for Postgres {
         })
     }
 
-    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+    fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
         Box::pin(async move {
             let update = "UPDATE depute_runs SET leased_until = 0 WHERE id = $1 AND fence = $2 AND leased_until > 0";
             self.query(update, &[(&lease.run.to_string(), Type::TEXT), (&to_sql(lease.fence), Type::INT8)])
@@ -160,7 +160,7 @@ impl Store for Postgres {
         })
     }
 
-    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+    fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
         Box::pin(async move {
             let select =
                 "SELECT record FROM depute_records JOIN depute_runs ON number = run WHERE id = $1 ORDER BY place";
@@ -168,7 +168,7 @@ impl Store for Postgres {
         })
     }
 
-    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
         Box::pin(async move {
             let state = match query.state {
                 None => "true",
@@ -188,12 +188,12 @@ impl Store for Postgres {
         })
     }
 
-    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+    fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
         let update = "UPDATE depute_runs SET cancel = true WHERE id = $1 AND NOT finished";
         Box::pin(async move { self.query(update, &[(&run.to_string(), Type::TEXT)]).await.map(drop) })
     }
 
-    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         Box::pin(async move {
             let rows = self.pool.query(LONG, Lost::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
             rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
@@ -209,7 +209,7 @@ impl Store for Postgres {
         self.lease * 3
     }
 
-    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let [tokens, micros] = limit_columns(tokens, cost);
             let parameters: Parameters<'_> = &[(&account, Type::TEXT), (&tokens, Type::INT8), (&micros, Type::INT8)];
@@ -217,12 +217,12 @@ impl Store for Postgres {
         })
     }
 
-    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+    fn balance<'a>(&'a self, account: &'a str) -> StoreFuture<'a, Balance> {
         let select = "SELECT * FROM depute_balance($1, NULL)";
         Box::pin(async move { balance(account, &self.query(select, &[(&account, Type::TEXT)]).await?) })
     }
 
-    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> StoreFuture<'a, Balance> {
         Box::pin(async move {
             let (id, fence) = (lease.run.to_string(), to_sql(lease.fence));
             let [spent, held, spare] =

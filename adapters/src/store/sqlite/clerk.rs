@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use depute_messages::store::{StoreError, Stored};
+use depute_messages::store::{StoreError, StoreFuture};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
@@ -33,7 +33,7 @@ impl Clerk {
     pub(super) fn ask<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection, &mut Owners) -> Result<T, Failure> + Send + 'static,
-    ) -> Stored<'_, T> {
+    ) -> StoreFuture<'_, T> {
         let (tell, told) = oneshot::channel();
         let job: Job = Box::new(move |means| {
             let result = means.map_err(Failure::from).and_then(|(transaction, owners)| {

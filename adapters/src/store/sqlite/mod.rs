@@ -10,7 +10,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query, Store, StoreError, Stored};
+use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query, Store, StoreError, StoreFuture};
 use depute_messages::{Balance, Cost, RunId, Tokens};
 use rusqlite::{ErrorCode, TransactionBehavior};
 
@@ -76,31 +76,31 @@ impl Sqlite {
 }
 
 impl Store for Sqlite {
-    fn claim(&self, run: RunId, create: bool) -> Stored<'_, Claim> {
+    fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
         self.writer.ask(move |db, owners| runs::claim(db, owners, run, create))
     }
 
-    fn append(&self, lease: Lease, batch: Batch) -> Stored<'_, Appended> {
+    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
         self.writer.ask(move |db, _| runs::append(db, lease, batch))
     }
 
-    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+    fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
         self.writer.ask(move |db, owners| runs::release(db, owners, lease))
     }
 
-    fn read(&self, run: RunId) -> Stored<'_, Vec<String>> {
+    fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
         self.reader.ask(move |db, _| runs::read(db, run))
     }
 
-    fn list(&self, query: Query) -> Stored<'_, Vec<Listing>> {
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
         self.reader.ask(move |db, owners| runs::list(db, owners, query))
     }
 
-    fn request_cancel(&self, run: RunId) -> Stored<'_, ()> {
+    fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
         self.writer.ask(move |db, _| runs::request_cancel(db, run))
     }
 
-    fn prune(&self, age: Duration) -> Stored<'_, u64> {
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         self.writer.ask(move |db, owners| runs::prune(db, owners, age))
     }
 
@@ -108,18 +108,18 @@ impl Store for Sqlite {
         Duration::from_millis(500)
     }
 
-    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> Stored<'a, ()> {
+    fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> StoreFuture<'a, ()> {
         let name = account.to_owned();
         self.writer.ask(move |db, _| accounts::top_up(db, &name, tokens, cost))
     }
 
-    fn balance<'a>(&'a self, account: &'a str) -> Stored<'a, Balance> {
+    fn balance<'a>(&'a self, account: &'a str) -> StoreFuture<'a, Balance> {
         let name = account.to_owned();
         // On the writer, where no run can end between its row and the look at its owner.
         self.writer.ask(move |db, owners| accounts::balance(db, owners, &name, None))
     }
 
-    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> Stored<'a, Balance> {
+    fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> StoreFuture<'a, Balance> {
         let name = account.to_owned();
         self.writer.ask(move |db, owners| accounts::draw(db, owners, lease, &name, draw))
     }

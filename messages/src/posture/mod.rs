@@ -1,13 +1,16 @@
 //! Postures: named configurations that sessions run under.
 
-use std::path::{Path, PathBuf};
+mod example;
+mod fields;
+
+use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use crate::chat::{Message, Reply, ToolCall, ToolResult};
+pub use self::example::Example;
+pub use self::fields::{Allowed, ChildRoute, Delegates, Fields, OutputSchema};
 use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
@@ -19,147 +22,6 @@ use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
 #[serde(transparent)]
 #[must_use]
 pub struct Posture(Box<Fields>);
-
-/// All that a [`Posture`] says.
-///
-/// Journals store it and versions hash it. A field at its default is left out, so that to add one changes no version.
-/// An unknown field is refused, since it may be a restriction.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[expect(missing_docs, reason = "each is documented at the method of `Posture` that sets it")]
-pub struct Fields {
-    #[serde(skip_serializing_if = "is_default")]
-    pub name: Name,
-    #[serde(skip_serializing_if = "is_default")]
-    pub description: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub system: Name,
-    #[serde(skip_serializing_if = "is_default")]
-    pub allowed_tools: Allowed,
-    #[serde(skip_serializing_if = "is_default")]
-    pub grant_tools: CapabilitySet,
-    #[serde(skip_serializing_if = "is_default")]
-    pub denied: CapabilitySet,
-    /// Whether a tool that it names and the runtime lacks is passed over, and not a cause for refusal.
-    #[serde(skip_serializing_if = "is_default")]
-    pub tools_are_optional: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub delegates: Delegates,
-    #[serde(skip_serializing_if = "is_default")]
-    pub children: Vec<ChildRoute>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub model: Option<Name>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub model_role: Option<Name>,
-    /// Whether its parent's model serves it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub inherits_model: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub max_output_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub temperature: Option<f64>,
-    #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]
-    pub default_budget: Budget,
-    #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]
-    pub max_budget: Budget,
-    #[serde(skip_serializing_if = "is_default")]
-    pub max_depth: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub uncached: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub examples: Vec<Example>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub output_schema: Option<OutputSchema>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub background_children: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pool: Option<Name>,
-    /// The file that it came from, which is no part of its version.
-    #[serde(skip_serializing_if = "is_default", serialize_with = "lossily")]
-    pub file: Option<PathBuf>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-fn set_limits<S: Serializer>(budget: &Budget, serializer: S) -> Result<S::Ok, S::Error> {
-    let limits = serde_json::to_value(budget).map_err(serde::ser::Error::custom)?;
-    serializer.collect_map(limits.as_object().into_iter().flatten().filter(|(_, limit)| !limit.is_null()))
-}
-
-fn lossily<S: Serializer>(file: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    file.as_deref().map(Path::to_string_lossy).serialize(serializer)
-}
-
-/// The tools that a posture may call. For the root, all but `Named` mean every tool of the run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Allowed {
-    /// Those that a child route gives it, and otherwise none.
-    #[default]
-    Given,
-    /// The read-only tools that its parent may call.
-    ParentReads,
-    /// All that its parent may call.
-    Inherit,
-    /// These.
-    Named(CapabilitySet),
-}
-
-/// The postures that a posture reaches through the `delegate` tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Delegates {
-    /// All for the root, and none for a child.
-    #[default]
-    Unset,
-    /// All that its parent holds.
-    All,
-    /// These.
-    Named(CapabilitySet),
-}
-
-/// The form of a posture's answers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum OutputSchema {
-    /// The schema that the runtime has under this name.
-    Named(Name),
-    /// This JSON Schema.
-    Inline(Value),
-}
-
-/// A made-up exchange that shows a model what to do. Small models need one or two to call tools at all.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[must_use]
-pub struct Example {
-    task: String,
-    calls: Vec<(ToolCall, String)>,
-    answer: String,
-}
-
-impl Example {
-    /// A task, and its answer.
-    pub fn new(task: impl Into<String>, answer: impl Into<String>) -> Self {
-        Self { task: task.into(), calls: Vec::new(), answer: answer.into() }
-    }
-
-    /// Adds a turn before the answer, in which `call` returns `result`.
-    pub fn call(mut self, call: ToolCall, result: impl Into<String>) -> Self {
-        self.calls.push((call, result.into()));
-        self
-    }
-}
-
-/// A child that a model reaches as a tool of its own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ChildRoute {
-    /// What the model sees.
-    pub descriptor: AgentDescriptor,
-    /// The child's posture.
-    pub posture: Fields,
-    /// All that the child holds.
-    pub capabilities: CapabilitySet,
-}
 
 /// The name and description under which a model sees a child route.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,33 +37,6 @@ impl AgentDescriptor {
     /// Describes a route.
     pub fn new(name: impl Into<Name>, description: impl Into<String>) -> Self {
         Self { name: name.into(), description: description.into() }
-    }
-}
-
-impl Fields {
-    /// Its examples as a transcript.
-    pub fn example_messages(&self) -> Vec<Message> {
-        let mut messages = Vec::new();
-        for example in &self.examples {
-            messages.push(Message::User(example.task.clone()));
-            for (call, result) in &example.calls {
-                let call_id = format!("example_{}", messages.len());
-                messages.push(Message::Assistant(Reply::calls([call.clone().id(&call_id)]).turn));
-                messages.push(Message::Tool(ToolResult { call_id, ..ToolResult::ok(result.clone()) }));
-            }
-            messages.push(Message::Assistant(Reply::text(&example.answer).turn));
-        }
-        messages
-    }
-
-    /// A hash of every field that is set.
-    pub fn version(&self) -> PostureVersion {
-        let mut json = serde_json::to_value(self).expect("a posture has no map with keys that are not strings");
-        json.as_object_mut().map(|fields| fields.remove("file"));
-        // Whether maps keep their order depends on the features that other crates turn on.
-        json.sort_all_objects();
-        let digest = Sha256::digest(json.to_string());
-        PostureVersion(digest[..8].iter().fold(0, |version, &byte| version << 8 | u64::from(byte)))
     }
 }
 

@@ -1,0 +1,80 @@
+//! A model as the runtime keeps it.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
+use crate::chat::Reply;
+use crate::{Name, Price, Tokens};
+
+/// [`Model`], as a trait object.
+#[expect(missing_docs, reason = "each method is that of `Model`")]
+pub trait DynModel: Send + Sync {
+    fn complete<'a>(&'a self, request: &'a Request, progress: Progress<'a>)
+    -> BoxFuture<'a, Result<Reply, ModelError>>;
+    fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>>;
+    fn price(&self, input: Tokens) -> Option<Price>;
+}
+
+impl<M: Model> DynModel for M {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        progress: Progress<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(Model::complete(self, request, progress))
+    }
+
+    fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>> {
+        Box::pin(Model::count_tokens(self, request))
+    }
+
+    fn price(&self, input: Tokens) -> Option<Price> {
+        Model::price(self, input)
+    }
+}
+
+/// A model with its names read once, so that no actor has to call into it for them.
+pub struct NamedModel {
+    /// [`Model::name`].
+    pub name: Name,
+    /// [`Model::provider`].
+    pub provider: Name,
+    /// [`Model::id`].
+    pub id: Name,
+    /// [`Model::rate_limit_group`].
+    pub group: Name,
+    /// [`Model::rate_limits`].
+    pub rate_limits: RateLimits,
+    /// [`Model::only_appends`].
+    pub only_appends: bool,
+    /// Whether it has a price.
+    pub priced: bool,
+    /// The model.
+    pub model: Box<dyn DynModel>,
+    /// Who is asked when this one refuses, or cannot be reached.
+    pub fallback: Option<Arc<NamedModel>>,
+}
+
+impl NamedModel {
+    /// Takes `model` to be shared.
+    pub fn new(model: impl Model, fallback: Option<Arc<Self>>) -> Arc<Self> {
+        Arc::new(Self {
+            name: model.name().into(),
+            provider: model.provider().into(),
+            id: model.id().into(),
+            group: model.rate_limit_group().into(),
+            rate_limits: model.rate_limits(),
+            only_appends: model.only_appends(),
+            priced: model.price(Tokens::default()).is_some(),
+            model: Box::new(model),
+            fallback,
+        })
+    }
+
+    /// This model, and then its fallback.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |model| model.fallback.as_deref())
+    }
+}
