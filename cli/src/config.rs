@@ -152,12 +152,11 @@ impl Config {
             nats: flags.nats.clone().or(file.nats),
             mcp_folder: file.mcp_folder.filter(|_| flags.mcp_config.is_none()),
             max_depth: flags.max_depth.or(file.max_depth),
-            // In a file, a limit of 0 is unset.
-            max_tokens: flags.max_tokens.or(file.max_tokens.filter(|&limit| limit > 0)),
-            max_cost: flags.max_cost.map(Dollars).or(file.max_cost.filter(|limit| limit.0.micros() > 0)),
-            max_delegations: flags.max_delegations.or(file.max_delegations.filter(|&limit| limit > 0)),
-            timeout: flags.timeout.map(Time).or(file.timeout.filter(|limit| !limit.0.is_zero())),
-            max_concurrency: flags.max_concurrency.or(file.max_concurrency.filter(|&limit| limit > 0)),
+            max_tokens: flags.max_tokens.or(file.max_tokens),
+            max_cost: flags.max_cost.map(Dollars).or(file.max_cost),
+            max_delegations: flags.max_delegations.or(file.max_delegations),
+            timeout: flags.timeout.map(Time).or(file.timeout),
+            max_concurrency: flags.max_concurrency.or(file.max_concurrency),
             ..file
         })
     }
@@ -196,6 +195,12 @@ impl Config {
             SetupError::InFile { place: format!("{}{line}", path.display()), message: explain(error.original_error()) }
         })?;
         let mut config = parsed.unwrap_or_default();
+        // In a file, a limit of 0 is unset.
+        config.max_tokens.take_if(|limit| *limit == 0);
+        config.max_cost.take_if(|limit| limit.0.micros() == 0);
+        config.max_delegations.take_if(|limit| *limit == 0);
+        config.timeout.take_if(|limit| limit.0.is_zero());
+        config.max_concurrency.take_if(|limit| *limit == 0);
         let folder = path.parent().unwrap_or(Path::new(""));
         let schema_files = config.schemas.values_mut().filter_map(|schema| match schema {
             Schema::File(path) => Some(path),

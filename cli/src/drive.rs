@@ -10,8 +10,25 @@ use crate::journal::Opened;
 use crate::watch::Watch;
 use crate::{bill, print, signals};
 
-pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option<&Opened>) -> Result<Exit, SetupError> {
-    let event_file = telling.events.clone().map(EventFile::create).transpose()?;
+/// How a command comes to its run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Way {
+    /// It starts or resumes it.
+    Owning,
+    /// Another process may have it.
+    Attaching,
+}
+
+pub(crate) async fn drive(
+    request: RunBuilder,
+    way: Way,
+    telling: Telling,
+    journal: Option<&Opened>,
+) -> Result<Exit, SetupError> {
+    let mut event_file = event_file(&telling, journal)?;
+    if way == Way::Owning {
+        event_file = event_file.map(EventFile::emptied).transpose()?;
+    }
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
     let watch = Watch::new(&request, &telling);
@@ -40,9 +57,15 @@ pub(crate) async fn drive(request: RunBuilder, telling: Telling, journal: Option
 }
 
 /// Gives the report of a run that had ended before, which takes no model, key or workspace.
-pub(crate) fn retell(report: &Report, telling: &Telling) -> Exit {
+pub(crate) fn retell(report: &Report, telling: &Telling, journal: &Opened) -> Result<Exit, SetupError> {
+    // There are no more events, but a script may open the file.
+    event_file(telling, Some(journal))?;
     print::note(format_args!("run {} has already ended; this is its report", report.run_id));
-    exit(report, tell(report, &report.output.result, telling).as_slice())
+    Ok(exit(report, tell(report, &report.output.result, telling).as_slice()))
+}
+
+fn event_file(telling: &Telling, journal: Option<&Opened>) -> Result<Option<EventFile>, SetupError> {
+    telling.events.clone().map(|path| EventFile::open(path, journal.map(|opened| &opened.place))).transpose()
 }
 
 /// Prints the report, and says so if it could not.

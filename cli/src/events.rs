@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::exit::SetupError;
+use crate::journal::Place;
 use crate::print;
 
 /// How long the last events may take, since the file may be a pipe whose reader has stalled.
@@ -21,11 +22,19 @@ pub(crate) struct EventFile {
 }
 
 impl EventFile {
-    pub(crate) fn create(path: PathBuf) -> Result<Self, SetupError> {
-        match File::create(&path) {
+    /// Opens it to add to, since another process may be writing the same run's events to it.
+    pub(crate) fn open(path: PathBuf, journal: Option<&Place>) -> Result<Self, SetupError> {
+        let spared = journal.map_or(Ok(()), |journal| journal.spare(&path));
+        match spared.and_then(|()| File::options().append(true).create(true).open(&path)) {
             Ok(file) => Ok(Self { file, path }),
             Err(error) => Err(SetupError::Events(path, error)),
         }
+    }
+
+    /// Drops what it holds, unless it is a pipe or the like.
+    pub(crate) fn emptied(self) -> Result<Self, SetupError> {
+        let emptied = self.file.metadata().and_then(|it| if it.is_file() { self.file.set_len(0) } else { Ok(()) });
+        emptied.map_err(|error| SetupError::Events(self.path.clone(), error)).map(|()| self)
     }
 
     /// Starts writing at once, on a thread of its own. Await the future once the events have ended.

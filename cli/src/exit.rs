@@ -71,9 +71,9 @@ pub(crate) enum SetupError {
          a million tokens in depute.yaml (0 if it is free):\n\nprices:\n  {0:?}: {{input: 0.25, output: 2.00}}"
     )]
     Unpriced(String),
-    #[error("cannot open the workspace {}: {}; give --workspace a folder that exists", .0.display(), .1)]
+    #[error("cannot open the workspace {}: {}; --workspace must name a folder that exists, and a stored run needs its own back", .0.display(), .1)]
     Workspace(PathBuf, io::Error),
-    #[error("cannot create {}: {}; give --events a file in a folder that you can write to", .0.display(), .1)]
+    #[error("cannot create {}: {}; give --events another file, in a folder that you can write to", .0.display(), .1)]
     Events(PathBuf, io::Error),
     #[error("cannot write {}: {}; give --html another file, in a folder that you can write to", .0.display(), .1)]
     Page(PathBuf, io::Error),

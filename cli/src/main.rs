@@ -62,6 +62,7 @@ fn main() -> ExitCode {
 }
 
 async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupError> {
+    signals::exit_unless_listened_to().map_err(SetupError::Signals)?;
     match command {
         Command::Run(flags) => run::run(flags, servers).await,
         Command::Resume(flags) => resume::resume(flags, servers).await,

@@ -27,7 +27,7 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     }
     let settlements = settlements(&flags, &stored)?;
     if !stored.report.resumable {
-        return Ok(drive::retell(&stored.report, &flags.telling));
+        return drive::retell(&stored.report, &flags.telling, &opened);
     }
 
     let mut given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
@@ -37,7 +37,7 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
     let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
-    drive::drive(request, flags.telling, Some(&opened)).await
+    drive::drive(request, drive::Way::Owning, flags.telling, Some(&opened)).await
 }
 
 /// In PostgreSQL a dead owner looks alive until its lease lapses. SQLite knows at once.

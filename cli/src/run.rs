@@ -3,7 +3,7 @@
 use depute::journal::StoredRun;
 
 use crate::config::Config;
-use crate::drive::{drive, retell};
+use crate::drive::{Way, drive, retell};
 use crate::exit::{Exit, SetupError};
 use crate::flags::{RunFlags, Settings};
 use crate::journal::{Opened, Recipe};
@@ -38,19 +38,19 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
     if let Some(id) = id {
         request = request.id(id);
     }
-    drive(request, flags.telling, opened.as_ref()).await
+    drive(request, Way::Owning, flags.telling, opened.as_ref()).await
 }
 
 /// A retry starts nothing twice. If the run has to be resumed, that is with its own settings.
 async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &Servers) -> Result<Exit, SetupError> {
     if !stored.report.resumable {
-        return Ok(retell(&stored.report, &flags.telling));
+        return retell(&stored.report, &flags.telling, opened);
     }
     let (id, Settings { base_url, config, nats, .. }) = (stored.summary.id, flags.settings);
     let recipe = Recipe::of(stored, &Settings { base_url, config, nats, ..Settings::default() })?;
     let runtime = setup::again(&recipe, opened, servers).await?;
     print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
-    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), flags.telling, Some(opened)).await
+    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), Way::Attaching, flags.telling, Some(opened)).await
 }
 
 /// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.

@@ -9,7 +9,6 @@ use tokio::time::{Instant, timeout};
 
 use crate::config::Config;
 use crate::exit::SetupError;
-use crate::signals;
 
 /// Those of one command. `main` owns them, so that they are closed however the command ends.
 #[derive(Default)]
@@ -22,7 +21,6 @@ impl Servers {
     /// Starts them, within the time limit of `config`.
     pub(crate) async fn connect(&self, config: &Config) -> Result<&mcp::Servers, SetupError> {
         let Some(file) = &config.mcp_config else { return Ok(self.started.get_or_init(Default::default)) };
-        signals::exit_unless_listened_to().map_err(SetupError::Signals)?;
         let (start, limit) = (Instant::now(), config.budget().timeout.unwrap_or(Duration::MAX));
         let listed = config.mcp_folder.iter().fold(mcp::Config::load(file)?, mcp::Config::started_in);
         let connected = timeout(limit, mcp::Servers::connect(&listed)).await;

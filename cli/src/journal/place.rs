@@ -76,6 +76,14 @@ impl Place {
         }
     }
 
+    /// Refuses a `file` that is about to be written over, if it is this journal.
+    pub(crate) fn spare(&self, file: &Path) -> std::io::Result<()> {
+        match (self.file().map(Path::canonicalize), file.canonicalize()) {
+            (Some(Ok(journal)), Ok(file)) if journal == file => Err(std::io::Error::other("it is the journal")),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it is the usual journal, and no run has made it yet.
     pub(super) fn is_unused(&self) -> bool {
         matches!(self, Self::Usual(path) if is_missing(path))
@@ -139,8 +147,9 @@ fn open_usual(path: &Path) -> Result<Sqlite, String> {
     Sqlite::open(path).map_err(|error| error.to_string())
 }
 
+/// An empty file is no journal yet.
 fn is_missing(path: &Path) -> bool {
-    matches!(path.try_exists(), Ok(false))
+    matches!(path.try_exists(), Ok(false)) || path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
 }
 
 /// It errs towards yes, since a password with an unescaped `@` or `?` has no sure end. A key can be escaped too.

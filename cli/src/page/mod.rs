@@ -2,8 +2,8 @@
 
 mod data;
 
+use std::fs;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use depute::journal::StoredRun;
@@ -34,12 +34,7 @@ const MODULES: &str = sources!(
 
 /// Replaces `file` with the page of `run`, unless it is the `journal`.
 pub(crate) fn write(run: &StoredRun, file: PathBuf, journal: &Place) -> Result<(), SetupError> {
-    if let (Place::Usual(journal) | Place::File(journal), Ok(real)) = (journal, file.canonicalize())
-        && journal.canonicalize().is_ok_and(|journal| journal == real)
-    {
-        return Err(SetupError::Page(file, io::Error::other("it is the journal")));
-    }
-    fs::write(&file, html(run)).map_err(|error| SetupError::Page(file, error))
+    journal.spare(&file).and_then(|()| fs::write(&file, html(run))).map_err(|error| SetupError::Page(file, error))
 }
 
 fn html(run: &StoredRun) -> String {

@@ -31,7 +31,7 @@ pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, 
     let mut config = Config::resolve(&flags.settings)?;
     config.part = Part::Server;
     let (runtime, root) = setup::runtime(&mut config, None, servers).await?;
-    let event_file = flags.events.map(EventFile::create).transpose()?;
+    let event_file = flags.events.map(|path| EventFile::open(path, None)?.emptied()).transpose()?;
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
 
     let (log, mut logged) = mpsc::channel(EVENT_BUFFER);

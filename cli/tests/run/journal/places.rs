@@ -97,3 +97,39 @@ fn a_password_in_a_url_that_is_wrong_is_not_repeated() {
         assert!(!refused.stderr.contains("sesame"), "{}", refused.stderr);
     }
 }
+
+#[test]
+fn events_are_not_written_over_the_journal_and_reading_makes_no_journal_of_an_empty_file() {
+    let world = World::new(|_| Reply::Text("done"));
+    world.run("--id first --journal j.db", 0);
+    world.run("--journal j.db --events j.db", 2).assert_says("it is the journal");
+    depute(&world, "show first --journal j.db", 0);
+    world.put("empty", "");
+    depute(&world, "runs --journal empty", 2).assert_says("there is no journal");
+    assert_eq!(fs::read(world.path("empty")).unwrap(), b"");
+}
+
+#[test]
+fn a_retry_keeps_the_events_of_its_run() {
+    let world = World::new(answers_later);
+    kill(super::started(&world, "--id once --events e"));
+    world.put("e", "earlier\n");
+    for _ in 0..2 {
+        ended(world.command("--id once --events e").env("OPENAI_API_KEY", "later").output(), 0);
+        let events = fs::read_to_string(world.path("e")).unwrap();
+        assert!(events.starts_with("earlier\n{") && events.matches("llm.response").count() == 1, "{events}");
+    }
+    depute(&world, "resume once --events new", 0);
+    assert!(world.path("new").exists());
+}
+
+#[test]
+fn a_conversation_keeps_a_limit_of_zero() {
+    let world =
+        World::new(|request| match request.0["messages"].as_array().unwrap().last().unwrap()["role"] == "user" {
+            true => Reply::Calls(vec![crate::world::delegate("reader", "read")]),
+            false => Reply::Text("done"),
+        });
+    world.run("--id first --max-delegations 0", 0);
+    assert_eq!(depute(&world, "run again --continue first --json", 0).json()["usage"]["delegations"], 0);
+}
