@@ -1,7 +1,7 @@
 //! Drives a run from its start to its exit status, whether it is new, resumed or continued.
 
 use depute::journal::RunState;
-use depute::{Report, RunBuilder};
+use depute::{Report, RunBuilder, RunId};
 
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
@@ -15,8 +15,8 @@ use crate::{bill, print, signals};
 pub(crate) enum Way {
     /// It starts or resumes it.
     Owning,
-    /// Another process may have it.
-    Attaching,
+    /// Another process may have the run of this id.
+    Attaching(RunId),
 }
 
 pub(crate) async fn drive(
@@ -30,6 +30,9 @@ pub(crate) async fn drive(
         event_file = event_file.map(EventFile::emptied).transpose()?;
     }
     let interrupted = signals::listen().map_err(SetupError::Signals)?;
+    if let Way::Attaching(id) = way {
+        print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
+    }
 
     let watch = Watch::new(&request, &telling);
     let recorded = event_file.map(|file| (file, request.events()));

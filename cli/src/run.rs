@@ -8,7 +8,7 @@ use crate::exit::{Exit, SetupError};
 use crate::flags::{RunFlags, Settings};
 use crate::journal::{Opened, Recipe};
 use crate::servers::Servers;
-use crate::{print, setup};
+use crate::setup;
 
 pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let opened = flags.keeping.open(flags.settings.config.as_deref()).await?;
@@ -49,8 +49,8 @@ async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &
     let (id, Settings { base_url, config, nats, .. }) = (stored.summary.id, flags.settings);
     let recipe = Recipe::of(stored, &Settings { base_url, config, nats, ..Settings::default() })?;
     let runtime = setup::again(&recipe, opened, servers).await?;
-    print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
-    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), Way::Attaching, flags.telling, Some(opened)).await
+    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), Way::Attaching(id), flags.telling, Some(opened))
+        .await
 }
 
 /// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.
