@@ -8,6 +8,7 @@ use depute::pools::{Nats, PoolError};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Time;
+use crate::telemetry;
 
 // Doc comments here are the text of `--help`.
 #[derive(Clone, Debug, Default, Args, Serialize, Deserialize)]
@@ -76,6 +77,8 @@ impl NatsSettings {
         if let Some(Time(lease)) = self.worker_lease {
             runtime = runtime.worker_lease(lease);
         }
+        // What goes wrong between machines often belongs to no run, so no report would have it.
+        telemetry::warnings::show();
         Ok(runtime.pools(nats.connect().await?))
     }
 }

@@ -4,6 +4,7 @@
 
 mod collector;
 mod variables;
+pub(crate) mod warnings;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -19,7 +20,7 @@ use tokio::runtime::Handle;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
 
 use self::collector::{Collector, Warning};
 pub(crate) use self::variables::wants_content;
@@ -63,7 +64,8 @@ impl Export {
             it.target().starts_with("depute") && *it.level() <= Level::INFO && (it.is_span() || content)
         };
         let filter = filter_fn(is_exported).with_max_level_hint(LevelFilter::INFO);
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(filter))?;
+        let layers = tracing_subscriber::registry().with(layer.with_filter(filter)).with(warnings::layer());
+        tracing::subscriber::set_global_default(layers)?;
 
         let inherited = |key: &str| Some((key.to_lowercase(), variable(key)?));
         let carrier: HashMap<_, _> = ["TRACEPARENT", "TRACESTATE"].into_iter().filter_map(inherited).collect();

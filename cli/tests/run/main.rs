@@ -12,6 +12,8 @@ mod money;
 mod output;
 mod page;
 #[cfg(unix)]
+mod pools;
+#[cfg(unix)]
 mod prompt;
 #[cfg(unix)]
 mod pty;
