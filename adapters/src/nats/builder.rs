@@ -1,11 +1,14 @@
 //! How to reach a NATS server.
 
 use std::fmt;
+use std::fs::File;
+use std::future::ready;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use depute_messages::remote::PoolError;
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
 use super::Nats;
@@ -44,11 +47,10 @@ impl NatsBuilder {
 
     /// Connects, and makes the stream and the object store if they are not there.
     pub async fn connect(self) -> Result<Nats, PoolError> {
-        let mut options = ConnectOptions::new().name("depute").event_callback(|event| async move {
-            match event {
-                Event::Connected | Event::Closed | Event::Draining => {}
-                trouble => tracing::warn!(%trouble, "NATS"),
-            }
+        let last = Mutex::new(None);
+        let mut options = ConnectOptions::new().name("depute").event_callback(move |event| {
+            log(event, &mut last.lock());
+            ready(())
         });
         // A job outlasts only a short outage. The client's own pauses grow to 4 seconds, and its pings are a minute apart.
         options = options.ping_interval(PING).reconnect_delay_callback(|tries| RECONNECT * u32::from(tries > 1));
@@ -62,6 +64,11 @@ impl NatsBuilder {
             let unreadable =
                 |why| PoolError::BadSetting(format!("cannot use the credentials in {}: {why}", file.display()));
             options = options.credentials_file(file).await.map_err(unreadable)?;
+        }
+        // The client's own error would not say which.
+        let pair = self.client_certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
+        for file in pair.chain(&self.root_certificates) {
+            File::open(file).map_err(|why| PoolError::BadSetting(format!("cannot read {}: {why}", file.display())))?;
         }
         if let Some(file) = self.root_certificates {
             options = options.require_tls(true).add_root_certificates(file);
@@ -80,6 +87,15 @@ impl NatsBuilder {
             }
         })?;
         Nats::over(client).await
+    }
+}
+
+/// Logs trouble and its end, but not the same again for each attempt to connect.
+fn log(event: Event, last: &mut Option<Event>) {
+    match (last.replace(event.clone()), event) {
+        (None, Event::Connected) | (_, Event::Closed | Event::Draining) => {}
+        (Some(last), event) if last == event => {}
+        (_, event) => tracing::warn!("NATS: {event}"),
     }
 }
 

@@ -6,6 +6,7 @@ use async_nats::jetstream::object_store::{Config, ObjectMetadata, ObjectStore};
 use async_nats::{Client, jetstream};
 use depute_messages::remote::{Frame, PoolError};
 use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 
 use super::envelope::{self, Content};
 use super::unavailable;
@@ -13,6 +14,8 @@ use super::unavailable;
 const BUCKET: &str = "depute";
 /// How long an ending waits for a parent to be resumed.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A job hears nothing else while it waits for chunks, which the server may have lost.
+const FETCH: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 128 * 1024;
 
 #[derive(Clone)]
@@ -53,6 +56,9 @@ impl Parcels {
             Content::Frame(frame) => Some(frame),
             Content::Parcel(name) => {
                 let frame = self.get(&name).await;
+                if frame.is_none() {
+                    tracing::warn!("cannot fetch a large frame from the object store");
+                }
                 // If that fails, it ages out.
                 let store = self.store.clone();
                 tokio::spawn(async move { store.delete(name).await });
@@ -75,7 +81,8 @@ impl Parcels {
 
     pub(super) async fn get(&self, name: &str) -> Option<Frame> {
         let mut bytes = Vec::new();
-        self.store.get(name).await.ok()?.take(envelope::LIMIT as u64).read_to_end(&mut bytes).await.ok()?;
+        let mut object = self.store.get(name).await.ok()?.take(envelope::LIMIT as u64);
+        timeout(FETCH, object.read_to_end(&mut bytes)).await.ok()?.ok()?;
         if let Content::Frame(frame) = opened(&bytes)? { Some(frame) } else { None }
     }
 }

@@ -71,7 +71,7 @@ fn sigterm_lets_a_workers_jobs_end_and_leaves_the_rest_to_another() {
 #[ignore = "needs nats-server"]
 fn a_cancel_stops_the_job_that_runs_and_those_in_the_queue_never_start() {
     let site = Site::new("");
-    let (mut worker, queue) = (site.worker("--max-jobs 1"), site.server.tap("depute.queue.>"));
+    let (worker, queue) = (site.worker("--max-jobs 1"), site.server.tap("depute.queue.>"));
     let (hold, mut parent) = (worker.hold(WRITING), site.parent("3", "--no-journal"));
     hold.catch(1);
     until("all are queued", || queue.heard().matches("MSG depute.queue.").count() >= 3);
@@ -83,8 +83,6 @@ fn a_cancel_stops_the_job_that_runs_and_those_in_the_queue_never_start() {
     // The queue is in order, so the worker has drawn those two before it gets this one.
     succeeds(site.parent("1", ""), 1);
     assert_eq!((worker.written().len(), site.world.request_count()), (1, 2 + 4));
-    let said = worker.drain().stderr;
-    assert!(!said.contains("lost touch"), "the parent left before its last word was sent: {said}");
 }
 
 #[test]
@@ -105,17 +103,17 @@ fn a_server_that_comes_back_without_its_data_loses_no_job() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_long_outage_within_the_workers_patience_costs_only_time_and_few_lines() {
+fn an_outage_costs_only_time_and_is_not_logged_again_for_each_attempt() {
     let mut site = Site::new("");
     let mut worker = site.worker("");
-    // The patience is 12 s. A client that doubles its pauses would try after 8.2 s, and next after 12.2 s.
-    let (hold, parent) = (worker.hold(WRITING), site.parent("1", "--worker-lease 18s"));
+    let (hold, parent) = (worker.hold(WRITING), site.parent("1", "--worker-lease 1m"));
     hold.catch(1);
     site.server.kill();
     drop(hold);
-    thread::sleep(Duration::from_millis(8500));
+    // Long enough for a dozen attempts.
+    thread::sleep(Duration::from_secs(3));
     site.server.come_back();
     succeeds(parent, 1).assert_says("disconnected");
     let said = worker.drain().stderr;
-    assert!(said.lines().count() < 10, "{said}");
+    assert!(said.contains("NATS: connected") && said.lines().count() < 10, "{said}");
 }

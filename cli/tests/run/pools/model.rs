@@ -14,8 +14,14 @@ use crate::world::{Reply, Request, delegate};
 pub(super) const WRITING: usize = 0;
 pub(super) const ANSWERING: usize = 1;
 
-/// For each key: the turn whose replies are held back, and the children that wait for one.
-static HELD: Mutex<BTreeMap<String, (usize, Vec<String>)>> = Mutex::new(BTreeMap::new());
+/// The replies that are held back from one key.
+struct Held {
+    turn: usize,
+    spared: Vec<String>,
+    waiting: Vec<String>,
+}
+
+static HELD: Mutex<BTreeMap<String, Held>> = Mutex::new(BTreeMap::new());
 static RELEASED: Condvar = Condvar::new();
 
 pub(super) fn reply(request: &Request) -> Reply {
@@ -38,11 +44,10 @@ pub(super) fn reply(request: &Request) -> Reply {
 }
 
 fn wait_if_held(key: &str, turn: usize, child: &str) {
-    let mut held = HELD.lock().unwrap();
-    if let Some((_, waiting)) = held.get_mut(key).filter(|(held, _)| *held == turn) {
-        waiting.push(child.to_owned());
-        let is_waiting = |waiting: &Vec<String>| waiting.iter().any(|it| it == child);
-        drop(RELEASED.wait_while(held, |held| held.get(key).is_some_and(|(_, waiting)| is_waiting(waiting))));
+    let (mut all, child) = (HELD.lock().unwrap(), child.to_owned());
+    if let Some(held) = all.get_mut(key).filter(|held| held.turn == turn && !held.spared.contains(&child)) {
+        held.waiting.push(child.clone());
+        drop(RELEASED.wait_while(all, |all| all.get(key).is_some_and(|held| held.waiting.contains(&child))));
     }
 }
 
@@ -51,14 +56,19 @@ pub(super) struct Hold(String);
 
 impl Hold {
     pub(super) fn new(key: &str, turn: usize) -> Self {
-        HELD.lock().unwrap().insert(key.to_owned(), (turn, Vec::new()));
+        HELD.lock().unwrap().insert(key.to_owned(), Held { turn, spared: Vec::new(), waiting: Vec::new() });
         Self(key.to_owned())
+    }
+
+    pub(super) fn sparing(self, children: &[String]) -> Self {
+        HELD.lock().unwrap().get_mut(&self.0).unwrap().spared = children.to_vec();
+        self
     }
 
     /// Waits until so many children are held, and names them.
     #[track_caller]
     pub(super) fn catch(&self, children: usize) -> Vec<String> {
-        let held = || HELD.lock().unwrap()[&self.0].1.clone();
+        let held = || HELD.lock().unwrap()[&self.0].waiting.clone();
         until(&format!("{children} requests are in flight"), || held().len() >= children);
         held()
     }

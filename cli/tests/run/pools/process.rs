@@ -82,7 +82,9 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if thread::panicking() {
-            eprintln!("process {} said:\n{:.3000}", self.child.id(), self.stderr());
+            let said = self.stderr();
+            let lines: Vec<_> = said.lines().filter(|line| !line.contains("[INF]")).take(30).collect();
+            eprintln!("process {} said:\n{}", self.child.id(), lines.join("\n"));
         }
     }
 }

@@ -30,24 +30,20 @@ fn a_thousand_children_end_once_write_once_and_keep_the_budget_through_three_fau
     let mut workers = [(); 3].map(|()| site.worker(""));
     let flags = format!("--max-delegations {CHILDREN} --max-tokens {BUDGET} --events events");
     let mut parent = site.parent(&CHILDREN.to_string(), &flags);
-    let go_on_to = |site: &Site, count| until("more children have ended", || completions(site).len() >= count);
 
     // Every worker is full when the server dies, and their replies arrive while it is away.
-    go_on_to(&site, 50);
+    until("some children have ended", || completions(&site).len() >= 50);
     let holds = workers.each_ref().map(|worker| worker.hold(WRITING));
     let cut_off = holds.each_ref().map(|hold| hold.catch(JOBS)).concat();
     site.server.kill();
     drop(holds);
     workers.iter_mut().for_each(|worker| worker.process.hear("disconnected"));
-    site.server.come_back();
-    until("the jobs that were cut off have ended", || {
-        let ended = completions(&site);
-        cut_off.iter().all(|child| ended.iter().any(|event| event["result"] == **child))
-    });
 
-    // One dies after its jobs have written. One will wake to replies that tell it to write. One is only slow.
+    // Of their next jobs, the first worker's will have written when it dies. The second will wake to replies that
+    // tell it to write. The third is only slow.
     let [killed, frozen, slow] = &mut workers;
-    let holds = [killed.hold(ANSWERING), frozen.hold(WRITING), slow.hold(ANSWERING)];
+    let holds = [killed.hold(ANSWERING), frozen.hold(WRITING), slow.hold(ANSWERING)].map(|it| it.sparing(&cut_off));
+    site.server.come_back();
     let [died, lapsed, outlasted] = holds.each_ref().map(|hold| hold.catch(JOBS));
     killed.process.kill();
     frozen.process.signal(Signal::STOP);

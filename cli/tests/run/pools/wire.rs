@@ -2,6 +2,7 @@
 
 use super::model::WRITING;
 use super::process::until;
+use super::server::Server;
 use super::site::{Site, children, succeeds};
 use crate::world::ended;
 
@@ -14,6 +15,16 @@ fn a_task_and_a_result_over_the_servers_limit_arrive_whole() {
         let report = succeeds(site.parent(&format!("1 {bytes}"), "--max-tokens 9000000"), 1).json();
         assert!(children(&report)[0]["result"] == format!("child0 {}", "x".repeat(bytes)), "{config}");
     }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_task_that_the_server_has_no_room_for_ends_as_an_error() {
+    let site = Site::around(Server::start("jetstream {store_dir: data, max_file_store: 20000}\nmax_payload: 8192"));
+    let _worker = site.worker("");
+    let report = site.parent("1 50000", "--worker-lease 3s").end(0).json();
+    let error = children(&report)[0]["error"].as_str().unwrap();
+    assert!(error.contains("the job cannot be sent to a worker") || error.contains("could not be queued"), "{error}");
 }
 
 #[test]
