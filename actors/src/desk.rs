@@ -183,9 +183,9 @@ impl Desk {
         }
     }
 
-    /// Publishes and records that the tool or route `name` was refused.
-    pub fn denied(&self, name: &str, reason: &dyn Display) {
-        self.trace.denied(name, reason);
+    /// Publishes and records that the tool or route `name` was refused. A name that is not known is a model's text.
+    pub fn denied(&self, name: &str, is_known: bool, reason: &dyn Display) {
+        self.trace.denied(name, is_known, reason);
         let name = || text::cut(name, 128).into_owned();
         self.record(|| Fact::Denied { name: name(), reason: reason.to_string() });
         self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));

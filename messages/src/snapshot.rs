@@ -5,11 +5,11 @@ use std::time::Duration;
 use crate::output::Status;
 use crate::{Caller, Name, SessionId, SessionReport, Usage};
 
-/// What a session is doing. Of several calls at once, it is the one that started last.
+/// What a session is doing. Of several calls at once, it is the last that is still under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Activity {
-    /// Its next request waits for the budget, for a permit or for a provider's rate limit.
+    /// Its next request waits for the budget, for a permit, for a provider's rate limit or to be tried again.
     #[default]
     Queued,
     /// Its model is answering.

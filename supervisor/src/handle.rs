@@ -85,7 +85,7 @@ impl RunHandle {
         let Ok(root) = self.root() else { return Vec::new() };
         // A session is not looked at under the lock, which its own flights take.
         let line = |line: &Line| match line {
-            Line::Live(node) => node.upgrade().map(Err),
+            Line::Live(_, node) => node.upgrade().map(Err),
             Line::Dormant(report) => {
                 let mut view = SessionView::from(report);
                 view.activity = Activity::Queued;
@@ -98,17 +98,10 @@ impl RunHandle {
         lines.into_iter().map(|line| line.unwrap_or_else(|node| node.view())).collect()
     }
 
-    /// Cancels one session at any depth, with its descendants, and returns whether it was running.
+    /// Cancels one session at any depth, with its descendants, and returns whether it had yet to end.
     /// Its parent reads its `Output` and goes on.
     pub fn cancel_session(&self, session: SessionId) -> bool {
-        let node = self.root().ok().and_then(|root| {
-            let live = |line: &Line| if let Line::Live(node) = line { node.upgrade() } else { None };
-            root.run.records.lock().sessions.iter().filter_map(live).find(|node| node.desk.caller.session() == session)
-        });
-        let Some(node) = node else { return false };
-        node.record_cancel();
-        node::stop(&node.desk.caller, Some(&node.actor), Stop::Cancelled);
-        true
+        self.root().is_ok_and(|root| root.cancel_session(session))
     }
 
     /// The tools by which a model in the root's place would reach postures, for a model that the host runs itself.
@@ -144,7 +137,8 @@ impl RunHandle {
     /// Waits until one of `children` has ended, and takes the `Output`s of all that have. No ids
     /// mean all the host's children. Each `Output` is given once, so the list is empty when none is left.
     ///
-    /// It is safe to cancel, as with a timeout.
+    /// It is safe to cancel, as with a timeout. Once the run is suspended, it takes nothing and fails with
+    /// [`Refusal::Stopping`].
     pub async fn wait_any(&self, children: &[SessionId]) -> Result<Vec<Output>, Refusal> {
         let root = self.root()?;
         steering::wait(root, root.next_host_key(), children, Until::Any, None).await
@@ -156,7 +150,7 @@ impl RunHandle {
         steering::wait(root, root.next_host_key(), children, Until::All, None).await
     }
 
-    /// Cancels one of the host's children, and gives its `Output` once it has stopped.
+    /// Cancels one of the host's children, or its latest continuation, and gives its `Output` once it has stopped.
     pub async fn cancel_child(&self, child: SessionId) -> Result<Output, Refusal> {
         let root = self.root()?;
         steering::cancel(root, root.next_host_key(), child).await

@@ -50,6 +50,29 @@ async fn a_child_that_is_cancelled_between_attempts_is_not_tried_again() {
     assert_eq!(report.usage.delegations, 1);
 }
 
+/// Tries twice, and returns whatever the second try gives.
+struct Twice;
+
+impl Middleware for Twice {
+    async fn handle(&self, task: Task, next: Next<'_>) -> Result<Outcome, Refusal> {
+        next.run(task.clone()).await?;
+        tokio::time::sleep(secs(8)).await;
+        next.run(task).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_gives_what_the_last_attempt_did_though_middleware_returns_a_refusal() {
+    for (task, text, writes) in [("hang", "", 0), ("a", "a done", 0), ("use pay", "use pay done", 1)] {
+        let model = steer([vec![start(task), call("nap")], vec![cancel("$0")]]);
+        let report = lead(crew(&model).tool(slow("pay", 1)).middleware(Twice)).await;
+        let output = &read(&model, 1)[0];
+        assert_eq!((&output["Status"], &output["Result"]), (&json!("cancelled"), &json!(text)));
+        assert_eq!(output["TokensUsed"], json!(report.sessions[1].usage.tokens));
+        assert_eq!(output["Error"].as_str().unwrap().matches("pay").count(), writes);
+    }
+}
+
 /// Makes two attempts at once, and returns the first's.
 struct Hedge;
 

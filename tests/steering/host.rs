@@ -99,3 +99,49 @@ async fn a_background_child_that_the_host_cancels_comes_to_its_parents_wait() {
     run.await;
     assert_eq!(each(&read(&model, 0)[1], "Status"), ["cancelled"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_reaches_the_continuation_of_a_child() {
+    let run = crew(&steer([])).build().unwrap().open().start().await.unwrap();
+    let child = run.start_child(worker("a")).await.unwrap();
+    run.wait_all(&[]).await.unwrap();
+    let both =
+        async { tokio::join!(biased; run.continue_child(child, "hang", Budget::new()), run.cancel_child(child)) };
+    let (continued, cancelled) = timeout(secs(1), both).await.expect("the continuation goes on");
+    assert_eq!(continued, cancelled);
+    assert_eq!(cancelled.unwrap().status, Status::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_one_child_is_not_woken_by_the_others() {
+    let run = crew(&steer([])).build().unwrap().open().start().await.unwrap();
+    for seconds in 1..20 {
+        run.start_child(worker(&format!("sleep {seconds}"))).await.unwrap();
+    }
+    let last = [run.start_child(worker("sleep 20")).await.unwrap()];
+    let (mut waiting, mut polls) = (std::pin::pin!(run.wait_any(&last)), 0);
+    let counted = std::future::poll_fn(|context| {
+        polls += 1;
+        waiting.as_mut().poll(context)
+    });
+    assert_eq!(counted.await.unwrap().len(), 1);
+    assert_eq!(polls, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_shows_no_call_that_has_ended() {
+    let model = steer([vec![start("hang"), call("nap"), call("blink"), wait("all")]]);
+    let run = crew(&model).tool(slow("blink", 1)).build().unwrap().run("lead", "go").start().await.unwrap();
+    for activity in [Activity::Calling("nap".into()), Activity::Delegating] {
+        sleep(secs(3)).await;
+        assert_eq!(run.snapshot()[0].activity, activity);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_to_be_tried_again_is_queued() {
+    let model = testing::ScriptedModel::from_async(async |_| Err(ModelError::Unavailable("503".to_owned())));
+    let run = crew(&model).build().unwrap().run("lead", "go").start().await.unwrap();
+    sleep(std::time::Duration::from_millis(1)).await;
+    assert_eq!((model.requests().len(), &run.snapshot()[0].activity), (1, &Activity::Queued));
+}

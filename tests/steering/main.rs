@@ -11,6 +11,7 @@ mod script;
 mod cancelling;
 mod continuing;
 mod host;
+mod resuming;
 mod starting;
 mod survival;
 mod waiting;

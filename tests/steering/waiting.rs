@@ -117,3 +117,26 @@ async fn a_wait_with_bad_arguments_says_what_would_work_and_takes_nothing() {
     }
     assert_eq!(each(&read(&model, 2)[0], "Result"), ["a done"]);
 }
+
+/// Takes a second over each start, and vetoes that of the task `forbidden`.
+struct Ponders;
+
+impl Hook for Ponders {
+    async fn before_call(&self, _: &Caller, call: &mut ToolCall) -> Result<(), Veto> {
+        if &*call.name == "delegate_start" {
+            tokio::time::sleep(secs(1)).await;
+        }
+        if call.arguments.contains("forbidden") { Err("not that".into()) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_includes_a_start_of_its_turn_that_is_still_with_a_hook() {
+    for (task, mode, results) in
+        [("a", "all", vec!["a done"]), ("a", "any", vec!["a done"]), ("forbidden", "all", vec![])]
+    {
+        let model = steer([vec![start(task), wait(mode)]]);
+        lead(crew(&model).hook(Ponders)).await;
+        assert_eq!(each(&read(&model, 0)[1], "Result"), results);
+    }
+}

@@ -100,6 +100,15 @@ async fn content_is_left_out_unless_the_host_asks() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_name_that_a_model_made_up_is_content() {
+    for (content, names) in [(false, ["", "", "worker"]), (true, ["SECRET", "HIDDEN", "worker"])] {
+        let model = play([("lead", vec![to("SECRET", "go"), call("HIDDEN"), to("worker", " ")])]);
+        let (_, tree) = traced(trio(&model).trace_content(content).build().unwrap().run("lead", "go")).await;
+        assert_eq!(tree.values("denied", "name"), names);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restarted_session_keeps_its_span() {
     let runtime = trio(&play([("lead", vec![to("worker", "sleep 5")])])).build().unwrap();
     let (_, tree) = traced(runtime.run("lead", "go").inject_faults(crash_once())).await;

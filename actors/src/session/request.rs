@@ -131,6 +131,7 @@ async fn persist(
         if failures > services.retries {
             return Err(Failure::Declined(Ending::error(format!("{error} (tried {failures} times)"))));
         }
+        *desk.activity.lock() = Activity::Queued;
         Box::pin(wait(desk, Wait::Retry, Instant::now() + delay, &error.to_string())).await?;
     }
 }
@@ -142,7 +143,7 @@ async fn consult_hooks(desk: &Desk, request: &mut Request) -> Result<Option<u64>
         verdict = Err("a hook left a transcript that no provider takes; keep each call's result next to it".into());
     }
     if let Err(veto) = verdict {
-        desk.denied("llm.request", &veto);
+        desk.denied("llm.request", true, &veto);
         return Err(Ending::error(format!("the request was denied: {veto}")));
     }
     Ok(request.is_rewritten().then(|| afford::byte_bound(request)))

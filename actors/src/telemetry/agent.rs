@@ -100,10 +100,11 @@ impl Trace {
         self.span().in_scope(|| tracing::warn!(target: "depute", %session, cause, "restarting a session that crashed"));
     }
 
-    pub(crate) fn denied(&self, name: &str, reason: &dyn Display) {
+    pub(crate) fn denied(&self, name: &str, is_known: bool, reason: &dyn Display) {
         measures::denied();
+        let name = (is_known || self.content).then(|| text::cut(name, 128));
         let reason = self.content.then_some(display(reason));
-        self.span().in_scope(|| tracing::info!(target: "depute", name = &*text::cut(name, 128), reason, "denied"));
+        self.span().in_scope(|| tracing::info!(target: "depute", name = name.as_deref(), reason, "denied"));
     }
 
     /// Ends the span. `cost` is the subtree's, and an ending that is `set_aside` is only for now.

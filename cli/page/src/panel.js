@@ -38,11 +38,11 @@ function paged(className, items, render) {
  * @param {Entry} entry
  * @param {(branch: Branch) => void} open
  */
-function entryItem({ kind, text, tool, result, failed, child }, open) {
+function entryItem({ kind, text, tool, result, failed, children = [] }, open) {
   if (kind !== "call") return make("li", kind, make("h4", "", kind), make("p", "", text));
-  const branch = branches.get(child);
-  const link = branch ? [button(`Open ${branch.session.posture}`, () => open(branch))] : [];
-  const heading = make("h4", "", make("code", "", tool ?? ""), ...(failed ? [badge("error")] : []), ...link);
+  const named = children.flatMap((child) => branches.get(child) ?? []);
+  const links = named.map((branch) => button(`Open ${branch.session.posture}`, () => open(branch)));
+  const heading = make("h4", "", make("code", "", tool ?? ""), ...(failed ? [badge("error")] : []), ...links);
   return make("li", kind, heading, make("pre", "", text), make("pre", "result", result ?? ""));
 }
 

@@ -20,7 +20,7 @@
  * @property {string} [tool]
  * @property {string} [result]
  * @property {boolean} [failed]
- * @property {string} [child] The session whose `Output` the result is.
+ * @property {string[]} [children] The sessions that the result names.
  */
 /**
  * @typedef {object} Session

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
-use depute::{Message, Output, SessionReport, Status, Usage};
+use depute::{Message, SessionReport, Status, Usage};
 use serde_json::{Value, json};
 
 /// A browser takes no string much over 500 MB, and is slow long before.
 const MAX_BYTES: usize = 64 << 20;
 /// The most of any one text: the first of these with which the whole fits, or else the last.
 const TEXT_BYTES: [usize; 5] = [64 << 10, 16 << 10, 4 << 10, 1 << 10, 256];
+/// The most children that one result leads to.
+const MAX_LINKS: usize = 20;
 
 pub(super) fn json(run: &StoredRun) -> String {
     let mut json = String::new();
@@ -117,11 +119,10 @@ impl Data<'_> {
                 }
                 Message::Tool(result) => {
                     let Some(call) = calls.remove(&result.call_id).map(|place| &mut entries[place]) else { continue };
-                    let output = result.is_delegation.then(|| serde_json::from_str::<Output>(&result.content).ok());
                     call["result"] = self.cut(&result.content).into();
                     call["failed"] = result.is_error.into();
-                    if let Some(output) = output.flatten() {
-                        call["child"] = json!(output.session);
+                    if result.is_delegation || call["tool"] == "delegate_start" {
+                        call["children"] = children(&result.content).into();
                     }
                 }
                 _ => {}
@@ -136,6 +137,13 @@ impl Data<'_> {
             (start, rest) => format!("{start}… [{} more bytes are in the journal]", rest.len()),
         }
     }
+}
+
+/// The sessions that the result of a delegation, a start or a wait names.
+fn children(result: &str) -> Vec<Value> {
+    let result: Value = result.parse().unwrap_or_default();
+    let outputs = result.as_array().map_or(std::slice::from_ref(&result), Vec::as_slice);
+    outputs.iter().filter_map(|output| output.get("SubSessionID")).take(MAX_LINKS).cloned().collect()
 }
 
 fn waited(on: Wait) -> &'static str {

@@ -3,7 +3,7 @@
 //! Between writes the cursor rests on a blank row *above* the pinned ones. To take them down is then to erase all
 //! below it, however many rows a resize has wrapped them to, and the echo of a key cannot land among them.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use super::keyboard;
 
@@ -44,6 +44,8 @@ impl Screen {
         match &mut self.held_back {
             _ if text.is_empty() => {}
             Some(held) => held.push((stream, text.to_owned())),
+            // What goes to a file is no concern of the answer's line.
+            None if stream == Stream::Messages && !io::stderr().is_terminal() => stream.write(text),
             None => {
                 self.erase();
                 if stream == Stream::Messages {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::{Child, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -25,14 +26,19 @@ pub(crate) struct Terminal {
 impl Terminal {
     /// With stdout left as it is.
     pub(crate) fn start(command: Command, typed_ahead: &str) -> Self {
-        Self::open(command, typed_ahead, false)
+        Self::open(command, typed_ahead, &[Command::stderr])
     }
 
     pub(crate) fn with_stdout(command: Command) -> Self {
-        Self::open(command, "", true)
+        Self::open(command, "", &[Command::stdout, Command::stderr])
     }
 
-    fn open(mut command: Command, typed_ahead: &str, has_stdout: bool) -> Self {
+    /// With stderr left as it is.
+    pub(crate) fn with_only_stdout(command: Command) -> Self {
+        Self::open(command, "", &[Command::stdout])
+    }
+
+    fn open(mut command: Command, typed_ahead: &str, streams: &[fn(&mut Command, OwnedFd) -> &mut Command]) -> Self {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         fcntl_setfd(&ours, FdFlags::CLOEXEC).and_then(|()| grantpt(&ours)).and_then(|()| unlockpt(&ours)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -40,10 +46,10 @@ impl Terminal {
         tcsetwinsize(&theirs, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let mut keyboard = File::from(ours);
         keyboard.write_all(typed_ahead.as_bytes()).unwrap();
-        if has_stdout {
-            command.stdout(theirs.try_clone().unwrap());
+        for connect in streams {
+            connect(&mut command, theirs.try_clone().unwrap());
         }
-        let process = command.stdin(theirs.try_clone().unwrap()).stderr(theirs).spawn().unwrap();
+        let process = command.stdin(theirs).spawn().unwrap();
 
         let (mut display, (shown, screen)) = (keyboard.try_clone().unwrap(), mpsc::channel());
         thread::spawn(move || {
@@ -95,6 +101,12 @@ impl Terminal {
             }
             assert!(self.receive(), "no {words:?} in: {}", String::from_utf8_lossy(&self.unread));
         }
+    }
+
+    /// What appears from now on, until the process has gone.
+    pub(crate) fn rest(&mut self) -> String {
+        while self.receive() {}
+        String::from_utf8(std::mem::take(&mut self.unread)).unwrap().replace("\r\n", "\n")
     }
 
     /// What appears up to the bill's total.

@@ -68,6 +68,24 @@ fn the_answer_shows_before_it_is_whole_and_once_and_a_split_escape_code_does_not
 }
 
 #[test]
+fn progress_in_a_file_puts_no_line_end_into_the_answer() {
+    let world = World::new(|request| match (request.task(), request.results().len()) {
+        ("go", 0) => Reply::Calls(vec![("delegate_start", json!({"posture": "worker", "task": "hang"}))]),
+        ("go", _) => Reply::Stall(&["one"]),
+        _ => Reply::Hang,
+    });
+    world.put("team/lead.yaml", "background_children: true");
+    world.put("team/worker.yaml", "default_budget: {max_turns: 1}");
+    let mut command = drawing(&world, "--postures team --posture lead");
+    command.stderr(std::fs::File::create(world.path("log")).unwrap());
+    let mut terminal = Terminal::with_only_stdout(command);
+    assert_eq!(terminal.until("one"), "one");
+    interrupt(&terminal);
+    assert_eq!(terminal.rest(), "\n");
+    assert!(std::fs::read_to_string(world.path("log")).unwrap().contains("[1] worker ended"));
+}
+
+#[test]
 fn json_in_a_pipe_stays_whole_beside_the_tree() {
     let world = World::new(one_stuck_child);
     let mut terminal = Terminal::start(drawing(&world, "--json"), "");

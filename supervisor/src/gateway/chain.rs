@@ -68,7 +68,12 @@ pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal
     for stray in attempts.strays.into_inner() {
         untold.extend(stray.await.into_iter().flat_map(|finished| finished.writes));
     }
-    super::warned(order.parent, result.map(Outcome::into_output), &untold)
+    let result = result.map(Outcome::into_output).or_else(|refusal| match refusal {
+        // It is the gate that refused a further attempt, and not the middleware that withheld the last.
+        Refusal::Stopping | Refusal::MayHaveWritten => order.brood.and_then(|it| it.salvage(order.key)).ok_or(refusal),
+        _ => Err(refusal),
+    });
+    super::warned(order.parent, result, &untold)
 }
 
 impl Attempts<'_> {
@@ -109,6 +114,9 @@ impl Gate for Attempts<'_> {
                 Running(&self.state)
             };
             let finished = attempt(self.order, task, Some(&self.strays)).await;
+            if let (Some(brood), Ok(finished)) = (self.order.brood, &finished) {
+                brood.attempted(self.order.key, finished.output.clone());
+            }
             let mut state = self.state.lock();
             state.unaccounted -= 1;
             let finished = finished?;

@@ -19,7 +19,7 @@ use depute_messages::output::Output;
 use depute_messages::{Budget, CallKey, Refusal, SessionId, Task};
 
 pub(crate) use admission::{Authority, Entrant};
-pub(crate) use recall::untold_writes;
+pub(crate) use recall::give_up;
 
 use crate::cache::Reuse;
 use crate::catalog::Route;
@@ -69,7 +69,7 @@ pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Re
         true => attempt::attempt(order, task, None).await.map(|finished| finished.output),
         false => Box::pin(chain::run(order, task)).await,
     };
-    warned(order.parent, result, &untold_writes(order.parent, order.key))
+    warned(order.parent, result, &give_up(order.parent, order.key))
 }
 
 /// `result`, which unless it is a success also names these `writes` of other attempts.
@@ -91,6 +91,6 @@ pub(crate) fn after_writes(parent: &Context, refusal: Refusal, writes: &[usize])
 pub(crate) fn refused(parent: &Context, name: &str, refusal: &Refusal) {
     parent.tally.lock().limit_reuse(Reuse::Never);
     if *refusal != Refusal::Stopping {
-        parent.desk.denied(name, refusal);
+        parent.denied(name, refusal);
     }
 }

@@ -15,8 +15,9 @@ pub(super) fn rest(parent: &Context, key: CallKey) -> impl Iterator<Item = (usiz
     attempts.into_iter().flatten()
 }
 
-/// The writes of the [`rest`]: a child from before a resume may now be refused, and it may have written.
-pub(crate) fn untold_writes(parent: &Context, key: CallKey) -> Vec<usize> {
+/// Gives up the [`rest`], and returns their writes: a child from before a resume may now be refused, and may have written.
+pub(crate) fn give_up(parent: &Context, key: CallKey) -> Vec<usize> {
+    parent.run.abandon(rest(parent, key).map(|(place, _)| place));
     rest(parent, key).flat_map(|(_, past)| &past.writes).copied().collect()
 }
 

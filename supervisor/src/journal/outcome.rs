@@ -34,7 +34,8 @@ impl Replay {
             true => Line::Host,
             false => {
                 let parent = past.caller.parent_session();
-                let line = if past.ended.is_some() { Line::Ended } else { Line::Dormant };
+                let line =
+                    if self.upwards_from(past).any(|it| it.ended.is_some()) { Line::Ended } else { Line::Dormant };
                 line(SessionReport::new(&self.output(past), parent, past.task.clone(), past.own, past.restarts))
             }
         };
@@ -44,6 +45,7 @@ impl Replay {
             sessions: self.sessions.iter().map(line).collect(),
             writes: self.writes.clone(),
             delegated: (0..).take(asked).map(result).collect(),
+            cancelled: Default::default(),
         }
     }
 
@@ -56,13 +58,20 @@ impl Replay {
         report
     }
 
+    /// A session and its ancestors.
+    fn upwards_from<'a>(&'a self, past: &'a Past) -> impl Iterator<Item = &'a Past> {
+        std::iter::successors(Some(past), |past| Some(&self.sessions[past.parent?]))
+    }
+
+    /// Whether the session at `place` is a worker's to take up. So is any dormant one that came after the resume.
+    pub(crate) fn is_below_job(&self, place: usize) -> bool {
+        self.sessions.get(place).is_none_or(|past| self.upwards_from(past).skip(1).any(|it| it.relayed.is_some()))
+    }
+
     /// The writes that are not to run again, and have no result: each with its session and its call.
     pub(crate) fn interrupted(&self) -> impl Iterator<Item = (SessionId, CallKey, &Write)> {
         // A worker may still be at its writes, and they are not this host's to run.
-        let is_here = |past: &&Past| {
-            let mut upwards = std::iter::successors(Some(*past), |past| Some(&self.sessions[past.parent?]));
-            upwards.all(|past| past.relayed.is_none())
-        };
+        let is_here = |past: &&Past| self.upwards_from(past).all(|past| past.relayed.is_none());
         self.sessions.iter().filter(|past| past.ended.is_none()).filter(is_here).flat_map(move |past| {
             let writes = past.open_writes.iter().filter(|(_, (_, effect))| *effect != Effect::Idempotent);
             writes

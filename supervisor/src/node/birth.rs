@@ -12,7 +12,7 @@ use ractor::{ActorRef, SpawnErr};
 use tokio::time::Instant;
 
 use super::context::Tally;
-use super::{Context, Exit, Line, NodeMessage, Start};
+use super::{Context, Exit, Line, NodeMessage, Records, Start};
 use crate::cache::Reuse;
 use crate::journal::{Past, headline};
 use crate::remote::Errand;
@@ -96,9 +96,12 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         host_calls: host_calls.into(),
     });
 
-    let line = if is_session { Line::Live(Arc::downgrade(&node)) } else { Line::Host };
+    let line = if is_session { Line::Live(node.desk.caller.session(), Arc::downgrade(&node)) } else { Line::Host };
     let line = {
-        let sessions = &mut node.run.records.lock().sessions;
+        let Records { sessions, cancelled, .. } = &mut *node.run.records.lock();
+        if place.is_some_and(|place| cancelled.remove(&place)) {
+            node.desk.caller.mark(Stop::Cancelled);
+        }
         match place.and_then(|place| sessions.get_mut(place)) {
             Some(earlier) => *earlier = line,
             None => sessions.push(line),

@@ -16,8 +16,8 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::hook::Veto;
 use depute_messages::output::Output;
 use depute_messages::{
-    Approval, Budget, CallKey, Caller, CapabilitySet, Name, PostureVersion, Refusal, Report, SessionId, SessionReport,
-    SessionView, Usage, Write,
+    Activity, Approval, Budget, CallKey, Caller, CapabilitySet, Name, PostureVersion, Refusal, Report, SessionId,
+    SessionReport, SessionView, Usage, Write,
 };
 use parking_lot::Mutex;
 use ractor::ActorRef;
@@ -64,13 +64,15 @@ pub(crate) struct Records {
     /// In the order that they started. One that turned out to have touched nothing is `None`.
     pub(crate) writes: Vec<Option<Write>>,
     pub(crate) delegated: Vec<Result<Output, Refusal>>,
+    /// The places of the sessions that the host cancelled while they were dormant.
+    pub(crate) cancelled: BTreeSet<usize>,
 }
 
 /// A node's place in the report.
 pub(crate) enum Line {
     /// The host is no session.
     Host,
-    Live(Weak<Context>),
+    Live(SessionId, Weak<Context>),
     /// Unfinished when the run was resumed, and not yet taken up. This is its line if it never is.
     Dormant(SessionReport),
     Ended(SessionReport),
@@ -105,6 +107,8 @@ pub(crate) struct Tally {
     pub(crate) reuse: Reuse,
     /// How many attempts of each call have been taken up from the replay.
     pub(crate) recalled: BTreeMap<CallKey, usize>,
+    /// Its own calls that run, or wait for the approver.
+    pub(super) doing: BTreeMap<CallKey, Activity>,
 }
 
 impl Records {

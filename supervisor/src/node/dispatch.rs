@@ -1,5 +1,6 @@
 //! One call of a model's turn: rewrite, then to the gateway or to a tool, then back through the hooks.
 
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -13,15 +14,24 @@ use depute_messages::{Budget, CallKey, Refusal};
 use super::{Context, tool_call};
 use crate::cache::Reuse;
 use crate::gateway::{self, DELEGATE, Order, delegate_tool, listing};
-use crate::steering;
+use crate::steering::{self, Expected};
+
+/// A call as the hooks leave it.
+struct Hooked<'a> {
+    call: ToolCall,
+    _start: Option<Expected<'a>>,
+}
 
 /// The result of `call`, unless the node stops first.
 ///
 /// Only a delegation's path is inline, because every waiting child pays for the size of this future.
 pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
     let hooked = !node.desk.run.services.hooks.is_empty();
-    let mut rewritten = hooked.then(|| Box::new(call.clone()));
-    if let Some(rewritten) = &mut rewritten {
+    let mut rewritten = hooked.then(|| {
+        let is_start = node.steers() && &*call.name == steering::START;
+        Box::new(Hooked { call: call.clone(), _start: is_start.then(|| node.brood(key).expect(key)) })
+    });
+    if let Some(Hooked { call: rewritten, .. }) = rewritten.as_deref_mut() {
         if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
             return Some(match is_route(node, &call.name) {
                 true => turn_away(node, key, &route_of(node, call), Refusal::Denied(veto.to_string())),
@@ -30,7 +40,7 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
         }
         rewritten.id.clone_from(&call.id);
     }
-    let (asked, call) = (call, rewritten.as_deref().unwrap_or(call));
+    let (asked, call) = (call, rewritten.as_ref().map_or(call, |hooked| &hooked.call));
 
     let (mut result, invoked) = match is_route(node, &call.name) {
         true if steering::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
@@ -72,7 +82,7 @@ async fn consult(node: &Context, subject: Subject<'_>) -> Option<Result<(), Veto
 /// Refuses a call. An answer that was given without it is not one to cache.
 pub(super) fn deny(node: &Context, name: &str, reason: String) -> ToolResult {
     node.tally.lock().limit_reuse(Reuse::Never);
-    node.desk.denied(name, &reason);
+    node.denied(name, &reason);
     ToolResult::error(reason)
 }
 
@@ -118,7 +128,7 @@ async fn delegate(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Optio
 
 /// Refuses the call `key` ahead of the gateway, which it may have passed before a resume.
 fn turn_away(parent: &Context, key: CallKey, name: &str, refusal: Refusal) -> ToolResult {
-    refuse(parent, name, &gateway::after_writes(parent, refusal, &gateway::untold_writes(parent, key)))
+    refuse(parent, name, &gateway::after_writes(parent, refusal, &gateway::give_up(parent, key)))
 }
 
 /// Refuses a delegation to the route `name`, in the shape of an `Output`.
@@ -128,6 +138,13 @@ fn refuse(parent: &Context, name: &str, refusal: &Refusal) -> ToolResult {
 }
 
 impl Context {
+    /// Publishes and records that the tool or route `name` was refused.
+    pub(crate) fn denied(&self, name: &str, reason: &dyn Display) {
+        let catalog = &self.run.seating.catalog;
+        let is_known = catalog.postures.contains_key(name) || catalog.tools.contains_key(name) || is_route(self, name);
+        self.desk.denied(name, is_known, reason);
+    }
+
     /// Whether it is offered `find_postures`.
     fn searches(&self) -> bool {
         self.run.seating.reaching(&self.seat.authority).iter().any(|tool| &*tool.name == listing::FIND)

@@ -62,7 +62,10 @@ impl Exit {
             }
         }
         desk.trace.close(&output, total.cost, epitaph.restarts, epitaph.set_aside);
-        if let Some(line @ Line::Live(_)) = run.records.lock().sessions.get_mut(epitaph.line) {
+        if let Some((_, past)) = node.past() {
+            run.abandon(past.children.values().flatten().copied());
+        }
+        if let Some(line @ Line::Live(..)) = run.records.lock().sessions.get_mut(epitaph.line) {
             let parent = desk.caller.parent_session();
             *line = Line::Ended(SessionReport::new(&output, parent, node.task.clone(), own, epitaph.restarts));
         }

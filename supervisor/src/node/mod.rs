@@ -4,6 +4,8 @@ mod actor;
 mod birth;
 mod context;
 mod dispatch;
+mod doing;
+mod dormant;
 mod exit;
 mod host;
 mod tool_call;

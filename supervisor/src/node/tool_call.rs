@@ -19,6 +19,7 @@ use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
 use super::dispatch::deny;
+use super::doing::Doing;
 use super::{Context, NodeMessage};
 use crate::cache::Reuse;
 use crate::catalog::RegisteredTool;
@@ -79,7 +80,7 @@ pub(super) async fn run(
     }
 
     desk.meter.lock().settled.tool_calls += u64::from(!is_rerun(node, key));
-    *desk.activity.lock() = Activity::Calling(name.clone());
+    let _doing = Doing::new(node, key, Activity::Calling(name.clone()));
     let (run, session) = (desk.caller.run(), desk.caller.session());
     let listed = node.past().and_then(|(replay, past)| replay.open_write(past, key, name));
     let write = summary.map(|summary| {
@@ -143,7 +144,7 @@ async fn clear<'a>(
         let asked = desk
             .emit(desk.last_reply(), || EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone()));
         let approval = Approval::new(desk.caller.calling(key), name.clone(), arguments);
-        *desk.activity.lock() = Activity::Approval(name.clone());
+        let _doing = Doing::new(node, key, Activity::Approval(name.clone()));
         let _waiting = (Waiting::on(desk, Wait::Approval), Level::wait(Wait::Approval));
         let verdict = node.run.approve(&approval, key).await;
         desk.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));

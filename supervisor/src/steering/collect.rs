@@ -1,5 +1,6 @@
 //! The two ways to a background child's `Output`: to wait for it, and to cancel it.
 
+use std::slice::from_ref;
 use std::time::Duration;
 
 use depute_actors::journal::Fact;
@@ -26,28 +27,39 @@ pub(crate) async fn wait(
 ) -> Result<Vec<Output>, Refusal> {
     let brood = parent.brood(by);
     let keys = brood.with(|wards| ids.iter().map(|&id| wards.key_of(id)).collect::<Result<Vec<_>, _>>())?;
-    let mut awaited = keys.clone();
     let take = |wards: &mut Wards| {
+        unless_set_aside(parent)?;
         let mut children = if keys.is_empty() { wards.ready.iter().copied().collect() } else { keys.clone() };
         children.retain(|child| wards.ready.remove(child));
         let outputs = children.iter().filter_map(|child| wards.all.get(child)?.output(&parent.desk.caller)).collect();
         delivered(parent, by, children);
-        outputs
+        Ok(outputs)
     };
-    let waiting = brood.until(|wards| {
-        // Each id is dropped once, so that a wait for many is not quadratic.
-        while awaited.pop_if(|key| !wards.running.contains(key)).is_some() {}
-        let none_runs = if keys.is_empty() { wards.running.is_empty() } else { awaited.is_empty() };
-        let one_is_ready =
-            || if keys.is_empty() { !wards.ready.is_empty() } else { keys.iter().any(|key| wards.ready.contains(key)) };
-        (none_runs || (until == Until::Any && one_is_ready())).then(|| take(wards))
-    });
-    Ok(tokio::time::timeout(timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| brood.with(take)))
+    let is_over = |wards: &Wards| match (&keys[..], until) {
+        ([], Until::Any) if !wards.ready.is_empty() => true,
+        ([], _) => wards.running.is_empty() && wards.expected == 0,
+        _ => keys.iter().any(|key| wards.ready.contains(key)) || !keys.iter().any(|key| wards.running.contains(key)),
+    };
+    let waiting = async {
+        if until == Until::Any || keys.is_empty() {
+            return brood.until(&keys, |wards| is_over(wards).then(|| take(wards))).await;
+        }
+        // One at a time, so that a wait for many is not quadratic.
+        for key in &keys {
+            brood.until(from_ref(key), |wards| (!wards.running.contains(key)).then_some(())).await;
+        }
+        brood.with(take)
+    };
+    tokio::time::timeout(timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| brood.with(take))
+}
+
+/// A child that was only suspended has its real `Output` still to give.
+fn unless_set_aside(parent: &Context) -> Result<(), Refusal> {
+    if parent.desk.caller.is_set_aside() { Err(Refusal::Stopping) } else { Ok(()) }
 }
 
 fn delivered(parent: &Context, by: CallKey, children: Vec<CallKey>) {
-    // A child that was only suspended has its real `Output` still to give.
-    if !children.is_empty() && !parent.desk.caller.is_set_aside() {
+    if !children.is_empty() {
         parent.desk.record(|| Fact::Delivered { by, children });
     }
 }
@@ -58,22 +70,24 @@ struct Claim<'a>(&'a Brood, Option<CallKey>);
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.1 {
-            self.0.change(|wards| wards.owe(key));
+            self.0.change(key, |wards| wards.owe(key));
         }
     }
 }
 
-/// For the call `by`, cancels a child, and gives its `Output` once it has stopped.
+/// For the call `by`, cancels a child or its latest continuation, and gives its `Output` once it has stopped.
 pub(crate) async fn cancel(parent: &Context, by: CallKey, id: SessionId) -> Result<Output, Refusal> {
     let brood = parent.brood(by);
-    let key = brood.with(|wards| wards.key_of(id))?;
+    let key = brood.with(|wards| wards.latest(id, by)?.map_or_else(|| wards.key_of(id), |(key, _)| Ok(key)))?;
+    unless_set_aside(parent)?;
     parent.desk.record(|| Fact::Cancelled { key });
-    let was_owed = brood.change(|wards| {
+    let was_owed = brood.change(key, |wards| {
         wards.all.entry(key).and_modify(|ward| ward.cancel());
         wards.running.remove(&key) || wards.ready.remove(&key)
     });
     let mut claim = Claim(brood, was_owed.then_some(key));
-    let output = brood.until(|wards| wards.all.get(&key)?.output(&parent.desk.caller)).await;
+    let output = brood.until(from_ref(&key), |wards| wards.all.get(&key)?.output(&parent.desk.caller)).await;
+    unless_set_aside(parent)?;
     delivered(parent, by, claim.1.take().into_iter().collect());
     Ok(output)
 }

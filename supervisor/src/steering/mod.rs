@@ -18,11 +18,11 @@ use depute_messages::output::Output;
 use depute_messages::{CallKey, Delegation, Refusal, SessionId, Task};
 use tracing::Instrument;
 
-pub(crate) use self::brood::Brood;
+pub(crate) use self::brood::{Brood, Expected};
 pub(crate) use self::collect::{Until, cancel, wait};
 pub(crate) use self::recall::recall;
 pub(crate) use self::take_up::take_up;
-pub(crate) use self::tools::{call, is_tool, specs};
+pub(crate) use self::tools::{START, call, is_tool, specs};
 pub(crate) use self::ward::Attempt;
 use crate::catalog::Route;
 use crate::gateway::{self, Order};
@@ -90,7 +90,8 @@ pub(crate) async fn start(parent: &Arc<Context>, key: CallKey, delegation: Deleg
         let child = Pending::new(parent, key);
         Flight::launch_in_order(parent, |flight| child.in_background(flight, route.clone(), delegation));
     }
-    let admitted = brood.until(|wards| {
+    let keys = [key];
+    let admitted = brood.until(&keys, |wards| {
         let ward = wards.all.get(&key).filter(|ward| !ward.reins.is_empty() || ward.result.is_some())?;
         Some(ward.turned_away().cloned().map_or(Ok(ward.id), Err))
     });

@@ -39,8 +39,17 @@ pub(crate) fn recall(parent: &Arc<Context>) {
     let keys = past.children.keys().chain(past.named.keys());
     let keys: BTreeSet<_> = keys.filter(|key| key.turn == CallKey::HOST || parent.steers()).collect();
     for &key in keys {
-        let Some(route) = route(parent, past, key) else { continue };
-        let (brood, background) = (parent.brood(key), past.named.background.get(&key));
+        let background = past.named.background.get(&key);
+        let abandon = || {
+            if key.turn == CallKey::HOST || background.is_some() {
+                parent.run.abandon(past.children.get(&key).into_iter().flatten().copied());
+            }
+        };
+        let Some(route) = route(parent, past, key) else {
+            abandon();
+            continue;
+        };
+        let brood = parent.brood(key);
         brood.with(|wards| {
             wards.enter(key, ward(parent, key, route));
             if background.is_some_and(|child| !child.is_delivered) {
@@ -49,13 +58,17 @@ pub(crate) fn recall(parent: &Arc<Context>) {
         });
         let mut pending = Pending::new(parent, key);
         match (past.named.results.get(&key), background.filter(|child| !child.is_delivered), Flight::new(parent)) {
-            (Some(result), ..) => pending.result = result.clone(),
+            (Some(result), ..) => {
+                abandon();
+                pending.result = result.clone();
+            }
             // As a task, because a delegation runs middleware, which a node's handler must not.
             (None, Some(child), Some(flight)) => {
                 tokio::spawn(pending.in_background(flight, route.clone(), child.delegation.clone()));
             }
             // A model makes this call again. The host does not, but can continue the child from where it got to.
             _ => {
+                abandon();
                 sessions(parent, key).next_back().into_iter().for_each(|last| pending.result = Ok(replay.output(last)))
             }
         }

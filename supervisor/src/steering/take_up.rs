@@ -44,13 +44,10 @@ pub(crate) async fn take_up(
     result.inspect_err(|refusal| gateway::refused(parent, &route.name, refusal))
 }
 
-/// The last of the delegations that have continued `id`, short of the call `by`, which a resume may be making again.
+/// What the call `by` is to take up of the child `id`, and from which delegation.
 fn latest(wards: &Wards, id: SessionId, by: CallKey) -> Result<(CallKey, Legacy), Refusal> {
     let refusal = |why| Refusal::BadArguments(format!("the child `{id}` {why}"));
-    let next = |child: &CallKey| wards.all.get(child)?.successor.filter(|&next| next != by);
-    let line = std::iter::successors(Some(wards.key_of(id)?), next).filter_map(|key| Some((key, wards.all.get(&key)?)));
-    let latest = line.filter(|(_, ward)| ward.turned_away().is_none()).last();
-    let (key, ward) = latest.ok_or_else(|| refusal("never started; delegate anew"))?;
+    let (key, ward) = wards.latest(id, by)?.ok_or_else(|| refusal("never started; delegate anew"))?;
 
     let still_runs = || refusal("is still running; wait for it, or cancel it");
     let attempt = ward.result.as_ref().and(ward.chosen()).ok_or_else(still_runs)?;

@@ -13,7 +13,7 @@ use crate::cache::Reuse;
 use crate::gateway::{self, delegate_tool};
 use crate::node::Context;
 
-const START: &str = "delegate_start";
+pub(crate) const START: &str = "delegate_start";
 const WAIT: &str = "delegate_wait";
 const CANCEL: &str = "delegate_cancel";
 const CONTINUE: &str = "delegate_continue";

@@ -22,6 +22,8 @@ pub(super) struct Ward {
     pub(super) reins: Vec<Rein>,
     pub(super) is_cancelled: bool,
     pub(super) result: Option<Result<Output, Refusal>>,
+    /// The `Output` of the last attempt that middleware made, until there is a result.
+    pub(super) last: Option<Box<Output>>,
     /// The delegation that took up its history.
     pub(super) successor: Option<CallKey>,
 }
@@ -47,7 +49,16 @@ impl Attempt {
 
 impl Ward {
     pub(super) fn new(id: SessionId, route: Arc<Route>) -> Self {
-        Self { id, route, attempts: Vec::new(), reins: Vec::new(), is_cancelled: false, result: None, successor: None }
+        Self {
+            id,
+            route,
+            attempts: Vec::new(),
+            reins: Vec::new(),
+            is_cancelled: false,
+            result: None,
+            last: None,
+            successor: None,
+        }
     }
 
     /// Why it ended with no attempt at all.
