@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status};
+use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status, ToolCall};
 
 use crate::plan::{Agent, HOUR, Passage, Plan, ROLES, Role, Root, Run};
 use crate::trace::{Invoked, Moment, Sent, Served, Started, Trace};
@@ -120,10 +120,28 @@ impl<'a> Story<'a> {
         let ids: Vec<_> = self.attempts(child).chain([child]).map(|attempt| attempt.id.to_string()).collect();
         let cancels = |sent: &&&Sent| {
             let Served::Calls(calls) = &sent.outcome else { return false };
-            calls.iter().any(|call| call.name == "delegate_cancel" && ids.iter().any(|id| call.arguments.contains(id)))
+            let is_cancel = |call: &&ToolCall| call.name == "delegate_cancel";
+            let mut after_its_continue =
+                calls.iter().skip_while(|call| !continues_as(call, &child.task)).filter(is_cancel);
+            calls.iter().filter(is_cancel).any(|call| ids.iter().any(|id| call.arguments.contains(id)))
+                || after_its_continue.any(|call| self.first_of(parent, id_in(call)) == self.first_of(parent, child.id))
         };
         let answer = parent.requests.last().filter(|_| parent.status == Status::Success);
         parent.requests.iter().find(cancels).or(answer).map_or(Moment::NEVER, |sent| Moment::end_of(sent.span.to.at))
+    }
+
+    /// The child of `parent` that `id` goes back to, through any number of continues.
+    fn first_of(&self, parent: &Session, id: SessionId) -> SessionId {
+        let task = self.events.iter().find_map(|(_, event)| match &event.kind {
+            EventKind::DelegateStart { sub_session_id, task, .. } if *sub_session_id == id => Some(task),
+            _ => None,
+        });
+        let calls = parent.requests.iter().filter_map(|sent| match &sent.outcome {
+            Served::Calls(calls) => Some(calls.iter()),
+            _ => None,
+        });
+        let call = calls.flatten().find(|call| task.is_some_and(|task| continues_as(call, task)));
+        call.map_or(id, |call| self.first_of(parent, id_in(call)))
     }
 
     /// The sessions of the delegation that started `child`, in order.
@@ -159,4 +177,12 @@ impl<'a> Story<'a> {
     pub(crate) fn children(&self) -> impl Iterator<Item = &Session<'a>> {
         self.sessions.iter().filter(|session| !session.ancestors.is_empty())
     }
+}
+
+fn continues_as(call: &ToolCall, task: &str) -> bool {
+    call.name == "delegate_continue" && call.arguments.parse::<serde_json::Value>().unwrap()["task"] == task
+}
+
+fn id_in(call: &ToolCall) -> SessionId {
+    call.arguments.parse::<serde_json::Value>().unwrap()["id"].as_str().unwrap().parse().unwrap()
 }

@@ -143,3 +143,10 @@ async fn a_deadline_ends_a_wait_and_the_children_with_it() {
     let report = run.await.unwrap();
     assert_eq!((statuses(&report), report.output.elapsed), (vec![Status::Timeout; 2], secs(3)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_keeps_a_continuation_from_starting_gives_the_childs_own_ending() {
+    let model = steer([vec![to("worker", "a")], vec![carry_on("$0", "b"), cancel("$0")]]);
+    let report = lead(crew(&model).middleware(Doorman(1))).await;
+    assert_eq!((&read(&model, 1)[1], report.usage.delegations), (&read(&model, 0)[0], 1));
+}

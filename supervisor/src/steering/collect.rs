@@ -78,16 +78,27 @@ impl Drop for Claim<'_> {
 /// For the call `by`, cancels a child or its latest continuation, and gives its `Output` once it has stopped.
 pub(crate) async fn cancel(parent: &Context, by: CallKey, id: SessionId) -> Result<Output, Refusal> {
     let brood = parent.brood(by);
-    let key = brood.with(|wards| wards.latest(id, by)?.map_or_else(|| wards.key_of(id), |(key, _)| Ok(key)))?;
-    unless_set_aside(parent)?;
-    parent.desk.record(|| Fact::Cancelled { key });
-    let was_owed = brood.change(key, |wards| {
-        wards.all.entry(key).and_modify(|ward| ward.cancel());
-        wards.running.remove(&key) || wards.ready.remove(&key)
-    });
-    let mut claim = Claim(brood, was_owed.then_some(key));
-    let output = brood.until(from_ref(&key), |wards| wards.all.get(&key)?.output(&parent.desk.caller)).await;
-    unless_set_aside(parent)?;
-    delivered(parent, by, claim.1.take().into_iter().collect());
-    Ok(output)
+    let latest = || brood.with(|wards| wards.latest(id, by)?.map_or_else(|| wards.key_of(id), |(key, _)| Ok(key)));
+    loop {
+        let key = latest()?;
+        unless_set_aside(parent)?;
+        parent.desk.record(|| Fact::Cancelled { key });
+        let was_owed = brood.change(key, |wards| {
+            wards.all.entry(key).and_modify(|ward| ward.cancel());
+            wards.running.remove(&key) || wards.ready.remove(&key)
+        });
+        let mut claim = Claim(brood, was_owed.then_some(key));
+        let keys = [key];
+        let stopped = brood.until(&keys, |wards| {
+            let ward = wards.all.get(&key)?;
+            Some((ward.output(&parent.desk.caller)?, ward.turned_away().is_some()))
+        });
+        let (output, never_started) = stopped.await;
+        unless_set_aside(parent)?;
+        // A continuation that never started leaves the child as it was.
+        if !never_started || latest()? == key {
+            delivered(parent, by, claim.1.take().into_iter().collect());
+            return Ok(output);
+        }
+    }
 }
