@@ -72,7 +72,8 @@ pub(crate) async fn call(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -
     parent.tally.lock().limit_reuse(Reuse::Never);
     let result = carry_out(parent, key, call).await.unwrap_or_else(|refusal| {
         gateway::refused(parent, &call.name, &refusal);
-        parent.read_refusal("", &refusal)
+        let posture = if &*call.name == START { delegate_tool::posture_in(&call.arguments) } else { String::new() };
+        parent.read_refusal(&posture, &refusal)
     });
     (!parent.desk.caller.is_stopping()).then_some(result)
 }
