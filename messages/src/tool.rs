@@ -126,7 +126,7 @@ pub struct Parts {
 pub struct Tool(Parts);
 
 impl Tool {
-    /// A tool from an async function.
+    /// A tool from an async function. An async closure must capture nothing: see [`with_state`](Self::with_state).
     pub fn new<A, R, F>(name: &str, description: &str, run: impl Fn(A) -> F + Send + Sync + 'static) -> Self
     where
         A: DeserializeOwned + JsonSchema,
@@ -155,6 +155,24 @@ impl Tool {
             Err(error) => Box::pin(future::ready(Err(error))),
         }));
         Self::from_body::<A>(name, description, body)
+    }
+
+    /// As [`with_caller`](Self::with_caller), but each call also gets a clone of `state`, such as a database pool.
+    ///
+    /// An async closure cannot capture that itself, since it would then not be an [`Fn`].
+    pub fn with_state<A, S, R, F>(
+        name: &str,
+        description: &str,
+        state: S,
+        run: impl Fn(A, Caller, S) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        S: Clone + Send + Sync + 'static,
+        R: Serialize,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        Self::with_caller(name, description, move |arguments, caller| run(arguments, caller, state.clone()))
     }
 
     /// A tool from a function that blocks its thread. It runs off the async threads.

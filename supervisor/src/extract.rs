@@ -42,7 +42,8 @@ impl Shapes {
 impl RunBuilder {
     /// Runs it for an answer of type `T`, whose schema replaces the posture's `output_schema`.
     ///
-    /// It is for [`run`](crate::Runtime::run) and [`delegate`](crate::Runtime::delegate). A batch has no one answer.
+    /// It is for [`run`](crate::Runtime::run) and [`delegate`](crate::Runtime::delegate), and for the
+    /// [`resume`](crate::Runtime::resume) of either. A batch has no one answer.
     pub async fn extract<T: DeserializeOwned + JsonSchema + 'static>(mut self) -> Result<(T, Report), ExtractError> {
         let bad = |why| Refusal::BadArguments(format!("the schema of {} is not valid: {why}", type_name::<T>()));
         self.shape = Some(self.runtime.0.shapes.of::<T>().map_err(|why| StartError::from(bad(why)))?);
