@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 
 use crate::contestants::Name;
 use crate::jobs::round_trip::TRIPS;
-use crate::jobs::{binary, cancel, fan_out, journal, long_session, overshoot, parked, round_trip};
+use crate::jobs::{binary, cancel, fan_out, journal, long_session, overshoot, parked, pool, round_trip};
 
 /// Takes one sample of a contestant at a size.
 pub type Job = fn(Name, usize) -> BoxFuture<'static, Result<f64>>;
@@ -21,11 +21,13 @@ pub struct Measurement {
     pub after: Option<&'static str>,
     /// Whether the job runs the depute binary, which is then built before any clock starts.
     pub needs_binary: bool,
+    /// Whether the job starts a NATS server. Where there is none, it has no figure.
+    pub needs_nats: bool,
 }
 
 impl Measurement {
     const fn new(key: &'static str, size: usize, about: &'static str, job: Job) -> Self {
-        Self { key, about, job, size, contestants: &Name::ALL, after: None, needs_binary: false }
+        Self { key, about, job, size, contestants: &Name::ALL, after: None, needs_binary: false, needs_nats: false }
     }
 
     const fn after(self, key: &'static str) -> Self {
@@ -38,6 +40,10 @@ impl Measurement {
 
     const fn of_binary(self) -> Self {
         Self { needs_binary: true, ..self.depute_only() }
+    }
+
+    const fn over_nats(self) -> Self {
+        Self { needs_nats: true, ..self.depute_only() }
     }
 }
 
@@ -79,6 +85,10 @@ pub const MEASUREMENTS: &[Measurement] = &[
         .of_binary(),
     Measurement::new("http_256_ms", 5_120, "The binary, 20 waves of 256 × 50 ms (ms)", job!(binary::ms))
         .of_binary(),
+    Measurement::new("pool_1_ms", 1_920, "1,920 children of 50 ms, one worker of 32 (ms)", job!(pool::ms::<1>))
+        .over_nats(),
+    Measurement::new("pool_3_ms", 1_920, "The same on three workers (ms)", job!(pool::ms::<3>))
+        .over_nats(),
 ];
 
 /// Keys that are worked out from two others: the key, its numerator and its denominator.
@@ -89,6 +99,7 @@ pub const RATIOS: &[(&str, &str, &str)] = &[
     ("journal_cost", "journal_1k_ms", "fan_out_1k_ms"),
     ("journal_growth", "journal_1k_kib", "journal_100_kib"),
     ("subscriber_growth", "watched_cpu_us", "round_trip_cpu_us"),
+    ("pool_speedup", "pool_1_ms", "pool_3_ms"),
 ];
 
 pub fn find(key: &str) -> Result<&'static Measurement> {

@@ -45,6 +45,8 @@ fn main() -> Result<()> {
         }
         ["measure", key, contestant] => measure(key, contestant, None),
         ["measure", key, contestant, size] => measure(key, contestant, Some(size)),
+        // The pool's job starts its workers so.
+        ["work", url] => jobs::pool::work(url),
         flags => compare(flags),
     }
 }

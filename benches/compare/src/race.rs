@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::catalog::Measurement;
 use crate::contestants::Name;
-use crate::jobs::binary;
+use crate::jobs::{binary, pool};
 use crate::results::{Figure, Row};
 
 const ROUNDS: usize = 5;
@@ -29,8 +29,13 @@ struct Cell {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(measurements: impl Iterator<Item = &'static Measurement>) -> Result<Vec<Row>> {
-    let mut cells = Vec::new();
-    for measurement in measurements {
+    let (mut cells, mut untaken) = (Vec::new(), Vec::new());
+    for measurement @ Measurement { key, about, .. } in measurements {
+        if measurement.needs_nats && pool::server().is_none() {
+            eprintln!("{key} has no figure, since {}", pool::NO_SERVER);
+            untaken.push(Row { key, about: (*about).to_owned(), figures: Name::ALL.map(|_| Figure::Absent) });
+            continue;
+        }
         let cell = |&name| Cell { measurement, name, samples: Vec::new(), too_slow: false };
         cells.extend(measurement.contestants.iter().map(cell));
     }
@@ -46,7 +51,7 @@ pub async fn run(measurements: impl Iterator<Item = &'static Measurement>) -> Re
             break;
         }
     }
-    Ok(cells.chunk_by_mut(|a, b| a.measurement.key == b.measurement.key).map(row).collect())
+    Ok(cells.chunk_by_mut(|a, b| a.measurement.key == b.measurement.key).map(row).chain(untaken).collect())
 }
 
 /// Adds a sample to each cell that is still in the race, and returns how long those took.

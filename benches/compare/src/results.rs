@@ -9,7 +9,7 @@ use crate::contestants::Name;
 use crate::race::PATIENCE;
 
 pub const NOTES: &str = "\
-Medians; less is better. The floor is two bare ractor actors for each agent.
+Medians; less is better, but in pool_speedup. The floor is two bare ractor actors for each agent.
 runifold runs siblings one at a time, so for memory, cancel and overshoot it has as many roots on one budget.
 rig and the floor have no token limit, and keep no bill to settle on cancel.";
 
@@ -18,7 +18,7 @@ pub enum Figure {
     Is(f64),
     /// It ran out of time, at this size or a smaller one.
     TooSlow,
-    /// The contestant has no part in the measurement.
+    /// The contestant has no part in the measurement, or this machine cannot take it.
     Absent,
 }
 

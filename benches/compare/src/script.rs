@@ -116,6 +116,11 @@ impl Script {
         self.answered.load(Relaxed)
     }
 
+    /// Counts the children that the script answered in another process.
+    pub fn answered_elsewhere(&self, children: usize) {
+        self.answered.fetch_add(children, Relaxed);
+    }
+
     /// The tokens billed, whatever a runtime's own books say.
     pub fn billed(&self) -> u64 {
         self.billed.load(Relaxed)

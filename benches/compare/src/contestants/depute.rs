@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use depute::journal::{Journal, Sqlite};
+use depute::pools::Worker;
 use depute::{
     Account, Budget, EventKind, Model, ModelError, Posture, Progress, Reply, Report, Request, Run, Runtime,
     RuntimeBuilder, Status, TokenUsage, ToolCall,
@@ -14,6 +15,8 @@ use super::{AMPLE_TOKENS, Contestant, Ending, Setup, Stop};
 use crate::script::{
     INPUT_TOKENS, LEAD, LEAD_PROMPT, LEAD_TOKENS, Move, Pace, Script, TASK, WORKER, WORKER_DESCRIPTION, WORKER_PROMPT,
 };
+
+const POOL: &str = "bench";
 
 pub struct Depute {
     runtime: Runtime,
@@ -31,6 +34,7 @@ impl Depute {
         let names: Vec<String> = others.chain([WORKER.to_owned()]).collect();
         let worker = |name: &String| {
             let posture = Posture::new(name.as_str()).description(WORKER_DESCRIPTION).system(WORKER_PROMPT);
+            let posture = if setup.pools.is_some() { posture.pool(POOL) } else { posture };
             posture.max_output_tokens(plan.answer_tokens)
         };
         let budget = Budget::new()
@@ -38,7 +42,8 @@ impl Depute {
             .delegations(children.try_into()?)
             .turns((plan.turns + 1).try_into()?);
         let journal = setup.journal.map(Sqlite::open).transpose()?.map(Journal::new);
-        let runtime = (journal.into_iter().fold(Runtime::builder(), RuntimeBuilder::journal))
+        let builder = journal.into_iter().fold(Runtime::builder(), RuntimeBuilder::journal);
+        let runtime = (setup.pools.cloned().into_iter().fold(builder, RuntimeBuilder::pools))
             .model(Scripted(script.clone()))
             .postures(names.iter().map(worker))
             .posture(Posture::new(LEAD).system(LEAD_PROMPT).delegates(names))
@@ -47,6 +52,10 @@ impl Depute {
             .build()?;
         let account = matches!(plan.pace, Pace::Never).then(|| Account::with_tokens(AMPLE_TOKENS));
         Ok(Self { runtime, children, watched: setup.watched, account })
+    }
+
+    pub fn worker(&self) -> Worker {
+        self.runtime.worker(POOL)
     }
 
     async fn report(&self, stop: Stop) -> Result<Report> {

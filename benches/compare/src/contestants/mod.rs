@@ -9,9 +9,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, future};
 
+use ::depute::pools::Nats;
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
 
+pub use self::depute::Depute;
 use crate::script::Script;
 
 /// A token limit that is kept account of, and never reached.
@@ -56,6 +58,8 @@ pub struct Setup<'a> {
     pub watched: bool,
     /// depute only: the file of its journal.
     pub journal: Option<&'a Path>,
+    /// depute only: the server through which the worker's posture runs, in a pool.
+    pub pools: Option<&'a Nats>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +94,7 @@ impl Name {
 
     pub fn set_up(self, script: &Arc<Script>, setup: Setup) -> Result<Arc<dyn Contestant>> {
         Ok(match self {
-            Self::Depute => Arc::new(depute::Depute::new(script, setup)?),
+            Self::Depute => Arc::new(Depute::new(script, setup)?),
             Self::Runifold => Arc::new(runifold::Runifold::new(script, setup)?),
             Self::Rig => Arc::new(rig::Rig::new(script)?),
             Self::Floor => Arc::new(floor::Floor(script.clone())),

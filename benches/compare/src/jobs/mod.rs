@@ -9,6 +9,7 @@ pub mod long_session;
 mod loopback;
 pub mod overshoot;
 pub mod parked;
+pub mod pool;
 pub mod round_trip;
 
 use std::time::{Duration, Instant};
