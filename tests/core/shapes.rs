@@ -28,6 +28,7 @@ async fn a_wrong_answer_is_sent_back_with_its_faults_and_every_turn_is_billed() 
     let report = ask(&judge(&model), "judge", "go").await.unwrap();
     assert_eq!((report.output.status, &*report.output.result), (Status::Success, GOOD));
     assert_eq!((report.usage.requests, report.usage.tokens), (3, model.billed()));
+    assert_eq!(report.output.parse::<Verdict>().unwrap().score, 7);
     let last = model.requests().pop().unwrap();
     let Some(Message::User(objection)) = last.messages().last() else { panic!("no objection") };
     assert_says(objection, "/score");

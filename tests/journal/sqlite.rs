@@ -87,3 +87,23 @@ async fn an_account_in_the_store_holds_its_ceiling_across_runtimes() {
     assert!((9000..=10_000).contains(&reported), "{reported}");
     assert_says(&runtimes[0].run("worker", "go").stored_account("typo").await.unwrap_err().to_string(), "typo");
 }
+
+#[test]
+fn a_run_is_free_to_resume_once_its_tokio_runtime_is_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = |model: &ScriptedModel| {
+        let journal = Journal::new(Sqlite::open(folder.path().join("journal.db")).unwrap());
+        trio(model).journal(journal).build().unwrap()
+    };
+    let tokio = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let id = tokio().block_on(async {
+        let hanging = ScriptedModel::from_async(|_| std::future::pending());
+        let run = runtime(&hanging).run("lead", "go").start().await.unwrap();
+        let id = run.id();
+        tokio::spawn(run);
+        id
+    });
+    // The store's own thread closes it, so this attaches until then.
+    let resumed = async { tokio::time::timeout(secs(60), runtime(&play([])).run("lead", "go").id(id)).await };
+    assert!(tokio().block_on(resumed).expect("the run is still owned").is_ok());
+}

@@ -112,3 +112,9 @@ impl<F: Fn(Stop)> Committer<F> {
         }
     }
 }
+
+impl<F> Drop for Committer<F> {
+    fn drop(&mut self) {
+        self.writer.abandon();
+    }
+}

@@ -38,6 +38,8 @@ struct Queue {
     waiting: Vec<oneshot::Sender<()>>,
     closed: Option<Closed>,
     last_at: u64,
+    /// Whether the committer has gone, as when tokio shuts down under the run.
+    is_abandoned: bool,
 }
 
 impl Writer {
@@ -93,6 +95,14 @@ impl Writer {
         (std::mem::take(&mut queue.batch), std::mem::take(&mut queue.waiting), queue.closed.take())
     }
 
+    /// Nothing more will be stored. Whoever waits for the end hears so, since it would else keep the run and its store alive.
+    pub(super) fn abandon(&self) {
+        self.queue.lock().is_abandoned = true;
+        if let (.., Some(closed)) = self.drain() {
+            closed(Err(StoreError::Failed("the tokio runtime shut down".to_owned())));
+        }
+    }
+
     /// The store's answer to `call`. To panic or to hang is to fail.
     pub(crate) async fn ask<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
         // In steps, so that a freeze of this process counts as one: the answer may be waiting to be read.
@@ -145,5 +155,8 @@ impl Scribe for Writer {
             (queue.batch.finish, queue.batch.summary, queue.closed) = (last.is_some(), Some(summary), Some(closed));
             queue.batch.records.extend(last);
         });
+        if self.queue.lock().is_abandoned {
+            self.abandon();
+        }
     }
 }
