@@ -14,10 +14,13 @@ use depute_messages::{SessionId, Stop};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use self::outbox::Outbox;
 use crate::journal::{Closed, Fact, Record, Scribe};
+
+/// How long a note that nobody waits for may wait for others, so that a streamed reply takes few frames.
+const LINGER: Duration = Duration::from_millis(100);
 
 /// One job's link.
 pub struct Uplink {
@@ -27,8 +30,9 @@ pub struct Uplink {
     /// How long it goes on after a stamp that the owner has echoed.
     patience: Duration,
     state: Mutex<State>,
-    /// Wakes whoever sends the frames.
-    news: Notify,
+    /// These wake whoever sends the frames: for what is waited for, and for what is not.
+    urgent: Notify,
+    told: Notify,
     /// Wakes those who wait for an acknowledgement or a stop.
     replied: Notify,
 }
@@ -45,7 +49,8 @@ impl Uplink {
     /// The link of `worker`, whose stamp `echoed` the owner has seen.
     pub fn new(worker: u64, since: Instant, echoed: u64, patience: Duration) -> Arc<Self> {
         let state = Mutex::new(State { echoed, ..State::default() });
-        Arc::new(Self { worker, since, patience, state, news: Notify::new(), replied: Notify::new() })
+        let (urgent, told, replied) = Default::default();
+        Arc::new(Self { worker, since, patience, state, urgent, told, replied })
     }
 
     /// When the job must stop, unless the owner is heard from.
@@ -58,7 +63,7 @@ impl Uplink {
     /// Tells the owner, after all that it has been told.
     pub fn tell(&self, note: Note) {
         self.state.lock().outbox.tell(note);
-        self.news.notify_one();
+        self.told.notify_one();
     }
 
     /// Asks the owner. The number is to be [withdrawn](Self::withdraw) if the answer is not waited for.
@@ -69,7 +74,7 @@ impl Uplink {
         if state.has_hung_up {
             state.outbox.questions.clear();
         }
-        self.news.notify_one();
+        self.urgent.notify_one();
         (number, answer)
     }
 
@@ -113,7 +118,12 @@ impl Uplink {
 
     /// Completes once the owner has all that it has been told so far.
     pub async fn acknowledged(&self) {
-        let told = self.state.lock().outbox.told();
+        let told = {
+            let outbox = &mut self.state.lock().outbox;
+            outbox.wants_reply |= outbox.acknowledged < outbox.told();
+            outbox.told()
+        };
+        self.urgent.notify_one();
         self.until(|state| (state.outbox.acknowledged >= told).then_some(())).await;
     }
 
@@ -143,7 +153,14 @@ impl Uplink {
 
     /// Completes when there may be a frame to send.
     pub async fn news(&self) {
-        self.news.notified().await;
+        let lingered = async {
+            self.told.notified().await;
+            sleep(LINGER).await;
+        };
+        tokio::select! {
+            () = self.urgent.notified() => {}
+            () = lingered => {}
+        }
     }
 
     /// Makes the next frames a heartbeat, with whatever seems to have been lost.

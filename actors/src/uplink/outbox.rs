@@ -19,7 +19,7 @@ pub(super) struct Outbox<W> {
     /// How many questions there have been, and how many of those have been sent.
     asked: u64,
     asked_sent: u64,
-    owes_beat: bool,
+    pub(super) wants_reply: bool,
 }
 
 impl<W> Default for Outbox<W> {
@@ -33,7 +33,7 @@ impl<W> Default for Outbox<W> {
             questions,
             asked: 0,
             asked_sent: 0,
-            owes_beat: false,
+            wants_reply: false,
         }
     }
 }
@@ -72,7 +72,7 @@ impl<W> Outbox<W> {
         let was_lost = self.acknowledged < self.sent_by_last_beat;
         self.sent_by_last_beat = self.sent;
         self.sent = if was_lost { self.acknowledged } else { self.sent };
-        (self.asked_sent, self.owes_beat) = (0, true);
+        (self.asked_sent, self.wants_reply) = (0, true);
     }
 
     /// The next frame to send. A question follows all the notes before it, so that a bill precedes the next lease.
@@ -90,8 +90,9 @@ impl<W> Outbox<W> {
         if self.sent == self.told() {
             let unsent = self.questions.range(std::mem::replace(&mut self.asked_sent, self.asked)..);
             up.questions = unsent.map(|(&number, (question, _))| (number, question.clone())).collect();
+            up.wants_reply = std::mem::take(&mut self.wants_reply);
         }
-        (std::mem::take(&mut self.owes_beat) || !up.notes.is_empty() || !up.questions.is_empty()).then_some(up)
+        (up.wants_reply || !up.notes.is_empty() || !up.questions.is_empty()).then_some(up)
     }
 
     /// Every note that is not acknowledged.

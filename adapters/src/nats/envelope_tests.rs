@@ -33,7 +33,10 @@ fn samples() -> Vec<(&'static str, Content)> {
         ("offer", Frame::Offer(JobId { run: RunId::from_key("run"), session })),
         ("hello", Frame::Hello { worker: 7, stamp: 1 }),
         ("job", Frame::Job { worker: 7, stamp: 1, terms: "{}".to_owned() }),
-        ("up", Frame::Up(Up { worker: 7, stamp: 1500, acknowledged: 5, first: 6, notes, questions })),
+        (
+            "up",
+            Frame::Up(Up { worker: 7, stamp: 1500, acknowledged: 5, first: 6, notes, questions, wants_reply: true }),
+        ),
         ("down", Frame::Down(Down { worker: 7, stamp: 1500, acknowledged: 10, answers, stop: None })),
         ("cancelled", stop(Stop::Cancelled)),
         ("deadline", stop(Stop::Deadline)),

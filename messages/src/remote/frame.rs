@@ -55,6 +55,8 @@ pub struct Up {
     pub notes: Vec<Note>,
     /// Each with its number. They are asked until they are answered.
     pub questions: Vec<(u64, Question)>,
+    /// Whether the worker waits for a reply, besides the answers.
+    pub wants_reply: bool,
 }
 
 /// The owner's reply.

@@ -140,7 +140,8 @@ impl<'a, 'm> Owner<'a, 'm> {
         for (number, question) in up.questions.into_iter().filter(|_| !self.node.desk.is_stopping()) {
             self.down.answers.extend(self.questions.ask(self.node, number, question).map(|answer| (number, answer)));
         }
-        self.store(None) || is_beat
+        let is_wanted = up.wants_reply || self.so_far.output.is_some() || !self.down.answers.is_empty();
+        (self.store(None) && is_wanted) || is_beat
     }
 
     fn take(&mut self, note: Note) -> Result<(), Box<dyn Error>> {

@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at};
 
 use super::{ForWorkers, Pools, Terms, Worker, beat, patience, relay};
 use crate::Run;
@@ -202,7 +202,7 @@ async fn talk(
     uplink: &Uplink,
     mut inbox: Inbox,
 ) -> bool {
-    let mut beats = interval(beat(lease));
+    let mut beats = interval_at(Instant::now() + beat(lease), beat(lease));
     beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let lapses = uplink.lapses();
