@@ -9,11 +9,12 @@ use depute_messages::remote::JobId;
 
 use super::{Means, Plan};
 use crate::remote::{Job, Terms};
-use crate::{Run, RunBuilder};
+use crate::{Run, RunBuilder, StartError};
 
 impl RunBuilder {
     /// Starts the job with what both its `terms` and this builder allow, or says why not.
-    pub(crate) fn launch_job(mut self, id: JobId, job: Job, terms: Terms, events: Bus) -> Result<Run, String> {
+    /// There is no run if the queue gave this runtime the same job twice.
+    pub(crate) fn launch_job(mut self, id: JobId, job: Job, terms: Terms, events: Bus) -> Result<Option<Run>, String> {
         let seating = self.runtime.0.seating.read().clone();
         let route = terms.route(&seating.catalog)?;
         let authority = terms.authority(&seating.catalog, route, self.capabilities.as_ref(), seating.depth_cap);
@@ -37,6 +38,9 @@ impl RunBuilder {
         };
         let (account, journal) = (Backing::owner(job.uplink.clone()), job.uplink.clone());
         let means = Means { events, account: Some(account), journal: Some(journal), replay: None, job: Some(job) };
-        self.begin(id.run, id.session, plan, means).map_err(|error| error.to_string())
+        match self.begin(id.run, id.session, plan, means) {
+            Err(StartError::InProgress(_)) => Ok(None),
+            begun => begun.map(Some).map_err(|error| error.to_string()),
+        }
     }
 }

@@ -81,7 +81,8 @@ impl Exit {
                     node.past().map(|(all, past)| (past.total(), all.writes.len())).unwrap_or_default();
                 {
                     let mut above = parent.tally.lock();
-                    above.below += total.since(earlier);
+                    above.below += total;
+                    above.below = above.below.since(earlier);
                     above.writes.extend(tally.writes.iter().filter(|&&write| write >= earlier_writes));
                     above.limit_reuse(reuse);
                 }

@@ -87,7 +87,8 @@ pub(super) async fn serve(worker: &Worker, pools: &Pools, offer: Box<dyn Offer>,
     let uplink = Uplink::new(id, since, stamp, patience(lease));
     let working = async {
         let output = match start(worker, job, terms, &uplink, lease, slot.clone()).await {
-            Ok((run, events)) => work(run, events, &uplink).await,
+            Ok(Some((run, events))) => work(run, events, &uplink).await,
+            Ok(None) => return,
             Err(why) => {
                 tracing::warn!(%job, why, "refusing a job");
                 let caller = Caller::root(job.run, job.session, Name::default(), HostData::default());
@@ -154,7 +155,7 @@ async fn start(
     uplink: &Arc<Uplink>,
     lease: Duration,
     slot: Slot,
-) -> Result<(Run, Events), String> {
+) -> Result<Option<(Run, Events)>, String> {
     let mut terms = terms?;
     let (note, mut run) = (terms.note.take(), worker.runtime.open());
     if let Some(prepare) = &worker.prepare {
@@ -170,7 +171,7 @@ async fn start(
     let (pool, lineage) = (worker.pool.clone(), terms.lineage.clone());
     let job =
         Job { pool, lineage, uplink: uplink.clone(), approves: terms.approves, grace: lease - patience(lease), slot };
-    Ok((run.data(ForWorkers(note)).launch_job(id, job, terms, bus)?, events))
+    Ok(run.data(ForWorkers(note)).launch_job(id, job, terms, bus)?.map(|run| (run, events)))
 }
 
 /// The run's `Output`, once all its events have been passed on.
