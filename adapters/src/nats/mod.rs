@@ -16,12 +16,16 @@ use async_nats::{Client, StatusCode, jetstream};
 use depute_messages::remote::{Frame, Heard, Inbox, JobId, PoolError, Queue, Side, Transport};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
+use tokio::sync::Semaphore;
 
 pub use self::builder::NatsBuilder;
 use self::envelope::Content;
 use self::parcels::Parcels;
 use self::presence::RollCalls;
 use self::queue::Place;
+
+/// How many offers are under way at once. The frames of running jobs share the connection, and would wait behind more.
+const OFFERS: usize = 8;
 
 /// A connection to a NATS server with JetStream, for a runtime's builder. Clones share it, and it
 /// connects again by itself.
@@ -31,6 +35,7 @@ pub struct Nats {
     jetstream: jetstream::Context,
     parcels: Parcels,
     roll_calls: Arc<RollCalls>,
+    offering: Arc<Semaphore>,
 }
 
 impl Nats {
@@ -49,7 +54,7 @@ impl Nats {
         let jetstream = jetstream::new(client.clone());
         queue::stream(&jetstream).await?;
         let parcels = Parcels::open(client.clone(), &jetstream).await?;
-        Ok(Self { client, jetstream, parcels, roll_calls: Arc::default() })
+        Ok(Self { client, jetstream, parcels, roll_calls: Arc::default(), offering: Arc::new(Semaphore::new(OFFERS)) })
     }
 }
 
@@ -67,7 +72,10 @@ fn left_for(job: JobId) -> String {
 
 impl Transport for Nats {
     fn offer<'a>(&'a self, pool: &'a str, job: JobId) -> BoxFuture<'a, Result<(), PoolError>> {
-        queue::offer(&self.jetstream, pool, job).boxed()
+        Box::pin(async move {
+            let _turn = self.offering.acquire().await;
+            queue::offer(&self.jetstream, pool, job).await
+        })
     }
 
     fn is_staffed<'a>(&'a self, pool: &'a str) -> BoxFuture<'a, bool> {

@@ -2,10 +2,13 @@
 
 use depute_messages::remote::{Frame, Heard, Inbox, JobId, PoolError, Side, Up};
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::{Errand, Pools, Terms};
 use crate::node::Context;
+
+/// How often in a lease a job that waits looks at its pool.
+const CHECKS: u32 = 5;
 
 /// The first words of a worker that has begun the job, or why none will.
 ///
@@ -41,30 +44,36 @@ pub(super) async fn first_words(
         biased;
         heard = hearing => heard,
         why = keep_on_offer(pools, &errand.pool, job) => Err(why),
+        why = deserted(pools, &errand.pool) => Err(why),
     }
 }
 
-/// Returns only once the pool has been out of reach, or without workers, for a whole lease.
+/// Returns only once offers have failed for a whole lease.
 async fn keep_on_offer(Pools { transport, lease }: &Pools, pool: &str, job: JobId) -> String {
-    let (pause, mut well, mut offered) = (*lease / 5, Instant::now(), None::<Instant>);
+    let mut failing_since = None;
     loop {
-        let mut trouble = None;
-        // Again, since a worker that found nobody here, or died at once, may have taken it off the queue.
-        if offered.is_none_or(|offered| offered.elapsed() >= *lease) {
-            match timeout(*lease / 3, transport.offer(pool, job)).await {
-                Ok(Ok(())) => offered = Some(Instant::now()),
-                Ok(Err(error)) => trouble = Some(error.to_string()),
-                Err(_) => trouble = Some("the server does not answer".to_owned()),
+        match transport.offer(pool, job).await {
+            // Again, since a worker that found nobody here, or died at once, may have taken it off the queue.
+            Ok(()) => {
+                failing_since = None;
+                sleep(*lease).await;
             }
-        }
-        sleep(pause).await;
-        if trouble.is_none() && transport.is_staffed(pool).await {
-            well = Instant::now();
-        } else if well.elapsed() >= *lease {
-            return match trouble {
-                Some(why) => format!("the job could not be queued for the pool `{pool}`: {why}"),
-                None => format!("the pool `{pool}` has had no worker for {lease:?}, so the job never started"),
-            };
+            Err(why) if failing_since.get_or_insert_with(Instant::now).elapsed() >= *lease => {
+                return format!("the job could not be queued for the pool `{pool}`: {why}");
+            }
+            Err(_) => sleep(*lease / CHECKS).await,
         }
     }
+}
+
+/// Returns only once no worker of the pool has answered for a whole lease.
+async fn deserted(Pools { transport, lease }: &Pools, pool: &str) -> String {
+    let mut staffed = Instant::now();
+    while staffed.elapsed() < *lease {
+        sleep(*lease / CHECKS).await;
+        if transport.is_staffed(pool).await {
+            staffed = Instant::now();
+        }
+    }
+    format!("the pool `{pool}` has had no worker for {lease:?}, or is out of reach, so the job never started")
 }

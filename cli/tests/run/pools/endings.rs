@@ -44,7 +44,10 @@ fn with_no_worker_the_child_ends_and_says_so_and_a_later_worker_does_not_start_i
     let report = site.parent("1", "--worker-lease 2s").end(0).json();
     let child = &children(&report)[0];
     assert_eq!(child["status"], "error");
-    assert_eq!(child["error"], "the pool `yard` has had no worker for 2s, so the job never started");
+    assert_eq!(
+        child["error"],
+        "the pool `yard` has had no worker for 2s, or is out of reach, so the job never started"
+    );
 
     let worker = site.worker("--max-jobs 1");
     succeeds(site.parent("1", ""), 1);
