@@ -60,7 +60,7 @@ async fn run(children: usize) -> Result<Spent> {
     let folder = tempfile::tempdir()?;
     let mut command = Command::new(build().await?);
     command
-        .args(["run", TASK, "--model", "openai:scripted", "--timeout", "10m"])
+        .args(["run", TASK, "--model", "openai:scripted", "--timeout", "10m", "--no-journal", "--quiet"])
         .args(["--base-url", &format!("http://{}/v1", listener.local_addr()?)])
         .args(["--max-concurrency", &IN_FLIGHT.to_string()])
         .args(["--max-delegations", &children.to_string()])
