@@ -67,7 +67,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Reads the result as JSON, as that of a posture with an [`output`](crate::Posture::output) is when it succeeds.
+    /// Reads the result as JSON, as that of a posture with an output schema is when it succeeds.
     pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         serde_json::from_str(&self.result)
     }
