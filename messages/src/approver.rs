@@ -26,7 +26,7 @@ impl Approval {
 
     /// The postures from the root down to the session that asks. The host is not among them.
     pub fn path(&self) -> Vec<&str> {
-        let upwards = std::iter::successors(Some(&self.caller), |caller| caller.parent());
+        let upwards = self.caller.upwards();
         let mut path: Vec<_> = upwards.map(|caller| &**caller.posture()).filter(|name| !name.is_empty()).collect();
         path.reverse();
         path

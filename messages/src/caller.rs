@@ -136,9 +136,14 @@ impl Caller {
         Self(Arc::new(inner), None)
     }
 
+    /// Itself, and then each of its ancestors.
+    pub(crate) fn upwards(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |caller| caller.parent())
+    }
+
     /// Its line of descent from `depth` down, with itself last.
     pub fn lineage(&self, depth: u32) -> Lineage {
-        let upwards = std::iter::successors(Some(self), |caller| caller.parent()).filter(|it| it.depth() >= depth);
+        let upwards = self.upwards().filter(|it| it.depth() >= depth);
         let mut lineage: Lineage = upwards.map(|caller| (caller.session(), caller.posture().clone())).collect();
         lineage.reverse();
         lineage
@@ -173,6 +178,6 @@ impl Caller {
     }
 
     pub fn stop_cause(&self) -> Option<Stop> {
-        std::iter::successors(Some(self), |caller| caller.parent()).find_map(|caller| caller.0.stop.get().copied())
+        self.upwards().find_map(|caller| caller.0.stop.get().copied())
     }
 }

@@ -27,6 +27,11 @@ pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// Whether `name` is 1 to 64 ASCII letters, digits, `_` or `-`, as that of a tool, a child route or a pool must be.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use depute_actors::Permits;
 use depute_actors::journal::Wait;
 use depute_actors::session::Shape;
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
-use depute_messages::remote::is_pool_name;
+use depute_messages::text::is_plain_name;
 use depute_messages::tool::Parts;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 
@@ -64,7 +64,7 @@ impl Route {
         if odd {
             return Err(BuildError::BadName(posture.name));
         }
-        if let Some(pool) = posture.pool.as_ref().filter(|pool| !is_pool_name(pool)) {
+        if let Some(pool) = posture.pool.as_ref().filter(|pool| !is_plain_name(pool)) {
             return Err(BuildError::BadName(pool.clone()));
         }
         let version = posture.version();
@@ -130,10 +130,7 @@ impl Catalog {
         }
         self.limits_cost |= route.family().into_iter().any(Route::limits_cost);
         for member in route.family().into_iter().filter(|member| member.posture.pool.is_some()) {
-            let allowed = if let Allowed::Named(tools) = &member.posture.allowed_tools { Some(tools) } else { None };
-            self.in_pools.extend(
-                allowed.into_iter().chain([&member.posture.grant_tools]).flat_map(CapabilitySet::iter).cloned(),
-            );
+            self.in_pools.extend(member.posture.named_tools().cloned());
         }
         if !route.children.is_empty() {
             self.parents.insert(route.name.clone());
@@ -217,12 +214,11 @@ impl Catalog {
 
 /// What OpenAI and Anthropic both take as the name of a function.
 fn checked_tool_name(name: Name) -> Result<Name, BuildError> {
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
     match &*name {
         name_of if [DELEGATE, listing::FIND].contains(&name_of) || steering::is_tool(name_of) => {
             Err(BuildError::DuplicateName(name))
         }
-        _ if plain && (1..=64).contains(&name.len()) => Ok(name),
+        _ if is_plain_name(&name) => Ok(name),
         _ => Err(BuildError::BadName(name)),
     }
 }

@@ -129,6 +129,12 @@ pub struct ChildRoute {
 }
 
 impl Fields {
+    /// The tools that it names, to call or to pass on.
+    pub fn named_tools(&self) -> impl Iterator<Item = &Name> {
+        let allowed = if let Allowed::Named(tools) = &self.allowed_tools { Some(tools) } else { None };
+        allowed.into_iter().chain([&self.grant_tools]).flat_map(CapabilitySet::iter)
+    }
+
     /// A hash of every field that is set.
     pub fn version(&self) -> PostureVersion {
         let mut json = serde_json::to_value(self).expect("a posture has no map with keys that are not strings");

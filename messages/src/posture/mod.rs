@@ -201,8 +201,7 @@ impl Posture {
 
     /// The tools that it names, to call or to pass on.
     pub fn named_tools(&self) -> impl Iterator<Item = &str> {
-        let allowed = if let Allowed::Named(tools) = &self.0.allowed_tools { Some(tools) } else { None };
-        allowed.into_iter().chain([&self.0.grant_tools]).flat_map(CapabilitySet::iter).map(AsRef::as_ref)
+        self.0.named_tools().map(AsRef::as_ref)
     }
 
     /// Whether it runs without those of its [named tools](Self::named_tools) that are not registered, as an

@@ -9,8 +9,3 @@ mod transport;
 
 pub use frame::{Answer, Down, Frame, JobId, Lineage, Note, Question, Up, Worst};
 pub use transport::{Heard, Inbox, Offer, PoolError, Queue, Side, Transport};
-
-/// Whether `name` can be that of a pool: 1 to 64 ASCII letters, digits, `_` or `-`.
-pub fn is_pool_name(name: &str) -> bool {
-    (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-}

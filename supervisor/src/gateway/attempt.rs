@@ -95,9 +95,7 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
 
 fn seat_for(&Order { parent, route, .. }: &Order<'_>, past: Option<&Past>) -> Result<Arc<Seat>, Refusal> {
     // A hook may have sent the call elsewhere this time.
-    let is_same = |past: &Past| {
-        *past.caller.posture() == route.posture.name && past.route.as_ref() == route.given.as_ref().map(|_| &route.name)
-    };
+    let is_same = |past: &Past| *past.caller.posture() == route.posture.name && past.route == child_route(route);
     let goes_on = past.is_some_and(is_same) && !parent.run.withheld.contains(&route.name);
     let seat = parent.run.seating.child(&parent.seat, route, if goes_on { Entrant::Resumed } else { Entrant::New })?;
     if let Some(pool) = parent.run.pool_of(route).filter(|_| parent.run.runtime.pools.is_none()) {

@@ -81,7 +81,8 @@ async fn own<'a>(
         Some(relayed) => (None, relayed.clone()),
         None => match desk.unless_stopped(pin!(queueing::first_words(node, pools, errand, job, &mut inbox))).await {
             Some(Ok(up)) => {
-                (Some(up.clone()), Relayed { worker: up.worker, lease: pools.lease, heard: 0, output: None })
+                let so_far = Relayed { worker: up.worker, lease: pools.lease, heard: 0, output: None };
+                (Some(up), so_far)
             }
             Some(Err(why)) => return Some(Err(why)),
             None => {

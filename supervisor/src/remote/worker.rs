@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use depute_messages::Name;
 use depute_messages::hook::Veto;
-use depute_messages::remote::{PoolError, Queue, is_pool_name};
+use depute_messages::remote::{PoolError, Queue};
+use depute_messages::text::is_plain_name;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -69,7 +70,7 @@ impl Worker {
         let Some(pools) = &worker.runtime.0.settings.pools else {
             return bad("the runtime has no way to the pools; give one to its builder");
         };
-        if !is_pool_name(&worker.pool) {
+        if !is_plain_name(&worker.pool) {
             return bad("the name of a pool is 1 to 64 ASCII letters, digits, `_` or `-`");
         }
         if worker.max_jobs == 0 {
