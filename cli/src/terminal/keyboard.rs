@@ -33,7 +33,7 @@ mod device {
 
     pub(crate) fn is_background() -> bool {
         let groups = [termios::tcgetpgrp(stdin()), termios::tcgetpgrp(stderr())];
-        groups.into_iter().flatten().any(|group| group != rustix::process::getpgrp())
+        groups.into_iter().flatten().any(|group| group.as_raw_pid() != nix::unistd::getpgrp().as_raw())
     }
 
     /// Whether stderr is a terminal that can move its cursor.

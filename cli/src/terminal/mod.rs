@@ -39,18 +39,19 @@ pub(crate) fn pin(rows: Vec<String>) {
 pub(crate) fn unpin_on_stop() {
     #[cfg(unix)]
     {
-        use rustix::process::{Signal, getpgrp, getpid, getsid, kill_process};
+        use nix::sys::signal::{Signal, kill};
+        use nix::unistd::{getpgrp, getpid, getsid};
         use tokio::signal::unix::{SignalKind, signal};
 
         // In the session's own group no shell would wake it again, and the system ignores the key.
         if getsid(None).is_ok_and(|session| session != getpgrp())
-            && let Ok(mut stops) = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))
+            && let Ok(mut stops) = signal(SignalKind::from_raw(Signal::SIGTSTP as i32))
         {
             tokio::spawn(async move {
                 while stops.recv().await.is_some() {
                     let mut screen = screen();
                     screen.pin(Vec::new());
-                    let _ = kill_process(getpid(), Signal::STOP);
+                    let _ = kill(getpid(), Signal::SIGSTOP);
                 }
             });
         }
