@@ -73,7 +73,7 @@ pub mod survey {
 
 /// Tests a coordinator with no network.
 pub mod testing {
-    pub use depute_adapters::testing::{RecordedTool, ScriptedModel, check_store};
+    pub use depute_adapters::testing::{MemoryStore, RecordedTool, ScriptedModel, check_store};
     pub use depute_supervisor::{Checkpoint, Fault};
 }
 

@@ -1,43 +1,51 @@
-//! A store in memory, for a paused clock, whose process can be made to die at any commit.
+//! A store in memory with faults: its process can be made to die at any commit.
 
-use std::future::{pending, ready};
+use std::collections::HashMap;
+use std::future::pending;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use depute::RunId;
 use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
-use depute::journal::{Journal, Query, RunState, StoreError};
-use depute::{RunId, testing};
+use depute::journal::{Journal, Query, StoreError};
+use depute::testing::{MemoryStore, check_store};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 /// Clones share it.
 #[derive(Clone, Default)]
-pub(crate) struct Disk(Arc<Mutex<Contents>>);
+pub(crate) struct Disk {
+    store: MemoryStore,
+    state: Arc<Mutex<State>>,
+}
 
 #[derive(Default)]
-struct Contents {
-    runs: Vec<Row>,
+struct State {
     /// How many more commits succeed, and whether the one that fails is stored all the same.
     fuse: Option<(usize, bool)>,
     /// Makes commits take up to 20 ms, so that records fall into other groups.
     delays: Option<fastrand::Rng>,
     is_hung: bool,
     failing_releases: usize,
+    leases: Vec<Lease>,
+    last_commit: Option<Instant>,
+    /// What is read in place of so many first records of a run.
+    rewritten: HashMap<RunId, (usize, Vec<String>)>,
 }
 
-struct Row {
-    lease: Lease,
-    state: RunState,
-    updated: Instant,
-    cancel: bool,
-    summary: String,
-    records: Vec<String>,
+fn now<T>(answer: StoreFuture<'_, T>) -> T {
+    answer.now_or_never().unwrap().unwrap()
+}
+
+fn full() -> StoreError {
+    StoreError::Failed("the disk is full".to_owned())
 }
 
 impl Disk {
     pub(crate) fn slow(seed: u64) -> Self {
         let disk = Self::default();
-        disk.0.lock().delays = Some(fastrand::Rng::with_seed(seed));
+        disk.state.lock().delays = Some(fastrand::Rng::with_seed(seed));
         disk
     }
 
@@ -46,20 +54,20 @@ impl Disk {
     }
 
     pub(crate) fn fail_after(&self, commits: usize, stored: bool) {
-        self.0.lock().fuse = Some((commits, stored));
+        self.state.lock().fuse = Some((commits, stored));
     }
 
     /// Makes each commit and release from now on wait for ever.
     pub(crate) fn hang(&self) {
-        self.0.lock().is_hung = true;
+        self.state.lock().is_hung = true;
     }
 
     pub(crate) fn fail_releases(&self, times: usize) {
-        self.0.lock().failing_releases = times;
+        self.state.lock().failing_releases = times;
     }
 
     async fn unless_hung(&self) {
-        let is_hung = self.0.lock().is_hung;
+        let is_hung = self.state.lock().is_hung;
         if is_hung {
             pending().await
         }
@@ -67,123 +75,97 @@ impl Disk {
 
     /// The time since the last commit.
     pub(crate) fn silence(&self) -> Duration {
-        self.0.lock().runs.iter().map(|row| row.updated.elapsed()).min().unwrap()
+        self.state.lock().last_commit.unwrap().elapsed()
+    }
+
+    fn runs(&self) -> impl Iterator<Item = RunId> {
+        now(self.list(Query::default())).into_iter().rev().map(|listing| listing.run)
     }
 
     pub(crate) fn records(&self) -> Vec<String> {
-        self.0.lock().runs.iter().flat_map(|row| row.records.clone()).collect()
+        self.runs().flat_map(|run| now(self.read(run))).collect()
     }
 
     pub(crate) fn rewrite(&self, change: impl Fn(&mut Vec<String>)) {
-        self.0.lock().runs.iter_mut().for_each(|row| change(&mut row.records));
+        for run in self.runs() {
+            let (stored, mut records) = (now(self.store.read(run)).len(), now(self.read(run)));
+            change(&mut records);
+            self.state.lock().rewritten.insert(run, (stored, records));
+        }
     }
 
     /// Lets every lease lapse, as if its owner were frozen.
     pub(crate) fn lapse(&self) {
-        for row in self.0.lock().runs.iter_mut().filter(|row| row.state == RunState::Running) {
-            row.state = RunState::Interrupted;
-        }
+        self.state.lock().leases.drain(..).for_each(|lease| now(self.store.release(lease)));
     }
-
-    fn with<T: Send + 'static>(&self, action: impl FnOnce(&mut Vec<Row>) -> T) -> StoreFuture<'_, T> {
-        Box::pin(ready(Ok(action(&mut self.0.lock().runs))))
-    }
-}
-
-fn held(runs: &mut [Row], lease: Lease) -> Option<&mut Row> {
-    runs.iter_mut().find(|row| row.lease == lease && row.state == RunState::Running)
 }
 
 impl Store for Disk {
     fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
-        self.with(|runs| {
-            if create && runs.iter().all(|row| row.lease.run != run) {
-                let (lease, state, updated) = (Lease::new(run, 0), RunState::Interrupted, Instant::now());
-                runs.push(Row { lease, state, updated, cancel: false, summary: String::new(), records: Vec::new() });
+        Box::pin(self.store.claim(run, create).inspect(move |claim| {
+            if let Ok(Claim::Won(lease)) = claim {
+                self.state.lock().leases.push(*lease);
             }
-            match runs.iter_mut().find(|row| row.lease.run == run) {
-                None => Claim::Missing,
-                Some(Row { state: RunState::Finished, .. }) => Claim::Finished,
-                Some(Row { state: RunState::Running, .. }) => Claim::Owned,
-                Some(row) => {
-                    (row.state, row.lease.fence) = (RunState::Running, row.lease.fence + 1);
-                    Claim::Won(row.lease)
-                }
-            }
-        })
+        }))
     }
 
-    fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
+    fn append(&self, lease: Lease, mut batch: Batch) -> StoreFuture<'_, Appended> {
         Box::pin(async move {
             self.unless_hung().await;
-            let delay = self.0.lock().delays.as_mut().map(|delays| delays.u64(..20));
+            let delay = self.state.lock().delays.as_mut().map(|delays| delays.u64(..20));
             if let Some(delay) = delay {
                 sleep(Duration::from_millis(delay)).await;
             }
-            let contents = &mut *self.0.lock();
-            let blown = contents.fuse.take_if(|(left, _)| std::mem::replace(left, left.saturating_sub(1)) == 0);
-            let row = held(&mut contents.runs, lease).ok_or(StoreError::Fenced)?;
-            if blown.is_none_or(|(_, stored)| stored) {
-                assert_eq!(batch.first, row.records.len() as u64);
-                row.records.extend(batch.records);
-                (row.summary, row.updated) = (batch.summary.unwrap_or(row.summary.clone()), Instant::now());
-                row.state = if batch.finish { RunState::Finished } else { row.state };
+            let blown =
+                self.state.lock().fuse.take_if(|(left, _)| std::mem::replace(left, left.saturating_sub(1)) == 0);
+            if blown.is_some_and(|(_, stored)| !stored) {
+                (batch.records, batch.summary, batch.finish) = Default::default();
             }
-            match blown {
-                Some(_) => Err(StoreError::Failed("the disk is full".to_owned())),
-                None if row.cancel => Ok(Appended::CancelRequested),
-                None => Ok(Appended::Fine),
-            }
+            let appended = self.store.append(lease, batch).await;
+            let appended = appended.inspect_err(|error| assert_eq!(*error, StoreError::Fenced))?;
+            self.state.lock().last_commit = Some(Instant::now());
+            if blown.is_some() { Err(full()) } else { Ok(appended) }
         })
     }
 
     fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
         Box::pin(async move {
             self.unless_hung().await;
-            let contents = &mut *self.0.lock();
-            if let Some(left) = contents.failing_releases.checked_sub(1) {
-                contents.failing_releases = left;
-                return Err(StoreError::Failed("the disk is full".to_owned()));
-            }
-            held(&mut contents.runs, lease).into_iter().for_each(|row| row.state = RunState::Interrupted);
-            Ok(())
+            let failing = self.state.lock().failing_releases;
+            self.fail_releases(failing.saturating_sub(1));
+            if failing > 0 { Err(full()) } else { self.store.release(lease).await }
         })
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
-        self.with(|runs| runs.iter().filter(|row| row.lease.run == run).flat_map(|row| row.records.clone()).collect())
+        Box::pin(async move {
+            let mut records = self.store.read(run).await?;
+            if let Some((first, rewritten)) = self.state.lock().rewritten.get(&run) {
+                records.splice(..*first, rewritten.clone());
+            }
+            Ok(records)
+        })
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        self.with(|runs| {
-            let all = runs
-                .iter()
-                .rev()
-                .map(|row| Listing::new(row.lease.run, row.state, SystemTime::now(), row.summary.clone()));
-            let matches = |it: &Listing| {
-                query.run.is_none_or(|run| run == it.run) && query.state.is_none_or(|state| state == it.state)
-            };
-            all.filter(matches).take(query.limit.unwrap_or(usize::MAX)).collect()
-        })
+        self.store.list(query)
     }
 
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
-        self.with(|runs| runs.iter_mut().filter(|row| row.lease.run == run).for_each(|row| row.cancel = true))
+        self.store.request_cancel(run)
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.with(|runs| {
-            runs.extract_if(.., |row| row.state != RunState::Running && row.updated.elapsed() >= age).count() as u64
-        })
+        self.store.prune(age)
     }
 
     fn heartbeat(&self) -> Duration {
-        Duration::from_secs(1)
+        self.store.heartbeat()
     }
 }
 
 #[tokio::test]
-async fn a_third_store_with_no_accounts_passes_the_conformance_suite() {
+async fn a_store_with_no_accounts_passes_the_conformance_suite() {
     let disk = Disk::default();
-    testing::check_store(&disk, &disk).await;
+    check_store(&disk, &disk).await;
 }

@@ -8,6 +8,7 @@ mod disk;
 mod accounts;
 mod crashes;
 mod ids;
+mod memory;
 mod owners;
 mod records;
 mod resume;

@@ -1,9 +1,11 @@
-//! Stand-ins for a model and for tools, which record what they are asked, and a test for stores.
+//! Stand-ins for a model, for tools and for a store, and a test for stores.
 
+mod memory;
 mod model;
 mod store;
 mod tool;
 
+pub use memory::MemoryStore;
 pub use model::ScriptedModel;
 pub use store::check_store;
 pub use tool::RecordedTool;

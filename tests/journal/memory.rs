@@ -1,0 +1,12 @@
+//! The store in memory.
+
+use depute::journal::store::Store;
+use depute::testing::{MemoryStore, check_store};
+
+#[tokio::test(start_paused = true)]
+async fn the_store_in_memory_passes_the_conformance_suite_with_accounts() {
+    let store = MemoryStore::new();
+    check_store(&store, &store.clone()).await;
+    // The suite skips the accounts of a store that refuses a top-up.
+    store.top_up("acme", Some(1.into()), None).await.unwrap();
+}
