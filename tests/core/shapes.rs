@@ -94,3 +94,14 @@ async fn examples_come_before_the_transcript_and_are_no_part_of_it() {
     };
     assert_eq!((&turn.calls[0].id, request.messages().len()), (&result.call_id, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scripted_model_bills_the_examples() {
+    let billed = async |posture| {
+        let model = play([]);
+        ask(&team(&model, [posture]).build().unwrap(), "worker", "go").await.unwrap();
+        model.billed().get()
+    };
+    let with_example = Posture::new("worker").example(Example::new("a".repeat(200), "b".repeat(200)));
+    assert_eq!(billed(with_example).await, billed(Posture::new("worker")).await + 100);
+}

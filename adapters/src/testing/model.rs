@@ -84,7 +84,7 @@ fn tokens(bytes: usize) -> u64 {
 
 fn input_tokens(request: &Request) -> u64 {
     let tools = request.tools().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-    let messages = request.messages().iter().map(|message| match message {
+    let messages = request.examples().iter().chain(request.messages()).map(|message| match message {
         Message::User(text) => text.len(),
         Message::Assistant(turn) => turn_bytes(turn),
         Message::Tool(result) => result.content.len(),
