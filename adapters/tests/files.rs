@@ -263,3 +263,11 @@ fn edits_of_one_file_at_once_all_survive() {
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| (0..50).for_each(|_| drop(edit()))))));
     assert_eq!(fs::read_to_string(bench.path("a")).unwrap().matches('x').count(), 200);
 }
+
+#[test]
+fn drafts_left_by_a_killed_process_with_the_same_id_do_not_fail_a_write() {
+    let bench = Bench::new();
+    (0..1000).for_each(|count| bench.put(&format!(".depute-{}-{count}", std::process::id()), ""));
+    bench.call("write_file", json!({"path": "a.txt", "content": "new"})).unwrap();
+    assert_eq!(fs::read_to_string(bench.path("a.txt")).unwrap(), "new");
+}

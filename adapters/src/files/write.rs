@@ -4,12 +4,10 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cap_std::fs::{File, OpenOptions};
-use depute_messages::Caller;
 use depute_messages::tool::{Returned, ToolError};
+use depute_messages::{Caller, RunId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -37,9 +35,9 @@ pub(super) fn run(root: &Root, Arguments { path, content }: Arguments, _: &Calle
 
 /// Renames a new file over `old`, so that a reader sees one text or the other, and a failure loses neither.
 pub(super) fn replace(root: &Root, path: &Path, old: &File, content: &str) -> io::Result<()> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
     let target = root.dir.canonicalize(path)?;
-    let draft = target.with_file_name(format!(".depute-{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
+    // Random, since a killed process leaves its draft, and in a container the next has the same id.
+    let draft = target.with_file_name(format!(".depute-{}", RunId::random()));
     let mut file = root.dir.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
     let filled = old.metadata().and_then(|old| file.set_permissions(old.permissions()));
     let filled = filled.and_then(|()| file.write_all(content.as_bytes()));
