@@ -1,13 +1,13 @@
 //! Finds the posture files in folders, and loads each by its kind.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use depute_messages::posture::Posture;
 
 use super::aliases::Aliases;
 use super::schema::PostureFile;
+use super::walk::{Found, has_extension, walk};
 use super::{LoadError, Problem, agent, read, yaml};
 
 /// The runtime's limit, checked here so that a bad name costs one file and not the whole build.
@@ -59,8 +59,15 @@ impl Loader {
     /// Hidden files and folders are skipped, as is Markdown with no front matter. What is reached twice is read once.
     pub fn load_dirs(&self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Loaded {
         let mut scan = Scan::default();
-        for folder in folders {
-            scan.folder(self, folder.as_ref());
+        for found in walk(folders) {
+            match found {
+                Found::File(path, _) if has_extension(&path, &["yaml", "yml", "md"]) => scan.file(self, &path),
+                Found::File(..) => {}
+                Found::UnreadableFolder(folder, error) => {
+                    let message = format!("cannot read it as a folder of postures: {error}");
+                    scan.loaded.errors.push(Problem::new(&folder, None, message));
+                }
+            }
         }
         scan.loaded
     }
@@ -74,7 +81,7 @@ impl Loader {
 
     fn posture(&self, path: &Path, warnings: &mut Vec<Problem>) -> Result<Option<Posture>, Problem> {
         let bytes = read(path)?;
-        let fields = if has_extension(path, "md") {
+        let fields = if has_extension(path, &["md"]) {
             agent::read(path, &bytes, &self.aliases, warnings)?
         } else {
             Some(yaml::parse::<PostureFile>(path, &bytes)?.into_fields(path, &self.aliases)?)
@@ -87,48 +94,13 @@ impl Loader {
     }
 }
 
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
-}
-
 #[derive(Default)]
 struct Scan {
     loaded: Loaded,
     files_by_name: HashMap<String, PathBuf>,
-    /// By real path, which also ends a loop of symlinks.
-    folders_seen: HashSet<PathBuf>,
 }
 
 impl Scan {
-    fn folder(&mut self, loader: &Loader, folder: &Path) {
-        let paths = self.unseen_entries(folder).unwrap_or_else(|error| {
-            let message = format!("cannot read it as a folder of postures: {error}");
-            self.loaded.errors.push(Problem::new(folder, None, message));
-            Vec::new()
-        });
-        for path in paths {
-            if path.is_dir() {
-                self.folder(loader, &path);
-            } else if ["yaml", "yml", "md"].iter().any(|extension| has_extension(&path, extension)) {
-                self.file(loader, &path);
-            }
-        }
-    }
-
-    fn unseen_entries(&mut self, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        let mut paths = Vec::new();
-        if self.folders_seen.insert(folder.canonicalize()?) {
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                    paths.push(entry.path());
-                }
-            }
-        }
-        paths.sort();
-        Ok(paths)
-    }
-
     fn file(&mut self, loader: &Loader, path: &Path) {
         let mut warnings = Vec::new();
         let posture = match loader.posture(path, &mut warnings) {

@@ -6,6 +6,7 @@ mod error;
 mod loader;
 mod reload;
 mod schema;
+mod walk;
 mod yaml;
 
 use std::fs::{self, File};

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 use super::aliases::Aliases;
+use super::walk::has_extension;
 use super::{Problem, schema_in};
 
 /// The tool that the runtime itself offers. Naming it asks for routes, not for a registered tool.
@@ -137,7 +138,7 @@ fn output_schema(file: &Path, given: Spanned<Value>) -> Result<Option<OutputSche
         Value::String(name) => name.trim(),
         _ => return Err(fault(file, &given, "`output_schema` must be a name, a .json file, or a JSON Schema")),
     };
-    if !Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+    if !has_extension(Path::new(name), &["json"]) {
         return Ok((!name.is_empty()).then(|| OutputSchema::Named(name.into())));
     }
     schema_in(&file.with_file_name(name)).map(|schema| Some(OutputSchema::Inline(schema)))
