@@ -12,6 +12,7 @@ mod queue;
 use std::fmt;
 use std::sync::Arc;
 
+use async_nats::connection::State;
 use async_nats::{Client, StatusCode, jetstream};
 use depute_messages::remote::{Frame, Heard, Inbox, JobId, PoolError, Queue, Side, Transport};
 use futures_util::future::BoxFuture;
@@ -106,11 +107,16 @@ impl Transport for Nats {
 
     fn send(&self, job: JobId, from: Side, frame: Frame) -> BoxFuture<'_, Result<(), PoolError>> {
         Box::pin(async move {
-            let (to, payload) =
-                (if from == Side::Owner { Side::Worker } else { Side::Owner }, self.parcels.wrap(frame).await?);
+            let to = if from == Side::Owner { Side::Worker } else { Side::Owner };
+            let (may_be_last, payload) = (matches!(frame, Frame::Down(_)), self.parcels.wrap(frame).await?);
             // With a subject to reply to, the server says if nobody listens.
             let sent = self.client.publish_with_reply(subject(job, to), subject(job, from), payload.into()).await;
-            sent.map_err(unavailable("cannot send"))
+            sent.map_err(unavailable("cannot send"))?;
+            // The client only queues it, and an owner's process may exit next. In an outage a flush would wait it out.
+            if may_be_last && self.client.connection_state() == State::Connected {
+                self.client.flush().await.map_err(unavailable("cannot send"))?;
+            }
+            Ok(())
         })
     }
 
