@@ -1,9 +1,12 @@
-//! The outside world, a cargo feature each: model providers, posture files and file tools.
+//! The outside world, a cargo feature each: models, posture files, tools, stores and NATS. Middleware and test doubles
+//! need none.
 //!
 //! This crate is internal to depute and may change in any release. Depend on `depute`.
 
 #[cfg(feature = "files")]
 pub mod files;
+#[cfg(any(feature = "local", feature = "mcp", feature = "providers"))]
+mod fingerprint;
 #[cfg(feature = "local")]
 pub mod local;
 #[cfg(feature = "mcp")]

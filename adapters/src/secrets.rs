@@ -1,6 +1,8 @@
 //! Makes a server's words fit for an error message: one bounded line, with no credentials in it.
 
 use std::cmp::Reverse;
+use std::error::Error;
+use std::iter;
 
 use depute_messages::text;
 
@@ -30,6 +32,11 @@ impl Secrets {
         let words = hidden.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
         text::cut(&words.collect::<Vec<_>>().join(" "), QUOTE_BYTES).into_owned()
     }
+}
+
+/// The outer errors say only that a request failed, and quote its URL with the query.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 fn hide(words: &str, secret: &str) -> String {

@@ -7,12 +7,12 @@ use std::path::Path;
 use candle_core::Device;
 use candle_core::quantized::{QTensor, gguf_file};
 use candle_transformers::models::quantized_llama::ModelWeights;
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::LocalModelError;
 use super::builder::Watcher;
 use super::quantise::{self, Config};
+use crate::fingerprint::fingerprint;
 
 pub(super) fn load(
     checkpoint: &Path,
@@ -37,8 +37,7 @@ pub(super) fn load(
 fn file_name(checkpoint: &Path, config: &Config) -> io::Result<String> {
     let metadata = checkpoint.metadata()?;
     let identity = (checkpoint.canonicalize()?, metadata.len(), metadata.modified()?, config);
-    let hash: String = Sha256::digest(format!("{identity:?}"))[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(format!("{hash}.q8_0.gguf"))
+    Ok(format!("{}.q8_0.gguf", fingerprint(&format!("{identity:?}"))))
 }
 
 fn store(cache: &Path, file: &Path, config: &Config, tensors: Vec<(String, QTensor)>) -> candle_core::Result<()> {

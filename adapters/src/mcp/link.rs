@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::launch::Launch;
+use crate::secrets::root_cause;
 
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 1000;
@@ -144,10 +145,7 @@ pub(super) fn too_slow(launch: &Launch) -> String {
 /// The cause of a transport's error, without the URL that the outer ones quote.
 pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) => {
-            let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-            format!("the request failed: {}", causes.last().unwrap_or(error))
-        }
+        Some(StreamableHttpError::Client(error)) => format!("the request failed: {}", root_cause(error)),
         Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
             "it refused our credentials; put a token in its `headers`, since OAuth is not supported".to_owned()
         }

@@ -6,11 +6,11 @@ use depute_messages::text;
 use depute_messages::tool::{Effect, Tool, ToolError};
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::config::Entry;
 use super::server::Server;
 use super::{ConfigError, Warning};
+use crate::fingerprint::fingerprint;
 use crate::mcp_names::{KEPT_BEFORE_HASH, MAX_NAME, plain};
 
 const MAX_SERVER_NAME: usize = 40;
@@ -47,8 +47,7 @@ fn name(server: &str, tool: &str, all: &BTreeSet<&str>) -> String {
     let mut name = prefix(server) + &stem;
     if name.len() > MAX_NAME || (stem != tool && all.iter().any(|&other| other != tool && plain(other) == stem)) {
         name.truncate(KEPT_BEFORE_HASH);
-        name.push('_');
-        name.extend(Sha256::digest(tool).iter().take(4).map(|byte| format!("{byte:02x}")));
+        name = format!("{name}_{}", &fingerprint(tool)[..8]);
     }
     name
 }

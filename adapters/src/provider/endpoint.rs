@@ -7,11 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderValue, SERVER};
 use reqwest::{RequestBuilder, Url};
-use sha2::{Digest, Sha256};
 
 use super::ProviderError;
 use super::amend::Amendments;
 use super::vendor::{self, Quirk, Vendor};
+use crate::fingerprint::fingerprint;
 use crate::secrets::Secrets;
 
 /// A server, and the credentials for it.
@@ -166,9 +166,4 @@ impl Endpoint {
 /// Whether a segment of a path is like `v1` or `v1beta`.
 fn is_version(segment: &str) -> bool {
     segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-}
-
-/// Sixteen hex digits.
-pub(super) fn fingerprint(text: &str) -> String {
-    Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }

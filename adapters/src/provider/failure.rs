@@ -3,8 +3,6 @@
 //! A failure is free only if the request never left, or the server said that it did not serve it.
 //! In doubt it counts as taken.
 
-use std::error::Error;
-use std::iter;
 use std::time::Duration;
 
 use depute_messages::model::ModelError;
@@ -15,6 +13,7 @@ use super::client::BoxError;
 use super::complaint::{self, Cause};
 use super::endpoint::Endpoint;
 use super::retry_after;
+use crate::secrets::root_cause;
 
 /// What went wrong, in words that may still hold credentials.
 pub(super) enum Failure {
@@ -99,9 +98,4 @@ fn by_status(status: StatusCode, body: &Value, pause: Option<Duration>, message:
         (300..400, _) => rejected("redirects are not followed: use the final address as the base URL"),
         _ => ModelError::Rejected(message),
     }
-}
-
-/// The outer errors say only that a request failed, and quote its URL with the query.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -4,25 +4,22 @@
 
 use std::borrow::Cow;
 
-use crate::provider::endpoint::fingerprint;
+use depute_messages::text::is_plain_name;
+
+use crate::fingerprint::fingerprint;
 
 const LONGEST_NAME: usize = 64;
 
-fn is_plain(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-/// Whether `text` has from one to `longest` letters, digits, underscores and dashes, and nothing else.
-pub(super) fn is_word(text: &str, longest: usize) -> bool {
-    (1..=longest).contains(&text.len()) && text.chars().all(is_plain)
-}
-
 /// A name that every provider takes. Gemini's rule is the tightest: it wants no digit or dash first.
 pub(super) fn tool(name: &str) -> Cow<'_, str> {
-    if is_word(name, LONGEST_NAME) && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+    if is_plain_name(name) && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
         return Cow::Borrowed(name);
     }
-    let stem: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).take(LONGEST_NAME - 10).collect();
+    let stem: String = name
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+        .take(LONGEST_NAME - 10)
+        .collect();
     Cow::Owned(format!("_{stem}_{}", &fingerprint(name)[..8]))
 }
 

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::layout::{Layout, Slot};
 use super::{names, schema, set};
+use crate::fingerprint::fingerprint;
 use crate::provider::amend::{Amendments, Change};
-use crate::provider::endpoint::{Endpoint, fingerprint};
+use crate::provider::endpoint::Endpoint;
 use crate::provider::family;
 
 pub(in crate::provider) struct Prompt<'a> {

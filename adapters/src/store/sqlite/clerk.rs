@@ -47,7 +47,9 @@ impl Clerk {
             })
         });
         Box::pin(async move {
-            self.thread.iter().zip([job]).for_each(|((jobs, _), job)| _ = jobs.send(job));
+            if let Some((jobs, _)) = &self.thread {
+                let _ = jobs.send(job);
+            }
             let gone = |_| Err(std::io::Error::other("its thread has stopped").into());
             told.await.unwrap_or_else(gone).map_err(|failure| failure.at(&self.path))
         })

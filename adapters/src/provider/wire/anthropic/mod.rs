@@ -7,14 +7,13 @@
 mod reply;
 
 use depute_messages::chat::Message;
+use depute_messages::text::is_plain_name;
 use serde_json::{Value, json};
 
 use super::prompt::{Part, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, names, set, without};
-use crate::provider::endpoint::fingerprint;
-
-const LONGEST_ID: usize = 64;
+use crate::fingerprint::fingerprint;
 
 pub(in crate::provider) struct Anthropic;
 
@@ -108,7 +107,7 @@ fn text(text: &str) -> Value {
 }
 
 fn call_id(id: &str) -> Value {
-    names::call_id(id, |id| names::is_word(id, LONGEST_ID)).into()
+    names::call_id(id, is_plain_name).into()
 }
 
 fn last_block(messages: &mut [Value]) -> Option<&mut Value> {
