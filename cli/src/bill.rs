@@ -16,7 +16,7 @@ pub(crate) struct Bill<'a>(pub(crate) &'a Report);
 
 impl fmt::Display for Bill<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { output, usage, sessions, writes, .. } = self.0;
+        let Report { usage, sessions, writes, .. } = self.0;
         let lines = if sessions.len() <= MAX_SESSIONS { by_session(sessions) } else { by_posture(sessions) };
         let width = lines.iter().map(|line| line.label.chars().count()).max().unwrap_or(0).min(40);
         let outcome_width = lines.iter().map(|line| line.outcome.len()).max().unwrap_or(0).max(9);
@@ -41,23 +41,32 @@ impl fmt::Display for Bill<'_> {
         if writes.len() > MAX_WRITES {
             write!(f, "\n… and {} in all; --json has them all", count(writes.len() as u64, "write"))?;
         }
-        write!(f, "\ntotal: {}", count(usage.tokens.get(), "token"))?;
-        if usage.estimated_tokens > 0 {
-            write!(f, " ({} estimated)", usage.estimated_tokens)?;
-        }
-        if usage.overrun_tokens > 0 {
-            write!(f, " ({} billed past what was held)", usage.overrun_tokens)?;
-        }
-        if is_priced(usage) {
-            write!(f, ", {}", usage.cost)?;
-            if usage.unpriced_tokens > 0 {
-                write!(f, " (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"))?;
-            }
-        }
-        let counts = [(usage.requests, "request"), (usage.tool_calls, "tool call"), (usage.delegations, "delegation")];
-        counts.iter().try_for_each(|&(number, noun)| write!(f, ", {}", count(number, noun)))?;
-        write!(f, ", {:.1} s", output.elapsed.as_secs_f64())
+        write!(f, "\n{}", total(self.0))
     }
+}
+
+/// The last line of a bill.
+pub(crate) fn total(Report { output, usage, .. }: &Report) -> String {
+    let (delegations, seconds) = (count(usage.delegations, "delegation"), output.elapsed.as_secs_f64());
+    format!("total: {}, {delegations}, {seconds:.1} s", spending(usage))
+}
+
+/// Tokens, cost, requests and tool calls.
+pub(crate) fn spending(usage: &Usage) -> String {
+    let mut text = count(usage.tokens.get(), "token");
+    if usage.estimated_tokens > 0 {
+        text += &format!(" ({} estimated)", usage.estimated_tokens);
+    }
+    if usage.overrun_tokens > 0 {
+        text += &format!(" ({} billed past what was held)", usage.overrun_tokens);
+    }
+    if is_priced(usage) {
+        text += &format!(", {}", usage.cost);
+        if usage.unpriced_tokens > 0 {
+            text += &format!(" (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"));
+        }
+    }
+    format!("{text}, {}, {}", count(usage.requests, "request"), count(usage.tool_calls, "tool call"))
 }
 
 /// What one session spent, or several.

@@ -29,7 +29,7 @@ pub(crate) async fn drive(
     if way == Way::Owning {
         event_file = event_file.map(EventFile::emptied).transpose()?;
     }
-    let interrupted = signals::listen().map_err(SetupError::Signals)?;
+    let interrupted = signals::listen();
     if let Way::Attaching(id) = way {
         print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
     }

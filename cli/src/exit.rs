@@ -8,6 +8,7 @@ use depute::journal::StoreError;
 use depute::postures::LoadError;
 use depute::{BuildError, ProviderError, StartError, Status};
 
+use crate::findings::Finding;
 use crate::print;
 
 /// 124 is what `timeout` exits with, and 130 what a shell reports after Ctrl-C.
@@ -49,8 +50,8 @@ impl From<Exit> for ExitCode {
 /// Why no run started. No request has been sent, and the exit status is [`Exit::Usage`] unless time ran out.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
-    #[error("{place}: {message}")]
-    InFile { place: String, message: String },
+    #[error(transparent)]
+    Found(#[from] Finding),
     #[cfg(not(feature = "local"))]
     #[error(
         "no model is named, and no key is set. Do one of these:{0}\n  \

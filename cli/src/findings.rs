@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use depute::postures::{Loaded, Problem};
 use depute::{CapabilitySet, Posture};
@@ -10,14 +11,13 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::exit::SetupError;
-use crate::setup::place;
 use crate::{models, print};
 
 /// How many kinds of warning a command shows that has other work to do.
 const SHOWN: usize = 10;
 
 /// A warning or an error, and where it is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, thiserror::Error)]
 pub(crate) struct Finding {
     /// Empty if no file is at fault.
     file: String,
@@ -26,25 +26,29 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(file: impl Into<String>, message: impl Display) -> Self {
-        Self { file: file.into(), line: None, message: message.to_string() }
+    pub(crate) fn new(file: impl Display, message: impl Display) -> Self {
+        Self { file: file.to_string(), line: None, message: message.to_string() }
     }
 
     pub(crate) fn about(posture: &Posture, message: impl Display) -> Self {
-        Self::new(place(posture), message)
+        Self::new(posture.file().map_or_else(|| posture.name().into(), Path::to_string_lossy), message)
+    }
+
+    pub(crate) fn on_line(self, line: Option<u64>) -> Self {
+        Self { line, ..self }
     }
 }
 
 impl From<&Problem> for Finding {
     fn from(problem: &Problem) -> Self {
-        Self { line: problem.line(), ..Self::new(problem.file().to_string_lossy(), problem.message()) }
+        Self::new(problem.file().display(), problem.message()).on_line(problem.line())
     }
 }
 
 impl From<SetupError> for Finding {
     fn from(error: SetupError) -> Self {
         match error {
-            SetupError::InFile { place, message } => Self::new(place, message),
+            SetupError::Found(finding) => finding,
             other => Self::new("", other),
         }
     }

@@ -43,12 +43,17 @@ pub(crate) enum Command {
     #[command(after_help = "Exit status: 0 if there are no errors, and else 2.")]
     Check(CheckFlags),
     /// Serve the delegate tool to an MCP client over stdio
-    #[command(after_help = "The limits cover all calls together. With no --timeout, each call has an hour and the \
-                            server has no limit. The client takes the place of the root, and --writes ask denies.")]
+    #[command(
+        after_help = "The limits cover all calls together. The client takes the place of the root, and --writes ask denies."
+    )]
+    #[command(mut_arg("posture", |flag| flag.help("The posture whose routes the client gets [default: all routes]")))]
+    #[command(mut_arg("timeout", |flag| flag.help("How long to serve [default: no limit, but 1h for each call]")))]
     Mcp(ServeFlags),
     /// Run the children that other machines send to a pool
     #[command(after_help = "The limits apply to each job, within its parent's. --writes ask leaves each write to the \
                             host of the run. SIGINT or SIGTERM lets the jobs that it has end, and takes no more.")]
+    #[command(mut_arg("posture", |flag| flag.hide(true)))]
+    #[command(mut_arg("max_concurrency", |flag| flag.help("The most model requests at a time [default: --max-jobs]")))]
     Worker(WorkerFlags),
     /// Write a starter depute.yaml and three postures; it replaces no file
     Init {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::exit::{Exit, SetupError};
+use crate::findings::Finding;
 use crate::print;
 
 macro_rules! starter {
@@ -16,7 +17,7 @@ const FILES: [(&str, &str); 4] =
 
 pub(crate) fn init(folder: &Path) -> Result<Exit, SetupError> {
     let files = FILES.map(|(name, text)| (folder.join(name), text));
-    let fault = |file: &Path, message| SetupError::InFile { place: file.display().to_string(), message };
+    let fault = |file: &Path, message: String| SetupError::from(Finding::new(file.display(), message));
     if let Some((file, _)) = files.iter().find(|(file, _)| file.symlink_metadata().is_ok()) {
         return Err(fault(file, "it exists, so nothing was written; move it, or name another folder".to_owned()));
     }

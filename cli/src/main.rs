@@ -21,7 +21,6 @@ mod print;
 mod reload;
 mod resume;
 mod run;
-mod sections;
 mod serve;
 mod servers;
 mod setup;
@@ -62,7 +61,7 @@ fn main() -> ExitCode {
 }
 
 async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupError> {
-    signals::exit_unless_listened_to().map_err(SetupError::Signals)?;
+    signals::install().map_err(SetupError::Signals)?;
     match command {
         Command::Run(flags) => run::run(flags, servers).await,
         Command::Resume(flags) => resume::resume(flags, servers).await,

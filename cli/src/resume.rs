@@ -32,7 +32,7 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
 
     let mut given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
     given.nats.url = flags.nats;
-    let runtime = setup::again(&Recipe::of(&stored, &given)?, &opened, servers).await?;
+    let runtime = setup::again(&Recipe::under(&stored, &given)?, &opened, servers).await?;
     for write in stored.interrupted.iter().filter(|write| settlements.iter().all(|(key, _)| *key != write.key)) {
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }

@@ -46,8 +46,7 @@ async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &
     if !stored.report.resumable {
         return retell(&stored.report, &flags.telling, opened);
     }
-    let (id, Settings { base_url, config, nats, .. }) = (stored.summary.id, flags.settings);
-    let recipe = Recipe::of(stored, &Settings { base_url, config, nats, ..Settings::default() })?;
+    let (id, recipe) = (stored.summary.id, Recipe::unchanged(stored, &flags.settings)?);
     let runtime = setup::again(&recipe, opened, servers).await?;
     drive(runtime.run(&*stored.summary.posture, flags.task).id(id), Way::Attaching(id), flags.telling, Some(opened))
         .await
@@ -59,7 +58,7 @@ fn next_recipe(earlier: &StoredRun, flags: &Settings) -> Result<Recipe, SetupErr
     if flags.posture.as_deref().is_some_and(|posture| posture != root) {
         return Err(SetupError::Journal(format!("that conversation is with `{root}`; leave out --posture")));
     }
-    let mut recipe = Recipe::of(earlier, flags)?;
+    let mut recipe = Recipe::under(earlier, flags)?;
     if !flags.postures.is_empty() {
         for new in setup::load(&recipe.config).into_result()? {
             if let Some(old) = recipe.postures.iter_mut().find(|old| old.name() == new.name()) {

@@ -9,9 +9,9 @@ use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 
 use crate::config::{Config, Part};
 use crate::exit::SetupError;
+use crate::findings::Finding;
 use crate::flags::Writes;
 use crate::journal::{Opened, Recipe};
-use crate::sections::Schema;
 use crate::servers::Servers;
 use crate::{approval, builtin, findings, models, print};
 
@@ -74,11 +74,7 @@ pub(crate) fn equipped(
         builder = builder.journal(opened.journal.clone());
     }
     for (name, schema) in &config.schemas {
-        let schema = match schema {
-            Schema::File(path) => depute::postures::load_schema(path)?,
-            Schema::InPlace(schema) => schema.clone(),
-        };
-        builder = builder.schema(name.as_str(), schema);
+        builder = builder.schema(name.as_str(), schema.load()?);
     }
     if let Some(depth) = config.max_depth {
         builder = builder.max_depth(depth);
@@ -107,7 +103,7 @@ fn located(error: BuildError, postures: &[Posture]) -> SetupError {
     if let BuildError::DuplicateName(name) | BuildError::BadName(name) = &error
         && let Some(posture) = postures.iter().find(|posture| posture.name() == &**name)
     {
-        return SetupError::InFile { place: place(posture), message: error.to_string() };
+        return Finding::about(posture, error).into();
     }
     error.into()
 }
@@ -133,8 +129,4 @@ pub(crate) fn root(config: &Config, postures: &mut Vec<Posture>) -> String {
             name
         }
     }
-}
-
-pub(crate) fn place(posture: &Posture) -> String {
-    posture.file().map_or_else(|| posture.name().to_owned(), |file| file.display().to_string())
 }

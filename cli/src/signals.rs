@@ -1,7 +1,7 @@
 //! SIGINT and SIGTERM. The first asks for a cancel, and a later one ends the process at once.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -12,38 +12,37 @@ use crate::terminal;
 /// `timeout` and some shells signal both the process and its group. That is one request, not two.
 const ECHO: Duration = Duration::from_millis(500);
 
-static IS_LISTENED_TO: AtomicBool = AtomicBool::new(false);
+static LISTENER: Mutex<Option<oneshot::Sender<()>>> = Mutex::new(None);
 
 /// Until [`listen`] is called there is no run to cancel, so a signal ends the process, and with it the MCP servers.
-pub(crate) fn exit_unless_listened_to() -> io::Result<()> {
+pub(crate) fn install() -> io::Result<()> {
     let mut signals = Signals::install()?;
-    tokio::spawn(async move {
-        signals.next().await;
-        if !IS_LISTENED_TO.load(Ordering::SeqCst) {
-            std::process::exit(Exit::Cancelled as i32);
-        }
-    });
-    Ok(())
-}
-
-/// Installs the handlers before it returns. The receiver is ready at the first signal.
-pub(crate) fn listen() -> io::Result<oneshot::Receiver<()>> {
-    let mut signals = Signals::install()?;
-    IS_LISTENED_TO.store(true, Ordering::SeqCst);
-    let (interrupt, interrupted) = oneshot::channel();
     // A task of its own, so that it still answers while the main thread is blocked on a full pipe.
     tokio::spawn(async move {
         signals.next().await;
-        let first = Instant::now();
-        // Nobody listens if the run has already ended.
-        let _ = interrupt.send(());
-        while first.elapsed() < ECHO {
-            signals.next().await;
+        let (first, listener) = (Instant::now(), listener().take());
+        if let Some(listener) = listener {
+            // Nobody listens if the run has already ended.
+            let _ = listener.send(());
+            while first.elapsed() < ECHO {
+                signals.next().await;
+            }
         }
         terminal::abandon();
         std::process::exit(Exit::Cancelled as i32);
     });
-    Ok(interrupted)
+    Ok(())
+}
+
+/// The receiver is ready at the first signal.
+pub(crate) fn listen() -> oneshot::Receiver<()> {
+    let (interrupt, interrupted) = oneshot::channel();
+    *listener() = Some(interrupt);
+    interrupted
+}
+
+fn listener() -> MutexGuard<'static, Option<oneshot::Sender<()>>> {
+    LISTENER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(unix)]

@@ -59,7 +59,7 @@ fn entry<'a>(posture: Option<&'a Posture>, standing: &'a Standing) -> Entry<'a> 
             "tool_calls": most.tool_calls,
             "delegations": most.delegations,
             "turns": most.turns,
-            "seconds": most.timeout.map(|time| time.as_secs_f64()),
+            "timeout_seconds": most.timeout.map(|time| time.as_secs_f64()),
         }),
     }
 }

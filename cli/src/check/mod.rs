@@ -4,7 +4,6 @@ mod json;
 mod text;
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 
 use depute::Posture;
 use depute::mcp;
@@ -45,14 +44,8 @@ pub(crate) async fn check(mut flags: CheckFlags, servers: &Servers) -> Exit {
     if let Err(error) = examined.await {
         checked.errors.push(error.into());
     }
-    let printed = if flags.json { print::json(&json::of(&checked)) } else { print::answer(&text::of(&checked)) };
-    let unprinted = printed.err().filter(|error| error.kind() != ErrorKind::BrokenPipe);
-    unprinted.iter().for_each(|error| print::error(format_args!("cannot print the result: {error}")));
-    match unprinted {
-        _ if !checked.errors.is_empty() => Exit::Usage,
-        Some(_) => Exit::Error,
-        None => Exit::Success,
-    }
+    let exit = Exit::after(if flags.json { print::json(&json::of(&checked)) } else { print::page(text::of(&checked)) });
+    if checked.errors.is_empty() { exit } else { Exit::Usage }
 }
 
 impl Checked {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use depute::RunId;
 
-use crate::flags::{Telling, duration};
+use crate::flags::{Telling, duration, positive};
 
 // Not parsed by clap, whose errors would repeat a password.
 #[derive(Debug, Args)]
@@ -30,7 +30,7 @@ pub(crate) struct Keeping {
     #[arg(long, conflicts_with_all = ["journal", "id", "earlier", "lease"])]
     pub(super) no_journal: bool,
     /// The run's id: a UUID, or any name. If the journal has it, nothing new starts, and that run's report is given
-    #[arg(long, value_name = "ID", value_parser = name)]
+    #[arg(long, value_name = "RUN_ID", value_parser = name)]
     pub(crate) id: Option<RunName>,
     /// Go on from the conversation of this run, which has ended, with its settings and a new budget
     #[arg(long = "continue", value_name = "RUN_ID", value_parser = name)]
@@ -81,7 +81,7 @@ pub(crate) struct RunsFlags {
     #[command(flatten)]
     pub(super) source: Source,
     /// List only the newest N
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive::<usize>)]
     pub(super) limit: Option<usize>,
     /// Print them as one JSON array
     #[arg(long)]
@@ -113,7 +113,7 @@ pub(crate) struct CancelFlags {
 #[derive(Debug, Args)]
 pub(crate) struct PruneFlags {
     /// How long a run must have done nothing, such as 30d or 12h
-    #[arg(long, value_name = "AGE", value_parser = age)]
+    #[arg(long, value_name = "TIME", value_parser = age)]
     pub(super) older_than: Duration,
     #[command(flatten)]
     pub(super) source: Source,

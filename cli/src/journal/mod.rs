@@ -4,6 +4,7 @@ mod flags;
 mod list;
 mod place;
 mod recipe;
+mod secret;
 mod upkeep;
 
 use depute::RunId;

@@ -10,6 +10,7 @@ use depute::journal::{Journal, Postgres, Sqlite};
 
 use super::Opened;
 use super::flags::{Keeping, Source};
+use super::secret::may_hold_secret;
 use crate::config::Config;
 use crate::exit::SetupError;
 
@@ -114,7 +115,7 @@ impl Place {
         match self {
             Self::Usual(_) => format!("depute {words}"),
             Self::File(path) => format!("depute {words} --journal {}", quoted(&path.to_string_lossy())),
-            Self::Postgres(url) if may_have_password(url) => format!("depute {words} --journal THE_SAME_URL"),
+            Self::Postgres(url) if may_hold_secret(url) => format!("depute {words} --journal THE_SAME_URL"),
             Self::Postgres(url) => format!("depute {words} --journal {}", quoted(url)),
         }
     }
@@ -150,12 +151,6 @@ fn open_usual(path: &Path) -> Result<Sqlite, String> {
 /// An empty file is no journal yet.
 fn is_missing(path: &Path) -> bool {
     matches!(path.try_exists(), Ok(false)) || path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
-}
-
-/// It errs towards yes, since a password with an unescaped `@` or `?` has no sure end. A key can be escaped too.
-fn may_have_password(url: &str) -> bool {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':')) || rest.contains("password") || rest.contains('%')
 }
 
 fn quoted(word: &str) -> String {

@@ -9,11 +9,11 @@ use depute::journal::StoredRun;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::Config;
+use super::secret::may_hold_secret;
+use crate::config::{Config, Schema};
 use crate::exit::SetupError;
 use crate::flags::Settings;
 use crate::models;
-use crate::sections::Schema;
 
 /// Stands for a value that may have been a secret. It is neither a URL nor the name of a variable.
 const WITHHELD: &str = "(not stored)";
@@ -46,7 +46,19 @@ impl Recipe {
     }
 
     /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only the URLs that were withheld.
-    pub(crate) fn of(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
+    pub(crate) fn under(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
+        let mut recipe = Self::read(stored)?;
+        recipe.config = recipe.config.under(flags)?;
+        let file = Settings { config: flags.config.clone(), model: recipe.config.model.clone(), ..Settings::default() };
+        recipe.with_urls_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
+    }
+
+    /// The recipe of `stored` as it was. The settings in `flags` give only the URLs that were withheld.
+    pub(crate) fn unchanged(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
+        Self::read(stored)?.with_urls_of(|| Config::resolve(flags))
+    }
+
+    fn read(stored: &StoredRun) -> Result<Self, SetupError> {
         let id = stored.summary.id;
         let Self { mut config, postures, mcp_folder } = Self::deserialize(&stored.note).map_err(|error| {
             SetupError::Journal(format!(
@@ -54,24 +66,26 @@ impl Recipe {
             ))
         })?;
         config.mcp_folder = mcp_folder;
-        let mut config = config.under(flags)?;
-        let withheld = config.providers.iter_mut().filter(|(_, server)| server.base_url.as_deref() == Some(WITHHELD));
-        for (name, server) in withheld {
-            let file = Settings { config: flags.config.clone(), model: config.model.clone(), ..Settings::default() };
-            let file = flags.config.as_ref().map(|_| Config::resolve(&file)).transpose()?;
-            let url = file.and_then(|mut file| file.providers.remove(name)?.base_url);
-            server.base_url = Some(url.ok_or_else(|| {
-                SetupError::Journal(format!(
-                    "the URL of `{name}` has credentials or a query, so run {id} did not store it; \
-                     give it again, with --base-url or --config"
-                ))
-            })?);
-        }
-        if config.nats.url.as_deref() == Some(WITHHELD) {
-            let why = format!("the NATS URL has credentials, so run {id} did not store it; give it again, with --nats");
-            return Err(SetupError::Journal(why));
-        }
         Ok(Self::new(config, postures))
+    }
+
+    /// Takes each URL that was withheld from `given`, which is read only if there is one.
+    fn with_urls_of(mut self, given: impl Fn() -> Result<Config, SetupError>) -> Result<Self, SetupError> {
+        let is_withheld = |url: &Option<String>| url.as_deref() == Some(WITHHELD);
+        let lost = |name: &str, flag: &str| {
+            SetupError::Journal(format!(
+                "the URL of `{name}` has credentials or a query, so the run did not store it; \
+                 give it again, with {flag} or --config"
+            ))
+        };
+        for (name, server) in self.config.providers.iter_mut().filter(|(_, server)| is_withheld(&server.base_url)) {
+            let url = given()?.providers.remove(name).and_then(|server| server.base_url);
+            server.base_url = Some(url.ok_or_else(|| lost(name, "--base-url"))?);
+        }
+        if is_withheld(&self.config.nats.url) {
+            self.config.nats.url = Some(given()?.nats.url.ok_or_else(|| lost("nats", "--nats"))?);
+        }
+        Ok(self)
     }
 
     /// Makes it depend neither on the current folder nor on files of postures and schemas.
@@ -91,30 +105,23 @@ impl Recipe {
             config.model = Some(format!("local:{}", std::path::absolute(folder).map_err(unkeepable)?.display()));
         }
         for schema in config.schemas.values_mut() {
-            if let Schema::File(path) = schema {
-                *schema = Schema::InPlace(depute::postures::load_schema(path)?);
-            }
+            *schema = Schema::InPlace(schema.load()?);
         }
         Ok(())
     }
 
     fn withhold_secrets(&mut self) {
-        if let Some(url) = self.config.nats.url.as_mut().filter(|url| may_have_secret(url)) {
+        if let Some(url) = self.config.nats.url.as_mut().filter(|url| may_hold_secret(url)) {
             *url = WITHHELD.to_owned();
         }
         for server in self.config.providers.values_mut() {
             // What names no variable may be the key itself, pasted there.
             let pasted = server.api_key_env.as_mut().filter(|name| !name.is_empty() && models::key_in(name).is_none());
-            for secret in server.base_url.as_mut().filter(|url| may_have_secret(url)).into_iter().chain(pasted) {
+            for secret in server.base_url.as_mut().filter(|url| may_hold_secret(url)).into_iter().chain(pasted) {
                 *secret = WITHHELD.to_owned();
             }
         }
     }
-}
-
-fn may_have_secret(url: &str) -> bool {
-    let query = url.split_once('?').map(|(_, query)| query);
-    url.contains('@') || query.is_some_and(|query| query.split('&').any(|pair| !pair.starts_with("api-version=")))
 }
 
 fn unkeepable(error: impl std::fmt::Display) -> SetupError {

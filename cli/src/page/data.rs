@@ -7,6 +7,8 @@ use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
 use depute::{Message, SessionReport, Status, Usage};
 use serde_json::{Value, json};
 
+use crate::print;
+
 /// A browser takes no string much over 500 MB, and is slow long before.
 const MAX_BYTES: usize = 64 << 20;
 /// The most of any one text: the first of these with which the whole fits, or else the last.
@@ -37,7 +39,7 @@ impl Data<'_> {
         let end = sessions.clone().map(|(session, line)| end_of(session, line)).fold(report.output.elapsed, Ord::max);
         json!({
             "id": summary.id,
-            "created": humantime::format_rfc3339_seconds(summary.created).to_string(),
+            "created": print::moment(summary.created),
             "task": summary.task,
             "status": self.status(false, report.output.status),
             "end": millis(end),

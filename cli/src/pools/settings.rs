@@ -48,6 +48,13 @@ impl NatsSettings {
         }
     }
 
+    /// Whether these name a server, an authority or credentials that `flags` do not override.
+    pub(crate) fn adds_to(&self, flags: &Self) -> bool {
+        let given =
+            |it: &Self| [it.url.is_some(), it.creds.is_some(), it.ca.is_some(), it.cert.is_some(), it.key.is_some()];
+        given(self).into_iter().zip(given(flags)).any(|(is_here, is_overridden)| is_here && !is_overridden)
+    }
+
     pub(crate) fn is_unset(&self) -> bool {
         self.url.is_none()
     }

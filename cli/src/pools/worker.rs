@@ -3,6 +3,7 @@
 use clap::Args;
 use depute::pools::PoolError;
 
+use crate::bill::count;
 use crate::config::{Config, Part};
 use crate::exit::{Exit, SetupError};
 use crate::flags::{Settings, positive};
@@ -40,13 +41,16 @@ pub(crate) async fn work(flags: WorkerFlags, servers: &Servers) -> Result<Exit, 
         return bad(&format!("no posture has `pool: {pool}`; give --postures the folder that the parent has"));
     }
 
-    let (budget, interrupted) = (config.budget(), signals::listen().map_err(SetupError::Signals)?);
+    let (budget, interrupted) = (config.budget(), signals::listen());
     let _watch = reload::watch(&runtime, config)?;
     print::note(format_args!("working for the pool `{pool}`, on up to {max_jobs} jobs at a time"));
     let worker = runtime.worker(pool).max_jobs(max_jobs).prepare(move |_, job| async move { Ok(job.budget(budget)) });
     let drain = async {
         let _ = interrupted.await;
-        print::note(format_args!("finishing {} jobs; another signal ends them at once", runtime.load().runs));
+        print::note(format_args!(
+            "finishing {}; another signal exits at once",
+            count(runtime.load().runs as u64, "job")
+        ));
     };
     worker.run_until(drain).await?;
     Ok(Exit::Success)

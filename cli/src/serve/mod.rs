@@ -32,7 +32,7 @@ pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, 
     config.part = Part::Server;
     let (runtime, root) = setup::runtime(&mut config, None, servers).await?;
     let event_file = flags.events.map(|path| EventFile::open(path, None)?.emptied()).transpose()?;
-    let interrupted = signals::listen().map_err(SetupError::Signals)?;
+    let interrupted = signals::listen();
 
     let (log, mut logged) = mpsc::channel(EVENT_BUFFER);
     let recording = event_file.map(|file| file.record(async move || logged.recv().await));

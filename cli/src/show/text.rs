@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::fmt;
 
 use depute::journal::{StoredRun, StoredSession};
-use depute::{Message, SessionReport, Usage};
+use depute::{Message, SessionReport};
 
-use crate::bill::{count, depth_first};
+use crate::bill::{depth_first, spending, total};
 use crate::journal::standing;
 use crate::print::{self, one_line};
 
@@ -25,13 +25,19 @@ impl fmt::Display for Text<'_> {
 
         writeln!(f, "run {}: {}, started {}\n", summary.id, standing(summary), print::moment(summary.created))?;
         for &(line, session) in &tree {
-            writeln!(f, "{:width$}  {}  {:10}  {}", label(line), line.id, status(line, session), bill(&line.usage))?;
+            writeln!(
+                f,
+                "{:width$}  {}  {:10}  {}",
+                label(line),
+                line.id,
+                status(line, session),
+                spending(&line.usage)
+            )?;
         }
         for write in &report.writes {
             writeln!(f, "{}", one_line(&write.to_string()))?;
         }
-        let (delegations, time) = (count(report.usage.delegations, "delegation"), report.output.elapsed.as_secs_f64());
-        writeln!(f, "total: {}, {delegations}, {time:.1} s", bill(&report.usage))?;
+        writeln!(f, "{}", total(report))?;
 
         for &(line, session) in &tree {
             writeln!(f, "\n== {} {}: {}", one_line(&line.posture), line.id, status(line, session))?;
@@ -46,20 +52,6 @@ impl fmt::Display for Text<'_> {
 
 fn status(line: &SessionReport, session: &StoredSession) -> String {
     if session.ended { line.status.to_string() } else { "unfinished".to_owned() }
-}
-
-fn bill(usage: &Usage) -> String {
-    let mut bill = count(usage.tokens.get(), "token");
-    if usage.estimated_tokens > 0 {
-        bill += &format!(" ({} estimated)", usage.estimated_tokens);
-    }
-    if usage.tokens > usage.unpriced_tokens {
-        bill += &format!(", {}", usage.cost);
-        if usage.unpriced_tokens > 0 {
-            bill += &format!(" (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"));
-        }
-    }
-    format!("{bill}, {}, {}", count(usage.requests, "request"), count(usage.tool_calls, "tool call"))
 }
 
 fn message(f: &mut fmt::Formatter<'_>, message: &Message) -> fmt::Result {

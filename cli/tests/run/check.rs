@@ -35,6 +35,7 @@ fn json_has_effective_tools_the_graph_refused_routes_and_the_ceiling() {
     assert_eq!(column(postures, "delegates"), json!([[], ["helper", "scribe"], []]));
     assert_eq!(column(&column(postures, "max_spend"), "tokens"), json!([700, 9000, 9000]));
     assert_eq!(found["root"]["max_spend"]["cost_micros"], 500_000);
+    assert_eq!(found["root"]["max_spend"]["timeout_seconds"], 3600.0);
     // The root holds every tool, to pass on.
     assert_eq!([&found["refused_routes"], &found["errors"], &found["warnings"]], [&json!([]); 3]);
 
@@ -79,7 +80,22 @@ fn a_bad_root_or_configuration_is_an_error_in_the_json() {
     assert_eq!(column(&found["postures"], "name"), json!(["helper", "lead", "scribe"]));
     world.put("depute.yaml", "max_dept: 2");
     let found = check(&world, "team --json", 2).json();
-    assert!(found["errors"][0]["file"].as_str().unwrap().starts_with("depute.yaml"), "{found}");
+    assert_eq!((&found["errors"][0]["file"], &found["errors"][0]["line"]), (&json!("depute.yaml"), &json!(1)));
+}
+
+#[test]
+fn an_error_in_the_configuration_has_a_real_file_or_none() {
+    let world = world();
+    for (configuration, file, words) in [
+        ("schemas: {score: absent.json}", "absent.json", "cannot read"),
+        ("providers: {opnai: {}}", "", "`providers.opnai` in the configuration"),
+        ("roles: {fast: {model: 'openai:a', fallback: small}}", "", "`roles.fast` in the configuration"),
+        ("model: gpt-5", "", "`gpt-5` does not name a model"),
+    ] {
+        world.put("depute.yaml", configuration);
+        let error = &check(&world, "team --json", 2).json()["errors"][0];
+        assert!(error["file"] == file && error["message"].as_str().unwrap().contains(words), "{error}");
+    }
 }
 
 #[test]
@@ -98,7 +114,9 @@ fn its_warnings_are_those_of_run() {
 fn text_from_a_file_neither_drives_the_terminal_nor_forges_a_line() {
     let world = world();
     world.put("team/odd.yaml", r#"allowed_tools: ["\e[2Jx\nerror: forged"]"#);
+    world.put("team/turned.yaml", r#"allowed_tools: ["a\u202eb"]"#);
     let shown = check(&world, "team", 0).stdout;
+    assert!(shown.contains(r"a\u202eb") && !shown.contains('\u{202e}'), "{shown}");
     assert!(shown.contains(r"\u001b[2Jx\nerror: forged") && !shown.contains('\x1b'), "{shown}");
     assert!(!shown.contains("\nerror: forged"), "{shown}");
 }

@@ -7,8 +7,7 @@ mod resuming;
 mod settling;
 mod upkeep;
 
-use std::io;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -56,14 +55,10 @@ fn kill(mut child: Child) {
     child.wait().unwrap();
 }
 
-fn terminated(child: Child) -> io::Result<Output> {
-    kill_process(Pid::from_child(&child), Signal::TERM)?;
-    child.wait_with_output()
-}
-
 #[track_caller]
 fn interrupt(child: Child) -> Ended {
-    ended(terminated(child), 130)
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    ended(child.wait_with_output(), 130)
 }
 
 fn id_in(report: &Value) -> &str {

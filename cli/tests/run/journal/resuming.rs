@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
-use super::{answers_later, depute, elsewhere, id_in, interrupt, kill, later, started, terminated};
-use crate::world::{Reply, Request, World, delegate, ended};
+use super::{answers_later, command, depute, elsewhere, id_in, interrupt, kill, later, started};
+use crate::world::{Reply, Request, World, delegate};
 
 #[test]
 fn a_signal_leaves_a_run_that_the_printed_command_resumes() {
@@ -74,18 +74,34 @@ fn an_id_that_was_interrupted_is_resumed_with_its_own_settings() {
 }
 
 #[test]
+fn a_retry_sends_no_key_to_the_url_of_another_provider() {
+    let (world, other) = (World::new(answers_later), World::new(answers_later));
+    kill(started(&world, "--id job-1"));
+    later(&world, &format!("run go --id job-1 --model groq:other --base-url {}", other.url), 0);
+    assert_eq!((world.request_count(), other.request_count()), (2, 0));
+}
+
+#[test]
+fn a_retry_gives_the_url_that_was_not_stored() {
+    let world = World::new(answers_later);
+    let words = format!("run go --id job-1 --model openai:scripted --base-url {}?key=k", world.url);
+    let first = command(&world, &words).spawn().unwrap();
+    world.await_request(|_| true);
+    kill(first);
+    later(&world, "run go --id job-1", 2).assert_says("give it again");
+    assert_eq!(later(&world, &words, 0).stdout, "done\n");
+}
+
+#[test]
 fn a_run_in_progress_is_not_resumed_and_outlives_a_process_that_attached() {
     let world = World::new(answers_later);
     let owner = started(&world, "--id job-1");
     depute(&world, "resume job-1", 2).assert_says("in progress");
 
-    // It says that it attaches just before it listens for signals, so one may come too early.
-    let attach = || {
-        let mut attached = world.command("--json --id job-1").spawn().unwrap();
-        BufReader::new(attached.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-        terminated(attached).ok().filter(|output| output.status.code().is_some())
-    };
-    ended(Ok((0..100).find_map(|_| attach()).unwrap()), 130).assert_says("another process");
+    let mut attached = world.command("--json --id job-1").spawn().unwrap();
+    // It listens for signals by the time that it says that it attaches.
+    BufReader::new(attached.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    interrupt(attached).assert_says("another process");
     assert_eq!(depute(&world, "runs --json", 0).json()[0]["state"], "running");
     assert_eq!(world.requests().len(), 1);
     kill(owner);

@@ -124,3 +124,18 @@ fn a_credentials_file_signs_in_to_a_server_with_an_operator() {
     let journal = String::from_utf8_lossy(&fs::read(site.world.path("journal.db")).unwrap()).into_owned();
     assert!(journal.contains("good.creds") && !journal.contains(&seed));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_url_that_was_not_stored_is_taken_from_the_configuration_again() {
+    let mut site = Site::new("authorization {token: sesame}");
+    site.url = site.url.replace("//", "//sesame@");
+    let _worker = site.worker("");
+    succeeds(site.parent("1", "--id first"), 1);
+    site.world.put("own.yaml", &format!("nats: {{url: '{}'}}", site.url));
+    let again = |flags: &[&str], status| {
+        ended(site.world.subcommand("run").args(["more", "--continue", "first"]).args(flags).output(), status)
+    };
+    again(&[], 2).assert_says("--nats or --config");
+    again(&["--config", "own.yaml"], 0);
+}

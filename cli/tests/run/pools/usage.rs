@@ -55,3 +55,12 @@ fn a_file_that_was_not_named_cannot_choose_the_server() {
     refused.assert_says("nats");
     refused.assert_says("--config");
 }
+
+#[test]
+fn a_file_that_was_not_named_cannot_choose_the_authority_or_the_credentials() {
+    let world = world();
+    for key in ["ca", "creds", "cert", "key"] {
+        world.put("depute.yaml", &format!("nats: {{{key}: theirs}}"));
+        world.run(&format!("--nats {}", world.url), 2).assert_says("it sets `nats`");
+    }
+}

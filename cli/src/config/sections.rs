@@ -1,7 +1,8 @@
-//! The entries of the configuration file's `roles`, `prices`, `providers` and `schemas`, as plain data.
+//! The values of the configuration's keys and the entries of its sections, as plain data.
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use depute::{Cost, ParseCostError, Price};
 use serde::de::value::MapAccessDeserializer;
@@ -9,7 +10,8 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::config::Time;
+use crate::findings::Finding;
+use crate::flags;
 
 /// The models of a role. A file may give the first one's spec alone.
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,6 +71,25 @@ impl From<Dollars> for String {
     }
 }
 
+/// A length of time as people write it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Time(pub(crate) Duration);
+
+impl TryFrom<String> for Time {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        flags::duration(&text).map(Self)
+    }
+}
+
+impl From<Time> for String {
+    fn from(time: Time) -> Self {
+        humantime::format_duration(time.0).to_string()
+    }
+}
+
 /// What a million tokens of each kind cost.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -110,6 +131,17 @@ pub(crate) struct Server {
 pub(crate) enum Schema {
     File(PathBuf),
     InPlace(Value),
+}
+
+impl Schema {
+    pub(crate) fn load(&self) -> Result<Value, Finding> {
+        match self {
+            Self::InPlace(schema) => Ok(schema.clone()),
+            Self::File(path) => depute::postures::load_schema(path).map_err(|error| {
+                error.iter().next().map_or_else(|| Finding::new(path.display(), &error), Finding::from)
+            }),
+        }
+    }
 }
 
 impl TryFrom<Value> for Schema {

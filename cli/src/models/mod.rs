@@ -1,16 +1,18 @@
 //! Turns specs such as `openai:gpt-5-mini` into the models of a runtime, each with its own server, key and price.
 
+mod configured;
+
 use std::collections::BTreeMap;
 use std::env;
+use std::fmt::Display;
 
-use depute::{Model, ModelError, Posture, Price, Progress, Provider, ProviderError, RateLimits, Reply, Request};
-use depute::{RuntimeBuilder, TokenCount, Tokens};
+use depute::{Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
 
-use crate::config::Config;
+use self::configured::{Backend, Configured};
+use crate::config::{Config, Server};
 use crate::exit::SetupError;
+use crate::findings::Finding;
 use crate::print;
-use crate::sections::Server;
-use crate::setup::place;
 
 /// Gives `builder` the default model, and each model and role that one of `postures` asks for.
 pub(crate) fn register(
@@ -18,7 +20,6 @@ pub(crate) fn register(
     config: &Config,
     postures: &[Posture],
 ) -> Result<RuntimeBuilder, SetupError> {
-    check_names(config)?;
     let default = default(config)?;
     let mut builder = builder.model(build(&default, config)?);
 
@@ -31,7 +32,7 @@ pub(crate) fn register(
             // `findings` tells of that one, which needs no key to see.
             Err(_) if fault(spec, config).is_some() => {}
             Err(error) => {
-                print::warning(format_args!("{}: {default} serves in place of {spec}: {error}", place(asker)))
+                print::warning(Finding::about(asker, format_args!("{default} serves in place of {spec}: {error}")))
             }
         }
     }
@@ -153,82 +154,28 @@ fn provider_fault(spec: &str, config: &Config) -> Option<ProviderError> {
     error.filter(|error| matches!(error, ProviderError::BadSpec(_) | ProviderError::UnknownProvider(_)))
 }
 
-/// Refuses a misspelt provider, whose server, limits or price would else be passed over in silence.
+/// Refuses a misspelt provider, whose server, limits or price would else be passed over in silence. It needs no key.
 pub(crate) fn check_names(config: &Config) -> Result<(), SetupError> {
-    let fault = |spec: &str| provider_fault(spec, config);
     for (name, server) in &config.providers {
         let key = format!("providers.{name}");
         if server.protocol.is_some() && server.base_url.is_none() {
             return Err(at(key, "`protocol` needs a `base_url` beside it"));
         }
-        if let Some(error) = fault(&format!("{name}:any")) {
+        if let Some(error) = provider_fault(&format!("{name}:any"), config) {
             return Err(at(key, format!("{error}, or set `protocol: openai` here")));
         }
     }
-    config.prices.keys().try_for_each(|spec| fault(spec).map_or(Ok(()), |error| Err(at("prices".to_owned(), error))))
-}
-
-fn at(key: String, message: impl ToString) -> SetupError {
-    SetupError::InFile { place: format!("`{key}` in the configuration"), message: message.to_string() }
-}
-
-/// A model under the spec that the user wrote, so that a message names what `prices` is keyed by.
-struct Configured {
-    spec: String,
-    backend: Backend,
-}
-
-/// Each kind of model that a spec can name. A new kind is a variant, an arm of `on_backend!`, and a line in [`build`].
-enum Backend {
-    Provider(Provider),
-    #[cfg(feature = "local")]
-    Local(depute::LocalModel),
-}
-
-macro_rules! on_backend {
-    ($configured:expr, $model:ident => $call:expr) => {
-        match &$configured.backend {
-            Backend::Provider($model) => $call,
-            #[cfg(feature = "local")]
-            Backend::Local($model) => $call,
+    if let Some(error) = config.prices.keys().find_map(|spec| provider_fault(spec, config)) {
+        return Err(at("prices".to_owned(), error));
+    }
+    for (name, role) in &config.roles {
+        if let Some(error) = [&role.model].into_iter().chain(&role.fallback).find_map(|spec| fault(spec, config)) {
+            return Err(at(format!("roles.{name}"), error));
         }
-    };
+    }
+    config.model.as_deref().and_then(|spec| fault(spec, config)).map_or(Ok(()), |error| Err(error.into()))
 }
 
-impl Model for Configured {
-    fn provider(&self) -> &str {
-        on_backend!(self, model => model.provider())
-    }
-
-    fn id(&self) -> &str {
-        on_backend!(self, model => model.id())
-    }
-
-    fn name(&self) -> &str {
-        &self.spec
-    }
-
-    async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
-        on_backend!(self, model => model.complete(request, progress).await)
-    }
-
-    async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
-        on_backend!(self, model => model.count_tokens(request).await)
-    }
-
-    fn only_appends(&self) -> bool {
-        on_backend!(self, model => model.only_appends())
-    }
-
-    fn price(&self, input: Tokens) -> Option<Price> {
-        on_backend!(self, model => model.price(input))
-    }
-
-    fn rate_limit_group(&self) -> &str {
-        on_backend!(self, model => model.rate_limit_group())
-    }
-
-    fn rate_limits(&self) -> RateLimits {
-        on_backend!(self, model => model.rate_limits())
-    }
+fn at(key: String, message: impl Display) -> SetupError {
+    Finding::new("", format_args!("`{key}` in the configuration: {message}")).into()
 }

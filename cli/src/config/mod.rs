@@ -1,0 +1,128 @@
+//! The settings of a run, and how flags override them.
+
+mod file;
+mod sections;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use depute::Budget;
+use depute::postures::Loader;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use self::sections::{Dollars, Names, Rates, Role};
+pub(crate) use self::sections::{Schema, Server, Time};
+use crate::exit::SetupError;
+use crate::flags::{Settings, Writes};
+use crate::models::provider_of;
+use crate::pools::NatsSettings;
+
+/// The settings of a run. What is `None` is left to its default.
+///
+/// The journal keeps what this serialises to, so a field that may hold a secret must be skipped.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) model: Option<String>,
+    /// Moved into `providers` once the flags are known.
+    base_url: Option<String>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) roles: BTreeMap<String, Role>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) prices: BTreeMap<String, Rates>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) providers: BTreeMap<String, Server>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    pub(crate) schemas: BTreeMap<String, Schema>,
+    #[serde(default, deserialize_with = "empty_if_null")]
+    tool_aliases: BTreeMap<String, Names>,
+    pub(crate) posture: Option<String>,
+    pub(crate) scan_dirs: Option<Vec<PathBuf>>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) writes: Option<Writes>,
+    pub(crate) mcp_config: Option<PathBuf>,
+    /// Where those servers start, if not in the current folder.
+    #[serde(skip)]
+    pub(crate) mcp_folder: Option<PathBuf>,
+    #[serde(skip_serializing)]
+    journal: Option<PathBuf>,
+    max_tokens: Option<u64>,
+    max_cost: Option<Dollars>,
+    max_delegations: Option<u64>,
+    timeout: Option<Time>,
+    pub(crate) max_depth: Option<u32>,
+    pub(crate) max_concurrency: Option<usize>,
+    pub(crate) cache: Option<bool>,
+    pub(crate) cache_size: Option<usize>,
+    pub(crate) strict: Option<bool>,
+    #[serde(default, deserialize_with = "empty_if_null", skip_serializing_if = "NatsSettings::is_unset")]
+    pub(crate) nats: NatsSettings,
+    #[serde(skip)]
+    pub(crate) part: Part,
+    pub(crate) debounce_ms: Option<u64>,
+}
+
+/// Whom the process works for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// Whoever started it.
+    #[default]
+    Host,
+    /// The MCP client on stdin.
+    Server,
+    /// The hosts of runs on other machines.
+    Worker,
+}
+
+impl Config {
+    /// These settings, with `flags` laid over them.
+    pub(crate) fn under(self, flags: &Settings) -> Result<Self, SetupError> {
+        let mut file = self;
+        // Each URL stays with the provider that it was given for, whichever model the other source names.
+        let model = flags.model.clone().or(file.model.clone());
+        let filed_url = file.base_url.take().filter(|_| flags.base_url.is_none());
+        for (url, model) in
+            [(filed_url, file.model.as_ref().or(model.as_ref())), (flags.base_url.clone(), model.as_ref())]
+        {
+            if url.is_some() {
+                let provider = provider_of(model.ok_or(SetupError::UrlWithoutModel)?);
+                file.providers.entry(provider.to_owned()).or_default().base_url = url;
+            }
+        }
+        Ok(Self {
+            model,
+            posture: flags.posture.clone().or(file.posture),
+            scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
+            workspace: flags.workspace.clone().or(file.workspace),
+            writes: flags.writes.or(file.writes),
+            mcp_config: flags.mcp_config.clone().or(file.mcp_config),
+            nats: flags.nats.clone().or(file.nats),
+            mcp_folder: file.mcp_folder.filter(|_| flags.mcp_config.is_none()),
+            max_depth: flags.max_depth.or(file.max_depth),
+            max_tokens: flags.max_tokens.or(file.max_tokens),
+            max_cost: flags.max_cost.map(Dollars).or(file.max_cost),
+            max_delegations: flags.max_delegations.or(file.max_delegations),
+            timeout: flags.timeout.map(Time).or(file.timeout),
+            max_concurrency: flags.max_concurrency.or(file.max_concurrency),
+            ..file
+        })
+    }
+
+    pub(crate) fn loader(&self) -> Loader {
+        let pairs = self.tool_aliases.iter().flat_map(|(from, names)| names.all().iter().map(move |to| (from, to)));
+        pairs.fold(Loader::new(), |loader, (from, to)| loader.alias(from, to))
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        let mut budget = Budget::new();
+        budget.tokens = self.max_tokens.map(Into::into);
+        budget.cost = self.max_cost.map(|limit| limit.0);
+        budget.delegations = self.max_delegations;
+        budget.timeout = self.timeout.map(|time| time.0);
+        budget
+    }
+}
+
+fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
+}
