@@ -37,14 +37,16 @@ fn the_largest_limits_overflow_nothing() {
 fn a_signal_cancels_the_run_and_the_report_is_still_printed() {
     use std::time::{Duration, Instant};
 
+    use crate::world::PATIENCE;
+
     for signal in ["INT", "TERM"] {
         let world = World::new(|_| Reply::Hang);
-        let child = world.command("--json --events events.jsonl --timeout 30s").spawn().unwrap();
+        let child = world.command("--json --events events.jsonl").spawn().unwrap();
         // The file is read while the run goes on, which shows that events are not held back.
         let recorded = || std::fs::read_to_string(world.path("events.jsonl")).unwrap_or_default();
         let start = Instant::now();
         while world.requests().is_empty() || !recorded().contains("llm.request") {
-            assert!(start.elapsed() < Duration::from_secs(20), "no request was sent and recorded");
+            assert!(start.elapsed() < PATIENCE, "no request was sent and recorded");
             std::thread::sleep(Duration::from_millis(10));
         }
         // Twice in a row, as `timeout` sends it.
