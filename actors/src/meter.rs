@@ -98,9 +98,7 @@ impl Meter {
 
     /// The bill, with an estimate for a request whose thread never came back.
     pub fn bill(&self) -> Usage {
-        let mut bill = self.settled;
-        bill += self.open.as_ref().map(|open| open.bill(None)).unwrap_or_default();
-        bill
+        self.settled + self.open.as_ref().map(|open| open.bill(None)).unwrap_or_default()
     }
 
     /// All that the model has said.

@@ -1,6 +1,7 @@
 //! Limits, and what was spent against them.
 
-use std::ops::AddAssign;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -144,6 +145,21 @@ impl AddAssign for Usage {
         self.requests += other.requests;
         self.tool_calls += other.tool_calls;
         self.delegations += other.delegations;
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(bills: I) -> Self {
+        bills.fold(Self::default(), Add::add)
     }
 }
 

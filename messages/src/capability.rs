@@ -42,7 +42,7 @@ impl CapabilitySet {
 }
 
 /// Whether `name` is that of `tool`, or a pattern that covers it.
-fn stands_for(name: &str, tool: &str) -> bool {
+pub fn stands_for(name: &str, tool: &str) -> bool {
     if let Some(start) = name.strip_suffix('*') {
         return tool.starts_with(start);
     }

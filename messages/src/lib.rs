@@ -31,7 +31,7 @@ pub use amount::{Cost, ParseCostError, Tokens};
 pub use approver::{Approval, Approver, DynApprover};
 pub use budget::{Balance, Budget, Funds, Usage};
 pub use caller::{Caller, HostData, Stop};
-pub use capability::CapabilitySet;
+pub use capability::{CapabilitySet, stands_for};
 pub use id::{CallKey, ParseIdError, PostureVersion, RunId, SessionId};
 pub use price::{Price, TokenUsage};
 pub use refusal::Refusal;

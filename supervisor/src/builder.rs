@@ -23,8 +23,9 @@ use crate::catalog::{Catalog, Route};
 use crate::live::{Live, Sink};
 use crate::models::Choices;
 use crate::remote::Pools;
-use crate::runtime::{Inner, Settings};
+use crate::runtime::Inner;
 use crate::seat::Seating;
+use crate::settings::Settings;
 use crate::{BuildError, Journal, RestartPolicy, Runtime};
 
 /// Describes a [`Runtime`].
@@ -52,23 +53,7 @@ pub struct RuntimeBuilder {
 impl Default for RuntimeBuilder {
     fn default() -> Self {
         Self {
-            settings: Settings {
-                default_budget: Budget::new()
-                    .tokens(2_000_000)
-                    .delegations(100)
-                    .turns(50)
-                    .timeout(Duration::from_secs(3600)),
-                max_depth: 3,
-                share: Share(10),
-                max_result_bytes: 16 * 1024,
-                event_buffer: 16 * 1024,
-                restart: RestartPolicy::default(),
-                cache: None,
-                middleware: Vec::new(),
-                approver: None,
-                trace_content: false,
-                pools: None,
-            },
+            settings: Settings::default(),
             models: Choices::default(),
             tools: Vec::new(),
             postures: Vec::new(),

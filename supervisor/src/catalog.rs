@@ -10,7 +10,7 @@ use depute_actors::session::Shape;
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::text::is_plain_name;
 use depute_messages::tool::Parts;
-use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
+use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal, stands_for};
 
 use crate::gateway::{DELEGATE, listing};
 use crate::{BuildError, steering};
@@ -176,9 +176,9 @@ impl Catalog {
     }
 
     pub(crate) fn tools_under<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Name> {
-        let (start, alone) = (name.trim_end_matches('*'), CapabilitySet::from_iter([name.clone()]));
+        let start = name.trim_end_matches('*');
         let from_start = self.tools.range::<str, _>((Included(start), Unbounded)).map(|(tool, _)| tool);
-        from_start.take_while(move |tool| tool.starts_with(start)).filter(move |tool| alone.covers(tool))
+        from_start.take_while(move |tool| tool.starts_with(start)).filter(move |tool| stands_for(name, tool))
     }
 
     /// The form that the answers of `route` must have.

@@ -21,6 +21,7 @@ mod run;
 mod run_builder;
 mod runtime;
 mod seat;
+mod settings;
 mod steering;
 mod survey;
 

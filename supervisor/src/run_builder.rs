@@ -35,7 +35,7 @@ pub struct RunBuilder {
     pub(crate) shape: Option<Arc<Shape>>,
     pub(crate) note: Value,
     pub(crate) settlements: Option<HashMap<String, Settlement>>,
-    events: Bus,
+    pub(crate) events: Bus,
 }
 
 /// Where a run comes from.
@@ -155,9 +155,8 @@ impl RunBuilder {
     }
 
     /// Starts the run. With a journal, it returns once the run is stored.
-    pub async fn start(mut self) -> Result<Run, StartError> {
-        let events = std::mem::take(&mut self.events);
-        self.launch(events).await
+    pub async fn start(self) -> Result<Run, StartError> {
+        self.launch().await
     }
 
     /// Starts the run, with a stream of the events of its whole tree from the first on.

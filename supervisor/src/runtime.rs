@@ -1,28 +1,22 @@
 //! The runtime: what a host keeps for its lifetime and starts runs from.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_actors::budget::Share;
 use depute_actors::journal::Work;
 use depute_actors::{Bus, Events, Services};
 use depute_messages::chat::Message;
-use depute_messages::middleware::DynMiddleware;
-use depute_messages::posture::Fields;
-use depute_messages::store::{Query, RunState};
-use depute_messages::{Budget, Delegation, DynApprover, RunId, Stop, Task};
+use depute_messages::{Budget, Delegation, RunId, Stop, Task};
 use parking_lot::RwLock;
 
-use crate::cache::Cache;
 use crate::extract::Shapes;
 use crate::live::Live;
 use crate::models::{Choices, Models};
-use crate::remote::Pools;
 use crate::run_builder::Origin;
 use crate::seat::Seating;
-use crate::{Journal, RestartPolicy, RunBuilder, RuntimeBuilder, StartError, StoredRun};
+use crate::settings::Settings;
+use crate::{Journal, RunBuilder, RuntimeBuilder};
 
 /// Holds the models, tools and postures, and starts runs. Clones share it, and any task may use one.
 #[derive(Clone)]
@@ -39,37 +33,6 @@ pub(crate) struct Inner {
     pub(crate) events: Bus,
     pub(crate) shapes: Shapes,
     pub(crate) journal: Option<Journal>,
-}
-
-/// The settings that nodes read.
-pub(crate) struct Settings {
-    pub(crate) default_budget: Budget,
-    pub(crate) max_depth: u32,
-    pub(crate) share: Share,
-    pub(crate) max_result_bytes: usize,
-    pub(crate) event_buffer: usize,
-    pub(crate) restart: RestartPolicy,
-    pub(crate) cache: Option<Cache>,
-    pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
-    pub(crate) approver: Option<Box<dyn DynApprover>>,
-    pub(crate) trace_content: bool,
-    pub(crate) pools: Option<Pools>,
-}
-
-impl Settings {
-    /// The limits of a run that asks for `budget`, with `root` as its root.
-    pub(crate) fn run_limits(&self, budget: Budget, root: Option<&Fields>) -> Budget {
-        let (default, most) = root.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();
-        budget.or(default).or(self.default_budget).within(most)
-    }
-
-    /// A child's own limits, in a run that sets `max_turns`.
-    pub(crate) fn child_limits(&self, overrides: Budget, child: &Fields, max_turns: Option<u32>) -> Budget {
-        // Turns count per session, so no ancestor caps them: the default comes first, or a `max_budget` would raise it.
-        let mut asked = overrides.or(child.default_budget);
-        asked.turns = asked.turns.or(max_turns).or(self.default_budget.turns);
-        asked.within(child.max_budget)
-    }
 }
 
 /// How busy a runtime is.
@@ -134,44 +97,6 @@ impl Runtime {
     /// It has the runtime's postures as they are now, and no more authority than `earlier` had.
     pub fn continue_run(&self, earlier: RunId, message: impl Into<Task>) -> RunBuilder {
         RunBuilder::new(self.clone(), Origin::Continue(earlier, message.into().prompt()))
-    }
-
-    /// Resumes each run of the journal that has lost its owner, until the runtime shuts down. Spawn
-    /// it on every replica. The reports go to the `on_finish` sink. A run that was
-    /// [opened](Self::open) is left for its host to resume, since nothing else would drive it.
-    ///
-    /// `prepare` gives a run what is not stored, or returns `None` to leave it for now.
-    pub async fn take_over<F>(&self, prepare: impl Fn(StoredRun, RunBuilder) -> F) -> Result<(), StartError>
-    where
-        F: Future<Output = Option<RunBuilder>>,
-    {
-        let journal = self.0.journal.as_ref().ok_or(StartError::NoJournal)?;
-        // Remembered while they are listed, so that each is read once.
-        let mut opened = HashSet::new();
-        while self.0.live.has_room() != Err(StartError::ShuttingDown) {
-            let orphans = journal.runs(Query::default().state(RunState::Interrupted)).await;
-            let orphans = orphans.inspect_err(|error| tracing::warn!(%error, "cannot list the interrupted runs"));
-            let (known, orphans): (Vec<_>, _) =
-                orphans.iter().flatten().rev().map(|run| run.id).partition(|id| opened.contains(id));
-            opened = known.into_iter().collect();
-            for id in orphans.into_iter().take_while(|_| self.0.live.has_room().is_ok()) {
-                let resumed = async {
-                    let Some(stored) = journal.read(id).await? else { return Ok(()) };
-                    if stored.is_open {
-                        opened.insert(id);
-                        return Ok(());
-                    }
-                    let Some(run) = prepare(stored, self.resume(id)).await else { return Ok(()) };
-                    run.start().await.map(|run| drop(tokio::spawn(run)))
-                };
-                match resumed.await {
-                    Ok(()) | Err(StartError::InProgress(_)) => {}
-                    Err(error) => tracing::warn!(run = %id, %error, "cannot take over a run"),
-                }
-            }
-            tokio::time::sleep(journal.0.heartbeat()).await;
-        }
-        Ok(())
     }
 
     /// The changes to the runtime's tools and postures from now on.

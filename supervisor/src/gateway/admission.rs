@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use depute_messages::posture::{Allowed, Delegates};
 use depute_messages::tool::Effect;
-use depute_messages::{CapabilitySet, Name, Refusal};
+use depute_messages::{CapabilitySet, Name, Refusal, stands_for};
 
 use crate::catalog::{Catalog, Route};
 
@@ -37,7 +37,7 @@ fn among<'a>(names: impl Iterator<Item = &'a Name>, held: &CapabilitySet) -> Cap
 
 fn except(names: &CapabilitySet, denied: &CapabilitySet) -> CapabilitySet {
     // A pattern is left only for a pool's tools. It cannot be held in part.
-    let overlaps = |name: &Name| denied.iter().any(|tool| CapabilitySet::from([&**name]).covers(tool));
+    let overlaps = |name: &Name| denied.iter().any(|tool| stands_for(name, tool));
     names.iter().filter(|name| !denied.covers(name) && !overlaps(name)).cloned().collect()
 }
 

@@ -5,6 +5,7 @@ mod named;
 mod outcome;
 mod past;
 mod replay;
+mod timeline;
 mod view;
 
 use std::fmt;
@@ -21,9 +22,10 @@ use tokio::sync::oneshot;
 pub(crate) use self::branch::Branch;
 pub(crate) use self::past::{Past, headline};
 pub(crate) use self::replay::Replay;
+use self::timeline::Timeline;
+pub use self::timeline::{Span, SpanKind};
 pub(crate) use self::view::Summary;
-use self::view::Timeline;
-pub use self::view::{RunSummary, Span, SpanKind, StoredRun, StoredSession};
+pub use self::view::{RunSummary, StoredRun, StoredSession};
 
 /// The runs in a [`Store`]. Give it to a runtime's builder, and keep a clone to read and cancel
 /// runs with, whichever process owns them.

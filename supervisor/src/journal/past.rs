@@ -86,9 +86,7 @@ impl Past {
     }
 
     pub(crate) fn total(&self) -> Usage {
-        let mut total = self.own;
-        total += self.below;
-        total
+        self.own + self.below
     }
 }
 

@@ -188,12 +188,8 @@ impl Replay {
     /// Charges `amount` for a session's request, in place of what was `unsettled` of it until now.
     fn bill(&mut self, place: usize, amount: Usage, unsettled: Usage) {
         let earlier = std::mem::replace(&mut self.sessions[place].unsettled, unsettled);
-        self.unsettled = self.unsettled.since(earlier);
-        self.unsettled += unsettled;
-        self.charge(place, |bill| {
-            *bill = bill.since(earlier);
-            *bill += amount;
-        });
+        self.unsettled = self.unsettled.since(earlier) + unsettled;
+        self.charge(place, |bill| *bill = bill.since(earlier) + amount);
     }
 
     /// Where the call `key` of `tool` is among the writes, if it started and has no result.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use depute_actors::Bus;
 use depute_messages::output::{Output, Status};
 use depute_messages::store::Claim;
 use depute_messages::{Caller, Name, Report, RunId, SessionId, Usage};
@@ -18,13 +17,13 @@ const POLL: Duration = Duration::from_millis(250);
 
 impl RunBuilder {
     /// A handle on a run that has ended, or that somebody else owns. The `plan` serves if that owner never stores it.
-    pub(super) fn attach(self, journal: Journal, id: RunId, plan: Option<Plan>, events: Bus) -> Run {
+    pub(super) fn attach(self, journal: Journal, id: RunId, plan: Option<Plan>) -> Run {
         let caller = Caller::root(id, SessionId::random(), Name::default(), self.data.clone());
         let (handle, (mut tell, report)) = (RunHandle::new(caller.clone()), oneshot::channel());
         let span = tracing::Span::current();
         tokio::spawn(async move {
             let report = tokio::select! {
-                report = self.follow(&journal, &caller, plan, events).instrument(span) => report,
+                report = self.follow(&journal, &caller, plan).instrument(span) => report,
                 () = tell.closed() => return,
             };
             let _ = tell.send(report.unwrap_or_else(|error| {
@@ -39,13 +38,7 @@ impl RunBuilder {
     }
 
     /// Waits for the run's report. If it loses its owner, this becomes the next.
-    async fn follow(
-        self,
-        journal: &Journal,
-        caller: &Caller,
-        plan: Option<Plan>,
-        events: Bus,
-    ) -> Result<Report, StartError> {
+    async fn follow(self, journal: &Journal, caller: &Caller, plan: Option<Plan>) -> Result<Report, StartError> {
         let id = caller.run();
         let mut run = loop {
             if caller.is_stopping() && !caller.is_set_aside() {
@@ -53,7 +46,7 @@ impl RunBuilder {
             }
             match journal.claim(id, false).await? {
                 Ok(claimed) => match self.runtime.0.live.has_room() {
-                    Ok(()) => break self.take_up(journal, claimed, plan, events).await?,
+                    Ok(()) => break self.take_up(journal, claimed, plan).await?,
                     Err(StartError::Overloaded { .. }) => claimed.tenure.release().await,
                     Err(error) => return Err(error),
                 },

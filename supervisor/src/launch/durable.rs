@@ -1,6 +1,5 @@
 //! The start of a run that has a journal: claim it, and then open it or take it up.
 
-use depute_actors::Bus;
 use depute_actors::budget::{Backing, StoredAccount};
 use depute_actors::journal::{Charter, Fact, Scribe, Work, Writer, check_nesting};
 use depute_messages::store::Claim;
@@ -13,21 +12,21 @@ use crate::run_builder::Origin;
 use crate::{Journal, Run, RunBuilder, StartError};
 
 impl RunBuilder {
-    pub(super) async fn launch_durably(mut self, journal: Journal, events: Bus) -> Result<Run, StartError> {
+    pub(super) async fn launch_durably(mut self, journal: Journal) -> Result<Run, StartError> {
         let plan = self.plan_afresh(&journal).await?;
         let id = if let Origin::Resume(id) = self.origin { id } else { self.id.unwrap_or_else(RunId::random) };
         if let Err(error) = self.runtime.0.live.has_room() {
             // To attach takes no place.
             return match self.id.is_some() && journal.replay(id).await?.0.is_some() {
-                true => Ok(self.attach(journal, id, plan, events)),
+                true => Ok(self.attach(journal, id, plan)),
                 false => Err(error),
             };
         }
         match journal.claim(id, plan.is_some()).await? {
-            Ok(claimed) => self.take_up(&journal, claimed, plan, events).await,
+            Ok(claimed) => self.take_up(&journal, claimed, plan).await,
             Err(Claim::Missing) => Err(StartError::NoSuchRun(id)),
             Err(Claim::Owned) if plan.is_none() => Err(StartError::InProgress(id)),
-            Err(_) => Ok(self.attach(journal, id, plan, events)),
+            Err(_) => Ok(self.attach(journal, id, plan)),
         }
     }
 
@@ -66,7 +65,6 @@ impl RunBuilder {
         journal: &Journal,
         claimed: Claimed,
         plan: Option<Plan>,
-        events: Bus,
     ) -> Result<Run, StartError> {
         let Claimed { tenure, lease, stored, mut replay } = claimed;
         let (root, clock) =
@@ -85,7 +83,7 @@ impl RunBuilder {
                 let stored = account.insert(StoredAccount::new(name, writer.clone(), spent));
                 backing = Some(Backing::stored(stored.clone(), balance));
             }
-            let means = Means { events, account: backing, journal: Some(writer.clone()), replay, job: None };
+            let means = Means { account: backing, journal: Some(writer.clone()), replay, job: None };
             Ok((self.begin(lease.run, root, plan, means)?, account))
         };
         match started.await {

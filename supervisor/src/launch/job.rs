@@ -1,6 +1,5 @@
 //! The start of a run that is a job for another machine.
 
-use depute_actors::Bus;
 use depute_actors::budget::Backing;
 use depute_actors::journal::Work;
 use depute_actors::session::Shape;
@@ -14,7 +13,7 @@ use crate::{Run, RunBuilder, StartError};
 impl RunBuilder {
     /// Starts the job with what both its `terms` and this builder allow, or says why not.
     /// There is no run if the queue gave this runtime the same job twice.
-    pub(crate) fn launch_job(mut self, id: JobId, job: Job, terms: Terms, events: Bus) -> Result<Option<Run>, String> {
+    pub(crate) fn launch_job(mut self, id: JobId, job: Job, terms: Terms) -> Result<Option<Run>, String> {
         let seating = self.runtime.0.seating.read().clone();
         let route = terms.route(&seating.catalog)?;
         let authority = terms.authority(&seating.catalog, route, self.capabilities.as_ref(), seating.depth_cap);
@@ -37,7 +36,7 @@ impl RunBuilder {
             withheld: CapabilitySet::new(),
         };
         let (account, journal) = (Backing::owner(job.uplink.clone()), job.uplink.clone());
-        let means = Means { events, account: Some(account), journal: Some(journal), replay: None, job: Some(job) };
+        let means = Means { account: Some(account), journal: Some(journal), replay: None, job: Some(job) };
         match self.begin(id.run, id.session, plan, means) {
             Err(StartError::InProgress(_)) => Ok(None),
             begun => begun.map(Some).map_err(|error| error.to_string()),

@@ -4,13 +4,14 @@ mod attach;
 mod durable;
 mod job;
 mod resume;
+mod take_over;
 
 use std::sync::Arc;
 
+use depute_actors::RunShared;
 use depute_actors::budget::{Backing, Payer, Treasury};
 use depute_actors::journal::{Scribe, Work};
 use depute_actors::telemetry::Trace;
-use depute_actors::{Bus, RunShared};
 use depute_messages::chat::Message;
 use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
 use parking_lot::Mutex;
@@ -40,7 +41,6 @@ struct Plan {
 /// What a run has besides its plan.
 #[derive(Default)]
 struct Means {
-    events: Bus,
     account: Option<Backing>,
     journal: Option<Arc<dyn Scribe>>,
     replay: Option<Replay>,
@@ -48,9 +48,9 @@ struct Means {
 }
 
 impl RunBuilder {
-    pub(crate) async fn launch(mut self, events: Bus) -> Result<Run, StartError> {
+    pub(crate) async fn launch(mut self) -> Result<Run, StartError> {
         if let Some(journal) = self.runtime.0.journal.clone() {
-            return Box::pin(self.launch_durably(journal, events)).await;
+            return Box::pin(self.launch_durably(journal)).await;
         }
         let (Origin::New(posture, work), None) = (&mut self.origin, &self.stored_account) else {
             return Err(StartError::NoJournal);
@@ -59,7 +59,7 @@ impl RunBuilder {
         let seating = self.runtime.0.seating.read().clone();
         let plan = self.plan(seating, posture.as_deref(), self.capabilities.clone(), work, Entrant::New)?;
         let id = self.id.unwrap_or_else(RunId::random);
-        self.begin(id, SessionId::random(), plan, Means { events, ..Means::default() })
+        self.begin(id, SessionId::random(), plan, Means::default())
     }
 
     fn plan(
@@ -95,7 +95,7 @@ impl RunBuilder {
 
     fn begin(self, id: RunId, root: SessionId, plan: Plan, means: Means) -> Result<Run, StartError> {
         let Plan { seating, seat, models, limits, max_turns, work, withheld } = plan;
-        let Means { events, account, journal, replay, job } = means;
+        let Means { account, journal, replay, job } = means;
         let runtime = &self.runtime.0;
         let settings = &runtime.settings;
         let cache = settings.cache.as_ref().map(|cache| cache.scope(self.cache_scope, !self.data.is_empty()));
@@ -114,7 +114,7 @@ impl RunBuilder {
             Treasury::open(&limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
         let recorded = replay.iter().flat_map(|replay| &replay.postures).map(|posture| posture.name.clone());
         let run = Arc::new(RunContext {
-            shared: Arc::new(RunShared { services: runtime.services.clone(), treasury, events, journal }),
+            shared: Arc::new(RunShared { services: runtime.services.clone(), treasury, events: self.events, journal }),
             runtime: settings.clone(),
             seating,
             models,

@@ -2,11 +2,9 @@
 //!
 //! It supervises its session, its history, its child nodes and, at the root, the budget actor. It
 //! accepts its session's ending and orders to stop, and runs no user code, so it does not crash.
-//! It winds down leaves first, and concludes exactly once, even if it is dropped with its task.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use depute_actors::fault::Fault;
 use depute_actors::history::{Ending, HistoryMessage, Keepsake};
@@ -15,19 +13,14 @@ use depute_actors::session::{Assignment, SessionActor};
 use depute_actors::spawn_now;
 use depute_messages::Stop;
 use depute_messages::event::EventKind;
-use depute_messages::output::Status;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use super::birth::{self, Mission, Newborn};
-use super::exit::Epitaph;
+use super::birth::{self, Mission};
 use super::{Context, Exit, Start, host};
+use crate::remote;
 use crate::restart::Crashes;
-use crate::{remote, steering};
-
-/// How long past the grace period a node waits for a flight. Only code that blocks an async thread takes so long.
-const LAST_CALL: Duration = Duration::from_secs(1);
 
 pub(crate) enum NodeMessage {
     /// The session has no next step.
@@ -48,28 +41,29 @@ pub(crate) enum NodeMessage {
 pub(super) struct NodeActor;
 
 pub(super) struct State {
-    node: Arc<Context>,
-    max_turns: u32,
-    line: usize,
-    keepsake: Option<Keepsake>,
+    pub(super) node: Arc<Context>,
+    pub(super) max_turns: u32,
+    /// Its place among the report's sessions.
+    pub(super) line: usize,
+    pub(super) keepsake: Option<Keepsake>,
     /// The workers that are alive.
-    session: Option<ActorCell>,
-    history: Option<ActorRef<HistoryMessage>>,
-    budget: Option<ActorCell>,
+    pub(super) session: Option<ActorCell>,
+    pub(super) history: Option<ActorRef<HistoryMessage>>,
+    pub(super) budget: Option<ActorCell>,
     /// Until the node has started.
-    mission: Option<Mission>,
-    crashes: Crashes,
+    pub(super) mission: Option<Mission>,
+    pub(super) crashes: Crashes,
     /// The deadline, then the grace period, and then the last call.
-    timer: Option<AbortHandle>,
+    pub(super) timer: Option<AbortHandle>,
     /// Set once, when it starts to wind down.
-    ending: Option<Ending>,
-    wound_down: Instant,
+    pub(super) ending: Option<Ending>,
+    pub(super) wound_down: Instant,
     /// Whether its ending is only for now.
-    set_aside: bool,
+    pub(super) set_aside: bool,
     /// Whether its parent times the grace period.
-    follows: bool,
-    quiet: bool,
-    exit: Option<Exit>,
+    pub(super) follows: bool,
+    pub(super) quiet: bool,
+    pub(super) exit: Option<Exit>,
 }
 
 impl Actor for NodeActor {
@@ -82,7 +76,9 @@ impl Actor for NodeActor {
         myself: ActorRef<NodeMessage>,
         start: Box<Start>,
     ) -> Result<Box<State>, ActorProcessingErr> {
-        State::start(myself, *start)
+        let mut state = birth::of(myself, *start)?;
+        state.start_session();
+        Ok(state)
     }
 
     /// The node is linked by now, so a stop that this does not see will reach it as a message.
@@ -126,43 +122,6 @@ impl Actor for NodeActor {
 }
 
 impl State {
-    fn start(myself: ActorRef<NodeMessage>, start: Start) -> Result<Box<Self>, ActorProcessingErr> {
-        let Newborn { node, history, mission, line, max_turns, own_deadline, keepsake, exit } =
-            birth::of(myself, start)?;
-        let mut budget = None;
-        if let Exit::Host(delivery) = &exit {
-            budget.insert(node.desk.run.treasury.cell().clone()).link(node.actor.get_cell());
-            delivery.root_is(&node);
-        }
-        let mut state = Box::new(Self {
-            crashes: Crashes::after(node.past().map_or(0, |(_, past)| past.restarts)),
-            wound_down: node.started,
-            node,
-            max_turns,
-            line,
-            keepsake,
-            session: None,
-            history,
-            budget,
-            mission,
-            timer: None,
-            ending: None,
-            set_aside: false,
-            follows: false,
-            quiet: false,
-            exit: Some(exit),
-        });
-        // The background children of a session in a pool are its worker's.
-        if !matches!(state.mission, Some(Mission::Remote(_))) {
-            steering::recall(&state.node);
-        }
-        if let Some(deadline) = own_deadline {
-            state.set_timer(deadline, |node| super::stop(&node.desk.caller, Some(&node.actor), Stop::Deadline));
-        }
-        state.start_session();
-        Ok(state)
-    }
-
     /// Starts a session from the history: the first, or the successor of one that crashed.
     fn start_session(&mut self) {
         let node = &self.node;
@@ -186,23 +145,9 @@ impl State {
                 self.follows = true;
                 self.stop(Stop::Cancelled);
             }
-            NodeMessage::Overdue => {
-                self.tell_children(|| NodeMessage::Overdue);
-                if !self.quiet {
-                    // A flight may be waiting for the word of a worker.
-                    let lease = self.node.run.runtime.pools.as_ref().map(|pools| pools.lease).unwrap_or_default();
-                    self.after_grace(LAST_CALL + lease, |node| node.tell(NodeMessage::GiveUp));
-                }
-            }
+            NodeMessage::Overdue => self.overdue(),
             NodeMessage::Quiet => self.quiet = true,
-            NodeMessage::GiveUp => {
-                // The session may be what is blocked. It is killed with the node.
-                self.quiet = true;
-                self.session
-                    .take()
-                    .inspect(|session| session.unlink(self.node.actor.get_cell()))
-                    .inspect(ActorCell::kill);
-            }
+            NodeMessage::GiveUp => self.give_up(),
             NodeMessage::Inject(Fault::KillSession) => self.session.iter().for_each(ActorCell::kill),
             NodeMessage::Inject(Fault::KillHistory) => self.history.iter().for_each(|history| history.kill()),
             NodeMessage::Inject(Fault::KillLedger) => self.node.desk.run.treasury.cell().kill(),
@@ -239,91 +184,5 @@ impl State {
         desk.record(|| Fact::Restarted(cause.clone()));
         desk.emit(desk.origin, || EventKind::session_restart(self.crashes.restarts, cause));
         self.start_session();
-    }
-
-    /// Winds down for the cause that is marked along its ancestry, or else for `cause`.
-    fn stop(&mut self, cause: Stop) {
-        if self.ending.is_some() {
-            return;
-        }
-        let cause = self.node.desk.caller.stop_cause().unwrap_or(cause);
-        let (status, why) = match cause {
-            Stop::Cancelled => (Status::Cancelled, "it was cancelled"),
-            Stop::Deadline => (Status::Timeout, "the deadline passed"),
-            Stop::Ended => (Status::Cancelled, "a session above it ended"),
-            Stop::LedgerLost => (Status::Error, "the run's budget actor died, so nothing more can be paid for"),
-            Stop::Suspended => (Status::Cancelled, "it was suspended"),
-            Stop::JournalLost => (Status::Error, "the run stopped before its next effect"),
-            Stop::Orphaned => (Status::Error, "its worker lost touch with the parent, and stopped"),
-        };
-        self.set_aside = matches!(cause, Stop::Suspended | Stop::JournalLost);
-        self.wind_down(Ending::Short(status, why.to_owned()), cause);
-    }
-
-    fn wind_down(&mut self, ending: Ending, cause: Stop) {
-        if self.ending.is_some() {
-            return;
-        }
-        self.ending = Some(ending);
-        self.quiet = self.node.desk.ground(cause);
-        self.session.iter().for_each(|session| session.stop(None));
-        self.tell_children(|| NodeMessage::ParentStops);
-        self.wound_down = Instant::now();
-        if !self.follows && (!self.quiet || self.node.children.load(SeqCst) > 0) {
-            self.after_grace(Duration::ZERO, |node| node.tell(NodeMessage::Overdue));
-        }
-    }
-
-    fn tell_children(&self, message: fn() -> NodeMessage) {
-        if self.node.children.load(SeqCst) > 0 {
-            // Those that are not nodes refuse the message by its type.
-            self.node.actor.get_children().iter().for_each(|child| drop(child.send_message(message())));
-        }
-    }
-
-    fn after_grace(&mut self, and: Duration, ring: fn(&Context)) {
-        if let Some(at) = self.wound_down.checked_add(self.node.run.grace().saturating_add(and)) {
-            self.set_timer(at, ring);
-        }
-    }
-
-    /// The history and the ledger go last, since flights and children report to them until they stop.
-    fn advance(&mut self) {
-        if !self.quiet || self.node.children.load(SeqCst) > 0 {
-            return;
-        }
-        match (&self.history, &self.keepsake) {
-            (Some(history), Some(keepsake)) => _ = history.cast(HistoryMessage::Retire(keepsake.clone())),
-            (history, _) => history.iter().for_each(|history| history.stop(None)),
-        }
-        self.budget.iter().for_each(|budget| budget.stop(None));
-        if self.session.is_none() && self.history.is_none() && self.budget.is_none() {
-            self.conclude();
-            self.node.actor.stop(None);
-        }
-    }
-
-    fn conclude(&mut self) {
-        self.timer.take().inspect(AbortHandle::abort);
-        let Some(exit) = self.exit.take() else { return };
-        let ending = self.ending.replace(Ending::Answer(String::new()));
-        let set_aside = self.set_aside || (ending.is_none() && self.node.desk.run.journal.is_some());
-        let ending = ending.unwrap_or_else(|| Ending::error("its node was dropped, as when tokio shuts down"));
-        exit.conclude(&self.node, Epitaph { ending, set_aside, restarts: self.crashes.restarts, line: self.line });
-    }
-
-    fn set_timer(&mut self, at: Instant, ring: fn(&Context)) {
-        let node = self.node.clone();
-        let timer = tokio::spawn(async move {
-            sleep_until(at).await;
-            ring(&node);
-        });
-        self.timer.replace(timer.abort_handle()).inspect(AbortHandle::abort);
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        self.conclude();
     }
 }

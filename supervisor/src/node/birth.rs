@@ -1,9 +1,9 @@
-//! Makes a node's context and its history, from nothing or from its past.
+//! Makes a node's state, its context and its history, from nothing or from its past.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use depute_actors::history::{HistoryActor, HistoryMessage, Keepsake, Log};
+use depute_actors::history::{HistoryActor, Log};
 use depute_actors::journal::Work;
 use depute_actors::{Desk, Meter, spawn_now};
 use depute_messages::{CallKey, Delegation, Name, Refusal, Stop};
@@ -11,11 +11,14 @@ use parking_lot::Mutex;
 use ractor::{ActorRef, SpawnErr};
 use tokio::time::Instant;
 
+use super::actor::State;
 use super::context::Tally;
 use super::{Context, Exit, Line, NodeMessage, Records, Start};
 use crate::cache::Reuse;
 use crate::journal::{Past, headline};
 use crate::remote::Errand;
+use crate::restart::Crashes;
+use crate::steering;
 
 /// The work of a node that has no session, which starts once the node is linked.
 pub(super) enum Mission {
@@ -23,21 +26,7 @@ pub(super) enum Mission {
     Remote(Box<Errand>),
 }
 
-/// What the node's actor keeps.
-pub(super) struct Newborn {
-    pub(super) node: Arc<Context>,
-    pub(super) history: Option<ActorRef<HistoryMessage>>,
-    pub(super) mission: Option<Mission>,
-    /// Its place among the report's sessions.
-    pub(super) line: usize,
-    pub(super) max_turns: u32,
-    /// Its deadline, if that comes before those of its ancestors.
-    pub(super) own_deadline: Option<Instant>,
-    pub(super) keepsake: Option<Keepsake>,
-    pub(super) exit: Exit,
-}
-
-pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, SpawnErr> {
+pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Box<State>, SpawnErr> {
     let Start { caller, seat, run, payer, limits, origin, work, past: place, keepsake, exit, trace } = start;
     let replay = run.replay.as_deref().zip(place).map(|(replay, place)| (replay, &replay.sessions[place]));
     let past = replay.map(|(_, past)| past);
@@ -96,19 +85,52 @@ pub(super) fn of(actor: ActorRef<NodeMessage>, start: Start) -> Result<Newborn, 
         host_calls: host_calls.into(),
     });
 
-    let line = if is_session { Line::Live(node.desk.caller.session(), Arc::downgrade(&node)) } else { Line::Host };
-    let line = {
-        let Records { sessions, cancelled, .. } = &mut *node.run.records.lock();
-        if place.is_some_and(|place| cancelled.remove(&place)) {
-            node.desk.caller.mark(Stop::Cancelled);
-        }
-        match place.and_then(|place| sessions.get_mut(place)) {
-            Some(earlier) => *earlier = line,
-            None => sessions.push(line),
-        }
-        place.unwrap_or(sessions.len() - 1)
-    };
-    Ok(Newborn { node, history, mission, line, max_turns: max_turns.unwrap_or(u32::MAX), own_deadline, keepsake, exit })
+    let line = enlist(&node, is_session);
+    let mut budget = None;
+    if let Exit::Host(delivery) = &exit {
+        budget.insert(node.desk.run.treasury.cell().clone()).link(node.actor.get_cell());
+        delivery.root_is(&node);
+    }
+    // The background children of a session in a pool are its worker's.
+    if !matches!(mission, Some(Mission::Remote(_))) {
+        steering::recall(&node);
+    }
+    let mut state = Box::new(State {
+        crashes: Crashes::after(node.past().map_or(0, |(_, past)| past.restarts)),
+        node,
+        max_turns: max_turns.unwrap_or(u32::MAX),
+        line,
+        keepsake,
+        session: None,
+        history,
+        budget,
+        mission,
+        timer: None,
+        ending: None,
+        wound_down: started,
+        set_aside: false,
+        follows: false,
+        quiet: false,
+        exit: Some(exit),
+    });
+    if let Some(deadline) = own_deadline {
+        state.set_timer(deadline, |node| super::stop(&node.desk.caller, Some(&node.actor), Stop::Deadline));
+    }
+    Ok(state)
+}
+
+/// Gives the node its line in the report, or the one that it had before a resume, and returns where that is.
+fn enlist(node: &Arc<Context>, is_session: bool) -> usize {
+    let line = if is_session { Line::Live(node.desk.caller.session(), Arc::downgrade(node)) } else { Line::Host };
+    let Records { sessions, cancelled, .. } = &mut *node.run.records.lock();
+    if node.past.is_some_and(|place| cancelled.remove(&place)) {
+        node.desk.caller.mark(Stop::Cancelled);
+    }
+    match node.past.and_then(|place| sessions.get_mut(place)) {
+        Some(earlier) => *earlier = line,
+        None => sessions.push(line),
+    }
+    node.past.unwrap_or(sessions.len() - 1)
 }
 
 /// How many of the host's keys are taken.

@@ -44,8 +44,7 @@ impl Exit {
         let (desk, run) = (&node.desk, &node.run);
         let tally = std::mem::take(&mut *node.tally.lock());
         let own = desk.meter.lock().bill();
-        let mut total = own;
-        total += tally.below;
+        let total = own + tally.below;
 
         let mut output = Output::empty(&desk.caller, node.version(), Status::Success);
         (output.tokens_used, output.tool_calls_used, output.elapsed) = (total.tokens, total.tool_calls, node.elapsed());
@@ -81,8 +80,7 @@ impl Exit {
                     node.past().map(|(all, past)| (past.total(), all.writes.len())).unwrap_or_default();
                 {
                     let mut above = parent.tally.lock();
-                    above.below += total;
-                    above.below = above.below.since(earlier);
+                    above.below = (above.below + total).since(earlier);
                     above.writes.extend(tally.writes.iter().filter(|&&write| write >= earlier_writes));
                     above.limit_reuse(reuse);
                 }

@@ -8,7 +8,9 @@ mod doing;
 mod dormant;
 mod exit;
 mod host;
+mod run_context;
 mod tool_call;
+mod wind_down;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -24,8 +26,9 @@ use ractor::ActorRef;
 use tokio::sync::oneshot;
 
 pub(crate) use actor::NodeMessage;
-pub(crate) use context::{Context, Line, Records, RunContext};
+pub(crate) use context::Context;
 pub(crate) use exit::{Exit, Finished};
+pub(crate) use run_context::{Line, Records, RunContext};
 
 use crate::seat::Seat;
 

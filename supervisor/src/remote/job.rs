@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::uplink::Uplink;
-use depute_actors::{Bus, Events, contain};
+use depute_actors::{Events, contain};
 use depute_messages::hook::Veto;
 use depute_messages::output::{Output, Status};
 use depute_messages::remote::{Answer, Frame, Heard, Inbox, JobId, Lineage, Note, Offer, Question, Side, Transport};
@@ -166,12 +166,11 @@ async fn start(
             _ = uplink.stopped() => return Err("it was stopped".to_owned()),
         };
     }
-    let bus = Bus::default();
-    let events = bus.subscribe(worker.runtime.0.settings.event_buffer);
+    let events = run.events();
     let (pool, lineage) = (worker.pool.clone(), terms.lineage.clone());
     let job =
         Job { pool, lineage, uplink: uplink.clone(), approves: terms.approves, grace: lease - patience(lease), slot };
-    Ok(run.data(ForWorkers(note)).launch_job(id, job, terms, bus)?.map(|run| (run, events)))
+    Ok(run.data(ForWorkers(note)).launch_job(id, job, terms)?.map(|run| (run, events)))
 }
 
 /// The run's `Output`, once all its events have been passed on.

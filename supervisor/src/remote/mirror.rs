@@ -27,6 +27,8 @@ pub(super) struct Mirror<'a> {
     unrecorded: Vec<(SessionId, Fact)>,
     /// Each with the number of its question. A session makes one request at a time.
     leases: HashMap<SessionId, (u64, Lease<'a>)>,
+    /// Who each question was granted to, until it is withdrawn.
+    borrowers: HashMap<u64, SessionId>,
     /// Kept until their bills are recorded, since on a worker the next owner up must get those first.
     billed: Vec<Lease<'a>>,
     /// From the job's first write on, since the cache cannot tell when one ends.
@@ -42,8 +44,8 @@ impl<'a> Mirror<'a> {
             None => Branch::new(node.desk().caller.clone(), opening.to_vec()),
         };
         let epoch = (Instant::now(), branch.replay.clock);
-        let (unrecorded, leases, billed) = Default::default();
-        let mut mirror = Self { node, branch, epoch, unrecorded, leases, billed, writing: None, text: None };
+        let (unrecorded, leases, borrowers, billed) = Default::default();
+        let mut mirror = Self { node, branch, epoch, unrecorded, leases, borrowers, billed, writing: None, text: None };
         if !mirror.branch.replay.writes.is_empty() {
             mirror.writes();
         }
@@ -60,12 +62,14 @@ impl<'a> Mirror<'a> {
     pub(super) fn lend(&mut self, number: u64, session: SessionId, lease: Lease<'a>) -> Result<(), StoreError> {
         let worst = lease.worst();
         self.leases.insert(session, (number, lease));
+        self.borrowers.insert(number, session);
         self.apply(session, Fact::Leased(worst))
     }
 
     /// Takes back the lease of the question `number`, if it has not been used.
     pub(super) fn take_back(&mut self, number: u64) -> Result<(), StoreError> {
-        let session = self.leases.iter().find_map(|(&session, &(lent, _))| (lent == number).then_some(session));
+        let is_unused = |session: &SessionId| self.leases.get(session).is_some_and(|&(lent, _)| lent == number);
+        let session = self.borrowers.remove(&number).filter(is_unused);
         session.map_or(Ok(()), |session| self.add(session, Fact::Billed(Usage::default())))
     }
 

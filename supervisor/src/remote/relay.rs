@@ -40,6 +40,7 @@ fn activity(kind: &EventKind) -> Option<Activity> {
         EventKind::LlmRequest { .. } => Some(Activity::Asking),
         EventKind::ToolInvoke { name, .. } => Some(Activity::Calling(name.clone())),
         EventKind::ApprovalRequest { name, .. } => Some(Activity::Approval(name.clone())),
+        EventKind::ToolResult { .. } => Some(Activity::Delegating),
         _ => None,
     }
 }
