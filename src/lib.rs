@@ -3,7 +3,7 @@
 pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
-pub use depute_messages::model::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
+pub use depute_messages::model::{AnyModel, Model, ModelError, Progress, RateLimits, Request, TokenCount};
 pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
@@ -27,7 +27,9 @@ pub use depute_adapters::provider::{Provider, ProviderBuilder, ProviderError};
 /// Postures from YAML files and Markdown agent files.
 #[cfg(feature = "postures")]
 pub mod postures {
-    pub use depute_adapters::postures::*;
+    pub use depute_adapters::postures::{
+        LoadError, Loaded, Loader, Problem, Reload, Watch, load_dirs, load_file, load_schema,
+    };
 }
 
 /// The tools of MCP servers.

@@ -172,9 +172,9 @@ async fn a_cancel_that_races_with_spawning_leaves_no_child_behind() {
                     run.cancel();
                 }
                 match events.next().await.map(|event| event.kind) {
-                    Some(EventKind::DelegateStart { sub_session_id, .. }) => assert!(started.insert(sub_session_id)),
-                    Some(EventKind::DelegateComplete { sub_session_id, .. }) => {
-                        assert!(completed.insert(sub_session_id));
+                    Some(EventKind::DelegateStart { session: child_id, .. }) => assert!(started.insert(child_id)),
+                    Some(EventKind::DelegateComplete { session: child_id, .. }) => {
+                        assert!(completed.insert(child_id));
                     }
                     Some(_) => {}
                     None => break,

@@ -90,7 +90,7 @@ fn strike(
 ) -> impl Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync {
     let visits = AtomicUsize::new(0);
     move |caller, at| {
-        (&**caller.posture() == posture && at == checkpoint && when(visits.fetch_add(1, SeqCst))).then_some(fault)
+        (caller.posture() == posture && at == checkpoint && when(visits.fetch_add(1, SeqCst))).then_some(fault)
     }
 }
 
@@ -113,7 +113,7 @@ async fn a_session_killed_at_any_step_gives_the_report_of_a_run_with_no_fault() 
     let (clean, steps) = (Team::new(), Arc::new(Mutex::new(Vec::new())));
     let seen = steps.clone();
     let watch = move |caller: &Caller, checkpoint| {
-        seen.lock().push((caller.posture().clone(), checkpoint));
+        seen.lock().push((caller.posture().to_owned(), checkpoint));
         None
     };
     let expected = clean.run().inject_faults(watch).await.unwrap();
@@ -130,7 +130,7 @@ async fn a_session_killed_at_any_step_gives_the_report_of_a_run_with_no_fault() 
         assert_eq!(comparable(&report, &team), comparable(&expected, &clean), "{at}");
         assert_eq!(team.calls(), clean.calls(), "{at}");
         for session in &report.sessions {
-            assert_eq!(session.restarts, u32::from(session.posture == posture), "{at}");
+            assert_eq!(session.restarts, u32::from(*session.posture == *posture), "{at}");
         }
     }
 }

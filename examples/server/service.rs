@@ -101,7 +101,7 @@ fn not_started(error: StartError) -> Response {
     match error {
         StartError::Overloaded { .. } => (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")], why).into_response(),
         StartError::ShuttingDown => (StatusCode::SERVICE_UNAVAILABLE, why).into_response(),
-        StartError::Refused(_) => (StatusCode::BAD_REQUEST, why).into_response(),
+        StartError::EmptyTask | StartError::Refused(_) => (StatusCode::BAD_REQUEST, why).into_response(),
         _ => (StatusCode::INTERNAL_SERVER_ERROR, why).into_response(),
     }
 }

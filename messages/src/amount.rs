@@ -26,6 +26,12 @@ impl From<u64> for Tokens {
     }
 }
 
+impl From<Tokens> for u64 {
+    fn from(tokens: Tokens) -> Self {
+        tokens.0
+    }
+}
+
 impl PartialEq<u64> for Tokens {
     fn eq(&self, other: &u64) -> bool {
         self.0 == *other

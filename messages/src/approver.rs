@@ -27,7 +27,7 @@ impl Approval {
     /// The postures from the root down to the session that asks. The host is not among them.
     pub fn path(&self) -> Vec<&str> {
         let upwards = self.caller.upwards();
-        let mut path: Vec<_> = upwards.map(|caller| &**caller.posture()).filter(|name| !name.is_empty()).collect();
+        let mut path: Vec<_> = upwards.map(Caller::posture).filter(|name| !name.is_empty()).collect();
         path.reverse();
         path
     }

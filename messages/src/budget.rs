@@ -19,6 +19,7 @@ pub struct Budget {
     /// Input and output tokens together.
     pub tokens: Option<Tokens>,
     /// Money, at the prices that the models give.
+    #[serde(rename = "cost_micros")]
     pub cost: Option<Cost>,
     /// Calls of tools. Delegations are not tool calls.
     pub tool_calls: Option<u64>,
@@ -37,7 +38,7 @@ impl Budget {
     }
 
     /// Limits tokens.
-    pub fn tokens(self, tokens: u64) -> Self {
+    pub fn tokens(self, tokens: impl Into<Tokens>) -> Self {
         Self { tokens: Some(tokens.into()), ..self }
     }
 

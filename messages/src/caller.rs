@@ -93,7 +93,7 @@ impl Caller {
     }
 
     /// The name of the session's posture, which is empty when the host itself delegates.
-    pub fn posture(&self) -> &Name {
+    pub fn posture(&self) -> &str {
         &self.0.posture
     }
 
@@ -136,6 +136,11 @@ impl Caller {
         Self(Arc::new(inner), None)
     }
 
+    /// [`posture`](Self::posture), shared and not copied.
+    pub fn posture_name(&self) -> Name {
+        self.0.posture.clone()
+    }
+
     /// Itself, and then each of its ancestors.
     pub(crate) fn upwards(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |caller| caller.parent())
@@ -144,7 +149,7 @@ impl Caller {
     /// Its line of descent from `depth` down, with itself last.
     pub fn lineage(&self, depth: u32) -> Lineage {
         let upwards = self.upwards().filter(|it| it.depth() >= depth);
-        let mut lineage: Lineage = upwards.map(|caller| (caller.session(), caller.posture().clone())).collect();
+        let mut lineage: Lineage = upwards.map(|caller| (caller.session(), caller.posture_name())).collect();
         lineage.reverse();
         lineage
     }

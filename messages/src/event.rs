@@ -1,5 +1,7 @@
 //! What happens in a run, or to a runtime, as it happens.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -34,7 +36,7 @@ macro_rules! event_kinds {
         $($(#[$field_doc:meta])* $field:ident: $field_type:ty,)*
     })*) => {
         /// What an [`Event`] tells.
-        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(tag = "type")]
         #[non_exhaustive]
         pub enum EventKind {
@@ -61,11 +63,13 @@ event_kinds! {
     /// A child starts, or a cache hit stands in for one.
     "delegate.start" DelegateStart delegate_start {
         /// The child's session.
-        sub_session_id: SessionId,
+        #[serde(rename = "sub_session_id")]
+        session: SessionId,
         /// Its posture.
         posture: Name,
         /// The version of its posture.
-        posture_ver: PostureVersion,
+        #[serde(rename = "posture_ver")]
+        posture_version: PostureVersion,
         /// Its depth.
         depth: u32,
         /// Its task.
@@ -76,11 +80,13 @@ event_kinds! {
     /// A child has ended, and its subtree has stopped.
     "delegate.complete" DelegateComplete delegate_complete {
         /// The child's session.
-        sub_session_id: SessionId,
+        #[serde(rename = "sub_session_id")]
+        session: SessionId,
         /// Its posture.
         posture: Name,
         /// The version of its posture.
-        posture_ver: PostureVersion,
+        #[serde(rename = "posture_ver")]
+        posture_version: PostureVersion,
         /// Its depth.
         depth: u32,
         /// How it ended.
@@ -94,7 +100,8 @@ event_kinds! {
         /// The tool calls of its subtree.
         tool_calls_used: u64,
         /// How long it took.
-        elapsed_ms: u64,
+        #[serde(rename = "elapsed_ms", with = "crate::millis")]
+        elapsed: Duration,
     }
     /// A request is sent.
     "llm.request" LlmRequest llm_request {
@@ -121,7 +128,8 @@ event_kinds! {
         /// The tokens charged.
         tokens: Tokens,
         /// What they cost.
-        cost_micros: Cost,
+        #[serde(rename = "cost_micros")]
+        cost: Cost,
         /// Why there is no reply.
         error: Option<String>,
     }
@@ -185,7 +193,8 @@ event_kinds! {
         /// The posture.
         posture: Name,
         /// Its version.
-        posture_ver: PostureVersion,
+        #[serde(rename = "posture_ver")]
+        posture_version: PostureVersion,
     }
     /// The runtime has lost a posture.
     "posture.removed" PostureRemoved posture_removed {
@@ -212,7 +221,7 @@ impl EventKind {
             output.result.clone(),
             output.tokens_used,
             output.tool_calls_used,
-            u64::try_from(output.elapsed.as_millis()).unwrap_or(u64::MAX),
+            output.elapsed,
         )
     }
 }

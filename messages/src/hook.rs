@@ -24,6 +24,25 @@ impl From<&str> for Veto {
 }
 
 /// Rewrites or vetoes what sessions do. Hooks run in the order they were added; one that panics vetoes.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use depute::*;
+/// # let model = testing::ScriptedModel::new(|request| Reply::text(request.system()));
+/// struct InFrench;
+///
+/// impl Hook for InFrench {
+///     async fn before_request(&self, _: &Caller, request: &mut Request) -> Result<(), Veto> {
+///         request.set_system(format!("{} Answer in French.", request.system()));
+///         Ok(())
+///     }
+/// }
+///
+/// let runtime = Runtime::builder().model(model).hook(InFrench).posture(Posture::new("clerk")).build()?;
+/// # assert!(runtime.run("clerk", "hello").await?.output.result.contains("French"));
+/// # Ok(()) }
+/// ```
 pub trait Hook: Send + Sync + 'static {
     /// `before:llm.request`. It runs before the budget is asked. A veto ends the session as an error.
     fn before_request(&self, caller: &Caller, request: &mut Request) -> impl Future<Output = Result<(), Veto>> + Send {

@@ -13,6 +13,7 @@ pub mod event;
 pub mod hook;
 mod id;
 pub mod middleware;
+mod millis;
 pub mod model;
 pub mod output;
 pub mod posture;

@@ -5,12 +5,36 @@ use std::ops::Deref;
 use futures_util::future::BoxFuture;
 
 use crate::output::Output;
-use crate::{Caller, Name, Refusal, Task};
+use crate::{Caller, Refusal, Task};
 
 /// Runs around every delegation, whoever asks for it. The first one added is outermost.
 ///
 /// It may deny, observe, change the task or its context, or try again. It cannot change the route
 /// or the parent, skip a check, or make up an [`Outcome`]. A panic denies the delegation.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use depute::*;
+/// # let model = testing::ScriptedModel::new(|_| Reply::text("Done."));
+/// use depute::middleware::{Middleware, Next, Outcome};
+///
+/// struct ShortTasks;
+///
+/// impl Middleware for ShortTasks {
+///     async fn handle(&self, task: Task, next: Next<'_>) -> Result<Outcome, Refusal> {
+///         if task.text.len() > 1000 {
+///             return Err(Refusal::Denied("say it in fewer words".to_owned()));
+///         }
+///         next.run(task).await
+///     }
+/// }
+///
+/// let runtime = Runtime::builder().model(model).middleware(ShortTasks).posture(Posture::new("clerk")).build()?;
+/// let report = runtime.delegate(Delegation::new("clerk", "and so on, ".repeat(100))).await?;
+/// assert!(matches!(report.delegated[0], Err(Refusal::Denied(_))));
+/// # Ok(()) }
+/// ```
 pub trait Middleware: Send + Sync + 'static {
     /// Passes `task` on with [`Next::run`], or returns a [`Refusal::Denied`].
     fn handle(&self, task: Task, next: Next<'_>) -> impl Future<Output = Result<Outcome, Refusal>> + Send;
@@ -68,7 +92,7 @@ impl<'a> Next<'a> {
     }
 
     /// The route: the name of the posture, or of the child route.
-    pub fn route(&self) -> &'a Name {
+    pub fn route(&self) -> &'a str {
         self.gate.route()
     }
 
@@ -94,7 +118,7 @@ pub trait Gate: Sync {
     /// The session that delegates.
     fn caller(&self) -> &Caller;
     /// The name of the route.
-    fn route(&self) -> &Name;
+    fn route(&self) -> &str;
     /// Runs the checks, and then the child.
     fn attempt(&self, task: Task, despite_writes: bool) -> BoxFuture<'_, Result<Outcome, Refusal>>;
 }
@@ -113,6 +137,6 @@ impl<M: Middleware> DynMiddleware for M {
 
 impl std::fmt::Debug for Next<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Next").field("route", self.route()).finish_non_exhaustive()
+        f.debug_struct("Next").field("route", &self.route()).finish_non_exhaustive()
     }
 }

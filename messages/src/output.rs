@@ -82,7 +82,7 @@ impl Output {
             tool_calls_used: 0,
             elapsed: Duration::ZERO,
             session: caller.session(),
-            posture: caller.posture().clone(),
+            posture: caller.posture_name(),
             posture_version,
             depth: caller.depth(),
         }

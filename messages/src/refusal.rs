@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, text};
+use crate::{Name, SessionId, text};
 
 /// Why a delegation was refused. Its message says what would work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -86,9 +86,34 @@ pub enum Refusal {
     /// Middleware tried again after an attempt that may have written.
     #[error("not tried again, because an earlier attempt may have written")]
     MayHaveWritten,
-    /// This refusal ended the delegation after earlier attempts had made the writes that the text names.
-    #[error("{0}.{1}")]
-    AfterWrites(Box<Refusal>, String),
+    /// The caller has no child of this id, to wait for, cancel or continue.
+    #[error("you have no child {0}; use a SubSessionID that you were given")]
+    UnknownChild(String),
+    /// This child cannot be continued until it has ended.
+    #[error("the child `{0}` is still running; wait for it, or cancel it")]
+    StillRunning(SessionId),
+    /// This child cannot be continued, because it never started or its history died.
+    #[error("the child `{0}` never started or lost its history, so it cannot go on; delegate anew")]
+    NoHistory(SessionId),
+    /// The handle only attached to the run.
+    #[error("only the handle that started a run can steer it")]
+    OnlyAttached,
+    /// A further attempt was refused after earlier ones had written.
+    #[error("{cause}.{warning}")]
+    #[non_exhaustive]
+    AfterWrites {
+        /// Why it was refused.
+        cause: Box<Refusal>,
+        /// A sentence that names the writes.
+        warning: String,
+    },
+}
+
+impl Refusal {
+    /// The refusal to match on: this one, or the cause of an [`AfterWrites`](Self::AfterWrites).
+    pub fn cause(&self) -> &Self {
+        if let Self::AfterWrites { cause, .. } = self { cause.cause() } else { self }
+    }
 }
 
 #[doc(hidden)]
@@ -115,6 +140,10 @@ impl Refusal {
 
     pub fn no_pools(posture: Name, pool: Name) -> Self {
         Self::NoPools { posture, pool }
+    }
+
+    pub fn after_writes(self, warning: String) -> Self {
+        Self::AfterWrites { cause: Box::new(self), warning }
     }
 
     pub fn too_deep(depth: u32, cap: u32) -> Self {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::output::{Output, Status};
 use crate::{CallKey, HostData, Name, Refusal, RunId, SessionId, Usage};
@@ -25,6 +25,8 @@ pub struct Report {
     /// Whether the run has not ended but is set aside in its journal, where a resume takes it up.
     /// The `on_finish` sink does not get such a report.
     pub resumable: bool,
+    /// Whether a session ended as `partial` because the run's account, and not its own budget, could not pay for a request.
+    pub account_ran_out: bool,
     /// The delegations that the host itself asked for, in the order that it asked.
     #[serde(skip)]
     pub delegated: Vec<Result<Output, Refusal>>,
@@ -36,7 +38,17 @@ impl Report {
     #[doc(hidden)]
     pub fn new(caller: &crate::Caller, output: Output, usage: Usage) -> Self {
         let (run_id, data) = (caller.run(), caller.host_data().clone());
-        Self { run_id, output, usage, sessions: vec![], writes: vec![], resumable: false, delegated: vec![], data }
+        Self {
+            run_id,
+            output,
+            usage,
+            sessions: vec![],
+            writes: vec![],
+            resumable: false,
+            account_ran_out: false,
+            delegated: vec![],
+            data,
+        }
     }
 
     /// The value of this type that the host put on the run, such as the tenant to bill.
@@ -65,7 +77,7 @@ pub struct SessionReport {
     #[serde(flatten)]
     pub usage: Usage,
     /// How long it ran.
-    #[serde(rename = "elapsed_ms", serialize_with = "in_millis")]
+    #[serde(rename = "elapsed_ms", with = "crate::millis")]
     pub elapsed: Duration,
     /// How often it crashed and was restarted.
     pub restarts: u32,
@@ -73,10 +85,6 @@ pub struct SessionReport {
     pub result: String,
     /// Why it is no success. Else empty.
     pub error: String,
-}
-
-fn in_millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(u64::try_from(time.as_millis()).unwrap_or(u64::MAX))
 }
 
 impl SessionReport {

@@ -49,7 +49,7 @@ pub struct SessionView {
 impl SessionView {
     #[doc(hidden)]
     pub fn live(caller: &Caller, task: Name, activity: Activity, usage: Usage, elapsed: Duration) -> Self {
-        let (id, posture, depth) = (caller.session(), caller.posture().clone(), caller.depth());
+        let (id, posture, depth) = (caller.session(), caller.posture_name(), caller.depth());
         Self { id, parent: caller.parent_session(), posture, depth, task, activity, usage, elapsed }
     }
 }

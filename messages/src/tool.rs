@@ -27,7 +27,7 @@ pub enum Effect {
 }
 
 /// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// Its name.
@@ -121,6 +121,18 @@ pub struct Parts {
 ///
 /// Its argument type gives the schema, and the doc comments of that type describe the fields to
 /// the model. A string result is passed as it is, and any other as JSON.
+///
+/// ```
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order {
+///     /// The number on the receipt.
+///     id: u32,
+/// }
+///
+/// let track = async |order: Order| Ok(format!("Order {} left on Monday.", order.id));
+/// let tool = depute::Tool::new("track", "Says where an order is", track).read_only();
+/// assert_eq!(tool.spec().parameters["properties"]["id"]["description"], "The number on the receipt.");
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Tool(Parts);

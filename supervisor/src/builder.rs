@@ -82,21 +82,21 @@ impl RuntimeBuilder {
     }
 
     /// Sets the model for postures with this `model_role`, or whose file names this `provider:model`.
-    pub fn role(mut self, role: impl Into<Name>, model: impl Model) -> Self {
-        self.models.roles.insert(role.into(), NamedModel::new(model, None));
+    pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
+        self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
         self
     }
 
     /// As [`role`](Self::role), with a model to ask when the first is rate-limited, refuses a request
     /// or stays unreachable. Each request starts with the first again.
-    pub fn role_with_fallback(mut self, role: impl Into<Name>, model: impl Model, fallback: impl Model) -> Self {
-        self.models.roles.insert(role.into(), NamedModel::new(model, Some(NamedModel::new(fallback, None))));
+    pub fn role_with_fallback(mut self, role: impl AsRef<str>, model: impl Model, fallback: impl Model) -> Self {
+        self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, Some(NamedModel::new(fallback, None))));
         self
     }
 
     /// Registers a JSON Schema, for posture files to name as their `output_schema`.
-    pub fn schema(mut self, name: impl Into<Name>, schema: Value) -> Self {
-        self.schemas.push((name.into(), schema));
+    pub fn schema(mut self, name: impl AsRef<str>, schema: Value) -> Self {
+        self.schemas.push((name.as_ref().into(), schema));
         self
     }
 

@@ -67,6 +67,12 @@ impl Route {
         if let Some(pool) = posture.pool.as_ref().filter(|pool| !is_plain_name(pool)) {
             return Err(BuildError::BadName(pool.clone()));
         }
+        if given.is_some() && posture.max_depth == Some(0) {
+            return Err(BuildError::BadSetting(format!(
+                "the child route `{name}` could never be taken: its max_delegation_depth is 0, which is the depth \
+                 of the root; leave it unset, since a child delegates only through the routes that it is given"
+            )));
+        }
         let version = posture.version();
         let shape = match &posture.output_schema {
             Some(OutputSchema::Inline(schema)) => Some(Shape::new(schema.clone(), None)),

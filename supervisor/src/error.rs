@@ -52,7 +52,13 @@ pub enum StartError {
     /// The runtime, or the tokio runtime under it, is shutting down.
     #[error("the runtime is shutting down")]
     ShuttingDown,
-    /// The root's posture does not exist, or names tools that do not.
+    /// The root has no task, or one of only white space.
+    #[error("the task is empty; say what the run is to do")]
+    EmptyTask,
+    /// The run's options do not suit its posture, or the stored run that it takes up.
+    #[error("{0}")]
+    BadSetting(String),
+    /// The root's posture does not exist or names what does not, or what the run starts from cannot be stored.
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// The run's capabilities name what the runtime does not have.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use depute_actors::session::Shape;
-use depute_messages::{Refusal, Report, schema};
+use depute_messages::{Report, schema};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -44,9 +44,23 @@ impl RunBuilder {
     ///
     /// It is for [`run`](crate::Runtime::run) and [`delegate`](crate::Runtime::delegate), and for the
     /// [`resume`](crate::Runtime::resume) of either. A batch has no one answer.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use depute::*;
+    /// # let model = testing::ScriptedModel::new(|_| Reply::text(r#"{"days": 2}"#));
+    /// # let runtime = Runtime::builder().model(model).posture(Posture::new("clerk")).build()?;
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Delay { days: u32 }
+    ///
+    /// let (delay, _report) = runtime.run("clerk", "How late is order 7?").extract::<Delay>().await?;
+    /// assert_eq!(delay.days, 2);
+    /// # Ok(()) }
+    /// ```
     pub async fn extract<T: DeserializeOwned + JsonSchema + 'static>(mut self) -> Result<(T, Report), ExtractError> {
-        let bad = |why| Refusal::BadArguments(format!("the schema of {} is not valid: {why}", type_name::<T>()));
-        self.shape = Some(self.runtime.0.shapes.of::<T>().map_err(|why| StartError::from(bad(why)))?);
+        let bad = |why| StartError::BadSetting(format!("the schema of {} is not valid: {why}", type_name::<T>()));
+        self.shape = Some(self.runtime.0.shapes.of::<T>().map_err(bad)?);
         let report = self.await?;
         match serde_json::from_str(&report.output.result) {
             Ok(value) if report.output.status.is_success() => Ok((value, report)),

@@ -18,6 +18,20 @@ use crate::steering::{self, Until};
 /// The children that the host starts are the root's in budget and authority, but the root's model
 /// neither sees nor names them. They are cancelled when the root ends. A handle that only
 /// [attached](crate::RunBuilder::id) to a run can do no more than cancel it.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use depute::*;
+/// # let model = testing::ScriptedModel::new(|_| Reply::text("Done."));
+/// # let runtime = Runtime::builder().model(model).posture(Posture::new("clerk")).build()?;
+/// let run = runtime.open().start().await?;
+/// let child = run.start_child(Delegation::new("clerk", "File order 7.")).await?;
+/// assert_eq!(run.wait_all(&[child]).await?[0].result, "Done.");
+/// run.close();
+/// assert_eq!(run.await.usage.delegations, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct RunHandle(Arc<(Caller, OnceLock<Arc<Context>>)>);
 
@@ -35,10 +49,7 @@ impl RunHandle {
     }
 
     pub(crate) fn root(&self) -> Result<&Arc<Context>, Refusal> {
-        self.0
-            .1
-            .get()
-            .ok_or_else(|| Refusal::BadArguments("only the handle that started a run can steer it".to_owned()))
+        self.0.1.get().ok_or(Refusal::OnlyAttached)
     }
 
     pub(crate) fn stop(&self, cause: Stop) {
@@ -76,7 +87,7 @@ impl RunHandle {
     }
 
     /// The run's limits, with the defaults of its posture and its runtime filled in.
-    pub fn limits(&self) -> Budget {
+    pub fn budget(&self) -> Budget {
         self.root().map(|root| root.run.limits).unwrap_or_default()
     }
 

@@ -19,6 +19,21 @@ use crate::remote::ForWorkers;
 use crate::{Run, Runtime, Settlement, StartError};
 
 /// A run that has not started. Await it for its [`Report`], or [`start`](Self::start) it for a handle.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use depute::*;
+/// # let model = testing::ScriptedModel::new(|_| Reply::text("Hello."));
+/// # let runtime = Runtime::builder().model(model).posture(Posture::new("clerk")).build()?;
+/// struct Tenant(&'static str);
+/// let account = Account::with_tokens(1_000_000);
+///
+/// let report = runtime.run("clerk", "Greet them.").data(Tenant("acme")).account(&account).await?;
+/// assert_eq!(report.data::<Tenant>().unwrap().0, "acme");
+/// assert_eq!(account.balance().tokens_spent, report.usage.tokens);
+/// # Ok(()) }
+/// ```
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct RunBuilder {
     pub(crate) runtime: Runtime,
@@ -108,8 +123,8 @@ impl RunBuilder {
     }
 
     /// Replaces the model of one role for this run.
-    pub fn role(mut self, role: impl Into<Name>, model: impl Model) -> Self {
-        self.models.roles.insert(role.into(), NamedModel::new(model, None));
+    pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
+        self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
         self
     }
 
@@ -137,8 +152,8 @@ impl RunBuilder {
     }
 
     /// Shares cached results with the runs that name the same scope, such as one tenant's, and with no others.
-    pub fn cache_scope(self, scope: impl Into<Name>) -> Self {
-        Self { cache_scope: Some(scope.into()), ..self }
+    pub fn cache_scope(self, scope: impl AsRef<str>) -> Self {
+        Self { cache_scope: Some(scope.as_ref().into()), ..self }
     }
 
     /// For tests: asks `injector` at each checkpoint of each session whether a fault strikes.

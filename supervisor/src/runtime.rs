@@ -19,6 +19,24 @@ use crate::settings::Settings;
 use crate::{Journal, RunBuilder, RuntimeBuilder};
 
 /// Holds the models, tools and postures, and starts runs. Clones share it, and any task may use one.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use depute::testing::ScriptedModel;
+/// use depute::{Budget, Posture, Reply, Runtime, ToolCall};
+///
+/// let model = ScriptedModel::new(|request| match (request.posture(), request.turn()) {
+///     ("lead", 0) => Reply::calls([ToolCall::delegate("clerk", "Where is order 7?")]),
+///     _ => Reply::text("It left on Monday."),
+/// });
+/// let runtime = Runtime::builder().model(model).postures([Posture::new("lead"), Posture::new("clerk")]).build()?;
+///
+/// let report = runtime.run("lead", "Find order 7.").budget(Budget::new().tokens(50_000)).await?;
+/// assert_eq!(report.output.result, "It left on Monday.");
+/// assert_eq!(report.sessions.len(), 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Runtime(pub(crate) Arc<Inner>);
 

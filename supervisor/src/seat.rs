@@ -86,7 +86,7 @@ impl Seating {
         let route = posture.map(find).transpose()?;
         if let Some((name, pool)) = route.and_then(|route| Some((&route.name, route.posture.pool.as_ref()?))) {
             let why = format!("`{name}` runs in the pool `{pool}`, and a root runs here; delegate to it instead");
-            return Err(Refusal::BadArguments(why).into());
+            return Err(StartError::BadSetting(why));
         }
         self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone(), entrant), route, route, || {
             let (everything, held) = (self.catalog.everything(), held.map(|held| self.catalog.expand(&held)));

@@ -95,14 +95,14 @@ impl<'a> Story<'a> {
 
     fn child(&self, started: Duration, caller: &Caller, task: &str, parent_turn: u32) -> Session<'a> {
         let endings = self.events.iter().filter_map(|(at, event)| match &event.kind {
-            EventKind::DelegateComplete { sub_session_id, status, result, .. } => {
-                (*sub_session_id == caller.session()).then_some((*at, *status, result.as_str()))
+            EventKind::DelegateComplete { session: child_id, status, result, .. } => {
+                (*child_id == caller.session()).then_some((*at, *status, result.as_str()))
             }
             _ => None,
         });
         let mut child = self.session(caller.session(), task.to_owned(), only("a child's ending", endings));
         child.ancestors = std::iter::successors(caller.parent(), |above| above.parent()).map(Caller::session).collect();
-        child.role = ROLES.iter().find(|role| role.name == &**caller.posture()).unwrap();
+        child.role = ROLES.iter().find(|role| role.name == caller.posture()).unwrap();
         (child.budget, child.parent_turn) = (child.agent.budget, parent_turn);
         if let Some(parent) = self.parent(&child) {
             (child.deadline, child.cancelled) = (parent.deadline, parent.cancelled.min(self.dismissal(parent, &child)));
@@ -133,7 +133,7 @@ impl<'a> Story<'a> {
     /// The child of `parent` that `id` goes back to, through any number of continues.
     fn first_of(&self, parent: &Session, id: SessionId) -> SessionId {
         let task = self.events.iter().find_map(|(_, event)| match &event.kind {
-            EventKind::DelegateStart { sub_session_id, task, .. } if *sub_session_id == id => Some(task),
+            EventKind::DelegateStart { session: child_id, task, .. } if *child_id == id => Some(task),
             _ => None,
         });
         let calls = parent.requests.iter().filter_map(|sent| match &sent.outcome {

@@ -231,3 +231,13 @@ async fn the_calls_of_one_turn_all_run_even_if_the_first_end_before_the_last_sta
     trio(&model).build().unwrap().run("lead", "go").await.unwrap();
     assert_eq!(model.requests_from("worker").len(), 100);
 }
+
+#[tokio::test(start_paused = true)]
+async fn depth_is_in_the_key_only_of_a_child_that_could_delegate() {
+    let model = play([("top", vec![to("mid", "go"), to("worker", "go")])]);
+    let runtime = trio(&model).posture(Posture::new("top").delegates(["mid", "worker"])).build().unwrap();
+    ask(&runtime, "mid", "go").await.unwrap();
+    ask(&runtime, "worker", "go").await.unwrap();
+    ask(&runtime, "top", "go").await.unwrap();
+    assert_eq!(outputs(&model, "top").iter().map(|it| &it["Status"]).collect::<Vec<_>>(), ["success", "cache_hit"]);
+}

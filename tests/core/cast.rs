@@ -151,6 +151,10 @@ impl Model for Quirky {
         "quirky"
     }
 
+    fn only_appends(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         progress.text(self.opening);
         self.model.complete(request, progress).await

@@ -282,10 +282,6 @@ impl Model for Relaying {
             _ => Reply::text("done").usage(TokenUsage::new(request.task().len() as u64, 1)),
         })
     }
-
-    fn only_appends(&self) -> bool {
-        false
-    }
 }
 
 #[tokio::test(start_paused = true)]

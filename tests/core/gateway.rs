@@ -142,6 +142,8 @@ fn a_duplicate_name_is_a_build_error() {
 #[test]
 fn the_builder_catches_what_could_never_run() {
     let lead = || Posture::new("lead");
+    let too_deep = lead().child(AgentDescriptor::new("ask", ""), Posture::new("clerk").max_delegation_depth(0), []);
+    assert_says(&Runtime::builder().posture(too_deep).build().unwrap_err().to_string(), "could never be taken");
     let route = lead().child(AgentDescriptor::new("ask", ""), Posture::new("clerk"), ["typo"]);
     for posture in [lead().allowed_tools(["typo"]), lead().grant_tools(["typo"]), lead().delegates(["typo"]), route] {
         assert_says(&Runtime::builder().posture(posture).build().unwrap_err().to_string(), "`typo`");

@@ -81,10 +81,10 @@ fn a_survey_needs_no_model_and_gives_the_limits_and_the_routes_past_the_depth_ca
     let runtime = Runtime::builder().postures([lead, mid, leaf]).build().unwrap();
     let survey = runtime.survey("lead", Budget::new().tokens(10_000).delegations(7)).unwrap();
 
-    assert_eq!(survey.root.most, Budget::new().tokens(9000).delegations(7).turns(50).timeout(secs(3600)));
+    assert_eq!(survey.root.max_budget, Budget::new().tokens(9000).delegations(7).turns(50).timeout(secs(3600)));
     let [_, leaf, mid] = &survey.postures[..] else { panic!("{survey:?}") };
-    assert_eq!((leaf.depth, leaf.most), (None, survey.root.most.turns(80)));
-    assert_eq!((mid.depth, mid.most), (Some(1), survey.root.most.tokens(70)));
+    assert_eq!((leaf.depth, leaf.max_budget), (None, survey.root.max_budget.turns(80)));
+    assert_eq!((mid.depth, mid.max_budget), (Some(1), survey.root.max_budget.tokens(70)));
     let [routes] = &survey.refused[..] else { panic!("{survey:?}") };
     assert_eq!((&*routes.from[0], &*routes.to[0], &routes.obstacle), ("mid", "leaf", &Obstacle::DepthCap(1)));
 }

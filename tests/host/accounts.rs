@@ -56,9 +56,12 @@ async fn an_empty_account_sends_nothing_until_it_is_topped_up() {
     let (model, account) = (greedy(), Account::with_tokens(0));
     let runtime = runtime(&model);
     let run = || runtime.run("worker", "go").account(&account);
-    assert_eq!((run().await.unwrap().output.status, model.requests().len()), (Status::Partial, 0));
+    let report = run().await.unwrap();
+    assert_eq!((report.output.status, report.account_ran_out, model.requests().len()), (Status::Partial, true, 0));
+    assert_says(&report.output.error, "the account's token allowance");
     account.top_up_tokens(5000);
-    assert_eq!(run().await.unwrap().output.status, Status::Success);
+    let report = run().await.unwrap();
+    assert_eq!((report.output.status, report.account_ran_out), (Status::Success, false));
     assert_eq!(account.balance().tokens_left, Some((5000 - model.billed().get()).into()));
 }
 
@@ -92,7 +95,7 @@ async fn a_rich_account_does_not_lift_the_runs_own_budget() {
     let (model, account) = (greedy(), Account::with_tokens(1_000_000));
     let report = ask_all(&runtime(&model), ["go"; 10]).account(&account).budget(tokens(3000)).await.unwrap();
     assert_eq!((report.output.status, account.balance().tokens_spent), (Status::Partial, model.billed()));
-    assert!(model.billed() <= 3000);
+    assert!(model.billed() <= 3000 && !report.account_ran_out);
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,7 +74,7 @@ async fn a_second_next_after_a_write_is_refused_and_the_write_is_named() {
     let (model, save) = (play([("worker", vec![call("save")])]), writer("save"));
     let runtime = trio(&model).tool(save.tool()).middleware(Twice).build().unwrap();
     let report = ask(&runtime, "worker", "go").await.unwrap();
-    let Err(Refusal::AfterWrites(cause, writes)) = &report.delegated[0] else { panic!("{report:?}") };
+    let Err(Refusal::AfterWrites { cause, warning: writes, .. }) = &report.delegated[0] else { panic!("{report:?}") };
     assert_eq!((&**cause, save.calls().len()), (&Refusal::MayHaveWritten, 1));
     assert_says(writes, "save");
 }

@@ -20,9 +20,9 @@ fn lanes(run: &StoredRun) -> Vec<Vec<String>> {
         let what = match &span.kind {
             SpanKind::Wait(on) => format!("{on:?}"),
             SpanKind::Request { .. } => "request".to_owned(),
-            SpanKind::Call(tool) => tool.to_string(),
-            SpanKind::Denial(name, _) => format!("no {name}"),
-            SpanKind::Restart(_) => "restart".to_owned(),
+            SpanKind::Call { tool, .. } => tool.to_string(),
+            SpanKind::Denial { name, .. } => format!("no {name}"),
+            SpanKind::Restart { .. } => "restart".to_owned(),
             other => panic!("{other:?}"),
         };
         format!("{what} {}-{}", span.start.as_secs(), span.end.map(|end| end.as_secs().to_string()).unwrap_or_default())

@@ -26,6 +26,7 @@ async fn two_hundred_children_on_three_workers_stay_under_a_limit_and_use_most_o
         let report = account.into_iter().fold(run, RunBuilder::account).await.unwrap();
         assert!((9_000..=10_000).contains(&there.billed().get()), "{}", there.billed());
         assert_eq!((report.usage.tokens, report.sessions.len()), (there.billed(), 200));
+        assert_eq!(report.account_ran_out, account.is_some());
         assert!(statuses(&report).iter().all(|status| matches!(status, Status::Success | Status::Partial)));
     }
     assert_eq!(account.balance().tokens_held, 0);

@@ -82,3 +82,30 @@ async fn a_child_that_a_resume_refuses_shows_as_cancelled() {
     assert_eq!(run.wait_all(&[]).await.unwrap()[0].status, Status::Error);
     assert_eq!(activities(&run), [CANCELLED]);
 }
+
+/// Never lets a result through, or else no call.
+struct Gatekeeper {
+    vetoes: bool,
+}
+
+impl Hook for Gatekeeper {
+    async fn before_call(&self, _: &Caller, _: &mut ToolCall) -> Result<(), Veto> {
+        if self.vetoes { Err("not any more".into()) } else { Ok(()) }
+    }
+
+    async fn before_result(&self, _: &Caller, _: &ToolCall, _: &mut ToolResult) -> Result<(), Veto> {
+        std::future::pending().await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_a_hook_vetoes_after_a_resume_leaves_no_child_running() {
+    let (disk, model) = (Disk::default(), steer([vec![start("hang")]]));
+    let runtime = |vetoes| crew(&model).hook(Gatekeeper { vetoes }).journal(disk.journal()).build().unwrap();
+    let run = runtime(false).run("lead", "go").start().await.unwrap();
+    sleep(secs(1)).await;
+    let report = resumed(&runtime(true), run).await.await;
+    assert_refused(&read(&model, 0)[0], "not any more. It had started before, and ended as cancelled");
+    // A lead with a child that runs is told so, and takes another turn.
+    assert_eq!((&*report.output.result, report.sessions[1].status), ("answer 1", Status::Cancelled));
+}

@@ -27,7 +27,7 @@ struct Books {
 
 impl Account {
     /// An allowance of tokens.
-    pub fn with_tokens(tokens: u64) -> Self {
+    pub fn with_tokens(tokens: impl Into<Tokens>) -> Self {
         Self::with_limits(Budget::new().tokens(tokens))
     }
 
@@ -42,10 +42,10 @@ impl Account {
     }
 
     /// Adds tokens, which runs in progress can use at once. If tokens had no limit, this is what is left.
-    pub fn top_up_tokens(&self, tokens: u64) {
+    pub fn top_up_tokens(&self, tokens: impl Into<Tokens>) {
         let ledger = &mut self.0.lock().ledger;
         let account = &mut ledger.accounts[0];
-        account.tokens = Some(account.tokens.unwrap_or(account.spent.tokens).saturating_add(tokens));
+        account.tokens = Some(account.tokens.unwrap_or(account.spent.tokens).saturating_add(tokens.into().get()));
         ledger.serve(0);
     }
 
@@ -71,7 +71,10 @@ impl Backer for Account {
         let books = &mut *self.0.lock();
         books.tickets += 1;
         books.ledger.reserve(books.tickets, Ask { payer: Payer::ROOT, want, spare }, waiter.into());
-        (books.tickets, Box::pin(async { verdict.await.unwrap_or(Err(Denial::LedgerLost)) }))
+        (
+            books.tickets,
+            Box::pin(async { verdict.await.unwrap_or(Err(Denial::LedgerLost)).map_err(Denial::by_account) }),
+        )
     }
 
     fn settle(&self, ticket: Ticket, spent: Amount) {

@@ -32,8 +32,8 @@ impl<'a> Lease<'a> {
             Ok(output) => {
                 (Answer::Leased(output), Some(Self { hold, charge: Meter::worst(input, output, want.price) }))
             }
-            Err(Denial::Exhausted { dimension, max_input }) => {
-                (Answer::Exhausted { of_cost: dimension == Dimension::Cost, max_input }, None)
+            Err(Denial::Exhausted { dimension, max_input, of_account }) => {
+                (Answer::Exhausted { of_cost: dimension == Dimension::Cost, max_input, of_account }, None)
             }
             Err(Denial::Unpriced) => (Answer::Unpriced, None),
             Err(Denial::LedgerLost) => (Answer::No("the run's budget actor died".to_owned()), None),
@@ -67,9 +67,9 @@ impl Backer for Arc<Uplink> {
         let verdict = async move {
             match answer.await {
                 Ok(Answer::Leased(leased)) => Ok(leased.min(output)),
-                Ok(Answer::Exhausted { of_cost, max_input }) => {
+                Ok(Answer::Exhausted { of_cost, max_input, of_account }) => {
                     let dimension = if of_cost { Dimension::Cost } else { Dimension::Tokens };
-                    Err(Denial::Exhausted { dimension, max_input })
+                    Err(Denial::Exhausted { dimension, max_input, of_account })
                 }
                 Ok(Answer::Unpriced) => Err(Denial::Unpriced),
                 Ok(Answer::Yes | Answer::No(_)) => Err(Denial::LedgerLost),

@@ -94,7 +94,7 @@ impl StoredAccount {
             }
             let tokens = others.tokens_left.map_or(u64::MAX, Tokens::get);
             let left = Amount { tokens, micros: others.cost_left.map_or(u64::MAX, Cost::micros) };
-            let clamped = want.clamp(left.minus(draw.spent.into()).minus(spare))?;
+            let clamped = want.clamp(left.minus(draw.spent.into()).minus(spare)).map_err(Denial::by_account)?;
             if std::mem::replace(&mut want.output, clamped) == clamped {
                 waiting.get_or_insert_with(|| Level::wait(Wait::Budget));
                 self.journal.nudge();

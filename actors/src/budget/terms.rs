@@ -130,11 +130,22 @@ pub(crate) struct Want {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Denial {
     /// What is left of this dimension would pay for at most `max_input`, beside the least output.
-    Exhausted { dimension: Dimension, max_input: u64 },
+    /// It is what is left `of_account`, or else of the run's own budget.
+    Exhausted { dimension: Dimension, max_input: u64, of_account: bool },
     /// There is a limit on cost, and the model has no price.
     Unpriced,
     /// The budget actor is dead.
     LedgerLost,
+}
+
+impl Denial {
+    /// This denial, as the host's account gives it.
+    pub(super) fn by_account(mut self) -> Self {
+        if let Self::Exhausted { of_account, .. } = &mut self {
+            *of_account = true;
+        }
+        self
+    }
 }
 
 /// What has run out.
@@ -177,6 +188,7 @@ impl Want {
                 dimension: if by_tokens < Some(self.min_output) { Dimension::Tokens } else { Dimension::Cost },
                 max_input: affordable(self.min_output, output_rate, input_rate)
                     .map_or(0, |input| input.min(room.tokens.saturating_sub(self.min_output))),
+                of_account: false,
             }),
         }
     }

@@ -48,6 +48,8 @@ pub enum Ending {
     Answer(String),
     /// Without an answer, for this reason.
     Short(Status, String),
+    /// As partial, for this reason: the host's account could not pay for its next request.
+    Unfunded(String),
 }
 
 impl Ending {

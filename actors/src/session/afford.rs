@@ -46,6 +46,9 @@ pub(super) async fn reserve(
         other => other,
     }
     .map_err(|denial| match denial {
+        Denial::Exhausted { dimension, of_account: true, .. } => {
+            Ending::Unfunded(format!("the account's {dimension} allowance cannot pay for the next request"))
+        }
         Denial::Exhausted { dimension, .. } => {
             Ending::partial(format!("the {dimension} budget cannot pay for the next request"))
         }

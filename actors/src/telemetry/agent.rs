@@ -60,7 +60,7 @@ impl Trace {
             true => node!(
                 "invoke_agent",
                 otel.name = %format_args!("invoke_agent {}", caller.posture()),
-                gen_ai.agent.name = &**caller.posture(),
+                gen_ai.agent.name = caller.posture(),
                 gen_ai.conversation.id = %caller.session(),
                 gen_ai.usage.input_tokens = Empty,
                 gen_ai.usage.output_tokens = Empty,

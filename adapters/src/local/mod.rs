@@ -98,10 +98,6 @@ impl Model for LocalModel {
         Some(TokenCount::Exact((prompt.len() as u64).into()))
     }
 
-    fn only_appends(&self) -> bool {
-        false
-    }
-
     fn price(&self, _: Tokens) -> Option<Price> {
         Some(Price::per_million(0.0, 0.0))
     }

@@ -25,7 +25,7 @@ fn samples() -> Vec<(&'static str, Content)> {
             arguments: "{}".to_owned(),
         },
     ];
-    let exhausted = Answer::Exhausted { of_cost: true, max_input: 70 };
+    let exhausted = Answer::Exhausted { of_cost: true, max_input: 70, of_account: false };
     let answers = [Answer::Yes, Answer::No("no".to_owned()), Answer::Leased(512), exhausted, Answer::Unpriced];
     let (questions, answers) = ((0..).zip(questions).collect(), (0..).zip(answers).collect());
     let stop = |stop| Frame::Down(Down { stop: Some(stop), ..Down::default() });

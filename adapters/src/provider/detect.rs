@@ -1,6 +1,4 @@
-//! Chooses a model when none is named, by the keys that are set.
-
-use std::env;
+//! The models to choose from when none is named.
 
 use super::{Provider, vendor};
 
@@ -17,13 +15,7 @@ const DEFAULTS: &[&str] = &[
 ];
 
 impl Provider {
-    /// The spec of a default model at the first provider whose key is set, and the variable that holds the key.
-    pub fn spec_from_env() -> Option<(&'static str, &'static str)> {
-        let is_set = |variable| env::var_os(variable).is_some_and(|key| !key.to_string_lossy().trim().is_empty());
-        Self::default_specs().find(|&(_, variable)| is_set(variable))
-    }
-
-    /// What [`spec_from_env`](Self::spec_from_env) chooses from, in its order.
+    /// For each of the main providers, the spec of a model to use if none is named, and the variable that holds its key.
     pub fn default_specs() -> impl Iterator<Item = (&'static str, &'static str)> {
         DEFAULTS.iter().filter_map(|&spec| Some((spec, vendor::parse(spec).ok()?.0.key_variable)))
     }

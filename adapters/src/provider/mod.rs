@@ -88,6 +88,10 @@ impl Model for Provider {
         &self.0.model
     }
 
+    fn only_appends(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let Inner { endpoint, model, .. } = &*self.0;
         exchange::complete(self.prompt(request), progress).await.map_err(|failure| failure.explain(endpoint, model))

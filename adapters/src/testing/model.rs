@@ -48,8 +48,8 @@ impl ScriptedModel {
 
     /// Gives it another name than `scripted`.
     #[must_use]
-    pub fn named(self, name: impl Into<Name>) -> Self {
-        Self { name: name.into(), ..self }
+    pub fn named(self, name: impl AsRef<str>) -> Self {
+        Self { name: name.as_ref().into(), ..self }
     }
 
     /// Gives it a price, so that it can run under a limit on cost.
@@ -96,6 +96,10 @@ fn input_tokens(request: &Request) -> u64 {
 impl Model for ScriptedModel {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn only_appends(&self) -> bool {
+        true
     }
 
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {

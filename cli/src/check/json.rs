@@ -45,7 +45,7 @@ pub(super) fn of(checked: &Checked) -> impl Serialize {
 }
 
 fn entry<'a>(posture: Option<&'a Posture>, standing: &'a Standing) -> Entry<'a> {
-    let most = &standing.most;
+    let most = &standing.max_budget;
     Entry {
         name: &standing.name,
         file: posture.and_then(Posture::file).map(|file| file.to_string_lossy()),

@@ -23,8 +23,8 @@ pub(super) fn of(checked: &Checked) -> String {
         });
         section(&mut lines, "Who may delegate to whom", edges);
         section(&mut lines, "Routes that would be refused", survey.refused.iter().map(refused));
-        let mut most = limits(&survey.root.most);
-        most.extend(survey.root.most.cost.is_none().then(|| "no limit on cost".to_owned()));
+        let mut most = limits(&survey.root.max_budget);
+        most.extend(survey.root.max_budget.cost.is_none().then(|| "no limit on cost".to_owned()));
         most.push(format!("depth {}", survey.max_depth));
         section(&mut lines, "The most that a run can spend", [most.join(", ")]);
     }
@@ -51,7 +51,7 @@ fn describe(posture: &Posture, standing: &Standing, survey: &Survey) -> Vec<Stri
         return lines;
     }
     lines.push(format!("  tools: {}", names(standing.tools.iter(), usize::MAX)));
-    let (mut own, run) = (limits(&standing.most), limits(&survey.root.most));
+    let (mut own, run) = (limits(&standing.max_budget), limits(&survey.root.max_budget));
     own.retain(|limit| !run.contains(limit));
     lines.extend((!own.is_empty()).then(|| format!("  at most: {}", own.join(", "))));
     lines.extend(standing.depth.is_none().then(|| format!("  never starts under {}", survey.root.name)));

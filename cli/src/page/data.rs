@@ -80,10 +80,10 @@ impl Data<'_> {
     fn span(&self, span: &Span, session_end: Duration) -> Option<Value> {
         let (kind, text) = match &span.kind {
             SpanKind::Request { model, .. } => ("request", model.to_string()),
-            SpanKind::Call(tool) => ("call", tool.to_string()),
+            SpanKind::Call { tool, .. } => ("call", tool.to_string()),
             SpanKind::Wait(on) => (if *on == Wait::Budget { "budget" } else { "wait" }, waited(*on).to_owned()),
-            SpanKind::Restart(why) => ("restart", format!("restarted: {why}")),
-            SpanKind::Denial(name, why) => ("denial", format!("refused {name}: {why}")),
+            SpanKind::Restart { cause, .. } => ("restart", format!("restarted: {cause}")),
+            SpanKind::Denial { name, reason, .. } => ("denial", format!("refused {name}: {reason}")),
             _ => return None,
         };
         // What has no end lasted until its process or its session stopped.

@@ -81,7 +81,7 @@ impl Watch {
     fn show(&mut self, run: &RunHandle) {
         match &mut self.progress {
             Progress::Tree { colour } if !self.answer.has_the_floor() => {
-                terminal::pin(view::rows(&run.snapshot(), run.limits(), terminal::size(), *colour));
+                terminal::pin(view::rows(&run.snapshot(), run.budget(), terminal::size(), *colour));
             }
             Progress::Lines(lines) => terminal::log(&lines.news(&run.snapshot())),
             _ => {}

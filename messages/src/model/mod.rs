@@ -1,17 +1,42 @@
 //! The trait that connects depute to a language model.
 
+mod any;
 mod named;
 mod request;
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+pub use self::any::AnyModel;
 pub use self::named::{DynModel, NamedModel};
 pub use self::request::{Preamble, Request};
 use crate::chat::Reply;
 use crate::{Price, Tokens};
 
 /// A language model. depute does the budgeting, queueing and retrying; a model sends one request.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use depute::{Model, ModelError, Posture, Progress, Reply, Request, Runtime, TokenUsage};
+///
+/// struct Echo;
+///
+/// impl Model for Echo {
+///     fn name(&self) -> &str {
+///         "echo"
+///     }
+///
+///     async fn complete(&self, request: &Request, _: Progress<'_>) -> Result<Reply, ModelError> {
+///         Ok(Reply::text(request.task()).usage(TokenUsage::new(5, 5)))
+///     }
+/// }
+///
+/// let runtime = Runtime::builder().model(Echo).posture(Posture::new("parrot")).build()?;
+/// let report = runtime.run("parrot", "hello").await?;
+/// assert_eq!((&*report.output.result, report.usage.tokens.get()), ("hello", 10));
+/// # Ok(()) }
+/// ```
 pub trait Model: Send + Sync + 'static {
     /// Names the model in events and in cache keys. Two models that answer differently need two names.
     fn name(&self) -> &str;
@@ -40,9 +65,9 @@ pub trait Model: Send + Sync + 'static {
     }
 
     /// Whether each input of a session is the one before it, with the new messages added. If so, the last bill
-    /// helps to bound the next input. A model that lays out each prompt afresh must say no.
+    /// helps to bound the next input, and holds are smaller. A model that lays out each prompt afresh must not say yes.
     fn only_appends(&self) -> bool {
-        true
+        false
     }
 
     /// The price of a request with so much `input`. It must not fall as `input` grows.

@@ -129,9 +129,9 @@ impl Request {
     }
 
     /// Replaces the system prompt, for this request only.
-    pub fn set_system(&mut self, system: impl Into<Name>) {
+    pub fn set_system(&mut self, system: impl AsRef<str>) {
         self.rewritten = true;
-        Arc::make_mut(&mut self.preamble).system = system.into();
+        Arc::make_mut(&mut self.preamble).system = system.as_ref().into();
     }
 
     /// The transcript, to rewrite for this request only. Each call must keep its result next to it.

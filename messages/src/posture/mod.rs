@@ -11,12 +11,25 @@ use serde_json::Value;
 
 pub use self::example::Example;
 pub use self::fields::{Allowed, ChildRoute, Delegates, Fields, OutputSchema};
-use crate::{Budget, CapabilitySet, Name, PostureVersion, schema};
+use crate::{Budget, CapabilitySet, Name, PostureVersion, Tokens, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
 ///
 /// As the root of a run it may call every tool and reach every posture that the run holds, unless
 /// it names some. As a child it holds only what it names here, or what its child route gives it.
+///
+/// It serialises only to be read back by this or a later release. That form is not the one of a posture file.
+///
+/// ```
+/// use depute::{AgentDescriptor, Budget, Posture};
+///
+/// let clerk = Posture::new("clerk").system("Look up one order.").default_budget(Budget::new().tokens(20_000));
+/// let lead = Posture::new("lead")
+///     .allowed_tools([])
+///     .child(AgentDescriptor::new("ask_clerk", "Looks up one order"), clerk, ["track"])
+///     .delegates(["writer"]);
+/// assert!(lead.named_delegates().eq(["writer"]));
+/// ```
 #[doc(alias = "Agent")]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -35,15 +48,15 @@ pub struct AgentDescriptor {
 
 impl AgentDescriptor {
     /// Describes a route.
-    pub fn new(name: impl Into<Name>, description: impl Into<String>) -> Self {
-        Self { name: name.into(), description: description.into() }
+    pub fn new(name: impl AsRef<str>, description: impl Into<String>) -> Self {
+        Self { name: name.as_ref().into(), description: description.into() }
     }
 }
 
 impl Posture {
     /// A posture with no prompt, that names no tools and no children.
-    pub fn new(name: impl Into<Name>) -> Self {
-        Self::from_fields(Fields { name: name.into(), ..Fields::default() })
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self::from_fields(Fields { name: name.as_ref().into(), ..Fields::default() })
     }
 
     fn with(mut self, change: impl FnOnce(&mut Fields)) -> Self {
@@ -57,8 +70,8 @@ impl Posture {
     }
 
     /// Sets the system prompt.
-    pub fn system(self, prompt: impl Into<Name>) -> Self {
-        self.with(|fields| fields.system = prompt.into())
+    pub fn system(self, prompt: impl AsRef<str>) -> Self {
+        self.with(|fields| fields.system = prompt.as_ref().into())
     }
 
     /// Adds an example, which its model sees as earlier turns of the chat.
@@ -116,15 +129,15 @@ impl Posture {
     }
 
     /// Asks for the model that has this role. If none has, the default model serves.
-    pub fn model_role(self, role: impl Into<Name>) -> Self {
-        self.with(|fields| fields.model_role = Some(role.into()))
+    pub fn model_role(self, role: impl AsRef<str>) -> Self {
+        self.with(|fields| fields.model_role = Some(role.as_ref().into()))
     }
 
     /// Limits the output of each request (default: 8,192 tokens).
     ///
     /// Each request holds this much of the budget, so a lower limit lets more siblings run at once.
-    pub fn max_output_tokens(self, tokens: u64) -> Self {
-        self.with(|fields| fields.max_output_tokens = Some(tokens))
+    pub fn max_output_tokens(self, tokens: impl Into<Tokens>) -> Self {
+        self.with(|fields| fields.max_output_tokens = Some(tokens.into().get()))
     }
 
     /// Sets the sampling temperature.
@@ -155,8 +168,8 @@ impl Posture {
     /// Makes it run on a worker of this pool, which must have the same posture.
     ///
     /// It may then name tools that only the workers have. A run holds those as it holds any other.
-    pub fn pool(self, pool: impl Into<Name>) -> Self {
-        self.with(|fields| fields.pool = Some(pool.into()))
+    pub fn pool(self, pool: impl AsRef<str>) -> Self {
+        self.with(|fields| fields.pool = Some(pool.as_ref().into()))
     }
 
     /// Whether its results may be cached (default: yes).

@@ -129,8 +129,9 @@ pub enum Answer {
     No(String),
     /// The request is paid for, at this output limit.
     Leased(u64),
-    /// What is left, `of_cost` or else of tokens, would pay for at most `max_input`.
-    Exhausted { of_cost: bool, max_input: u64 },
+    /// What is left, `of_cost` or else of tokens, would pay for at most `max_input`. It is what is left
+    /// `of_account`, or else of the run's own budget.
+    Exhausted { of_cost: bool, max_input: u64, of_account: bool },
     /// There is a limit on cost, and the request has no rates.
     Unpriced,
 }

@@ -95,7 +95,7 @@ fn ended_before(order: &Order<'_>, past: &Past) -> Option<Finished> {
 
 fn seat_for(&Order { parent, route, .. }: &Order<'_>, past: Option<&Past>) -> Result<Arc<Seat>, Refusal> {
     // A hook may have sent the call elsewhere this time.
-    let is_same = |past: &Past| *past.caller.posture() == route.posture.name && past.route == child_route(route);
+    let is_same = |past: &Past| *past.caller.posture() == *route.posture.name && past.route == child_route(route);
     let goes_on = past.is_some_and(is_same) && !parent.run.withheld.contains(&route.name);
     let seat = parent.run.seating.child(&parent.seat, route, if goes_on { Entrant::Resumed } else { Entrant::New })?;
     if let Some(pool) = parent.run.pool_of(route).filter(|_| parent.run.runtime.pools.is_none()) {
@@ -126,7 +126,7 @@ fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reu
     let trace = order.parent.desk.trace.child(&caller, false);
     if let &Order { parent, route, key, brood: Some(brood), .. } = order {
         let conversation = vec![Message::User(prompt), Message::Assistant(Reply::text(&result).turn)];
-        let (id, posture) = (caller.session(), caller.posture().clone());
+        let (id, posture) = (caller.session(), caller.posture_name());
         brood.keep(key, Attempt::hit(id, Log::new(conversation.clone())));
         let hit = Hit { id, posture, route: child_route(route), conversation };
         parent.desk.record(|| Fact::Hit { key, hit: Box::new(hit) });
@@ -149,8 +149,7 @@ fn announce(
     let child = parent.desk.caller.child(id, route.posture.name.clone());
     let origin = parent.desk.run.events.emit(|| {
         let turn = if key.turn == CallKey::HOST { 0 } else { key.turn };
-        let start =
-            EventKind::delegate_start(id, child.posture().clone(), route.version, child.depth(), task.text, turn);
+        let start = EventKind::delegate_start(id, child.posture_name(), route.version, child.depth(), task.text, turn);
         Event::new(Some(child.clone()), parent.desk.last_reply(), start)
     });
     (child, origin)

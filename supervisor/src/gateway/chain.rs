@@ -98,7 +98,7 @@ impl Gate for Attempts<'_> {
         &self.order.parent.desk.caller
     }
 
-    fn route(&self) -> &Name {
+    fn route(&self) -> &str {
         &self.order.route.name
     }
 

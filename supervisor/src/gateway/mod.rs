@@ -84,7 +84,7 @@ fn warned(parent: &Context, result: Result<Output, Refusal>, writes: &[usize]) -
 /// `refusal`, which also names these `writes`.
 pub(crate) fn after_writes(parent: &Context, refusal: Refusal, writes: &[usize]) -> Refusal {
     let warning = parent.run.describe_writes(writes);
-    if warning.is_empty() { refusal } else { Refusal::AfterWrites(Box::new(refusal), warning) }
+    if warning.is_empty() { refusal } else { refusal.after_writes(warning) }
 }
 
 /// Notes that `parent` was refused the route `name`.

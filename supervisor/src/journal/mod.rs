@@ -16,7 +16,7 @@ use depute_actors::budget::StoredAccount;
 use depute_actors::journal::{Fact, Record, Scribe, Tenure, Writer, check_nesting};
 use depute_messages::posture::Fields;
 use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
-use depute_messages::{Balance, Cost, Delegation, HostData, Refusal, RunId};
+use depute_messages::{Balance, Cost, Delegation, HostData, Refusal, RunId, Tokens};
 use tokio::sync::oneshot;
 
 pub(crate) use self::branch::Branch;
@@ -66,7 +66,7 @@ impl Journal {
 
     /// The runs that match, the newest first.
     pub async fn runs(&self, query: Query) -> Result<Vec<RunSummary>, StoreError> {
-        Ok(self.0.list(query).await?.into_iter().map(RunSummary::from).collect())
+        Ok(self.0.list(query).await?.into_iter().map(RunSummary::of).collect())
     }
 
     /// One run, whether it has ended or not.
@@ -108,7 +108,7 @@ impl Journal {
     }
 
     /// Adds tokens to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
-    pub async fn top_up_tokens(&self, account: &str, tokens: u64) -> Result<(), StoreError> {
+    pub async fn top_up_tokens(&self, account: &str, tokens: impl Into<Tokens>) -> Result<(), StoreError> {
         self.0.top_up(account, Some(tokens.into()), None).await
     }
 
@@ -147,6 +147,13 @@ impl Journal {
             }
         });
         claiming.await.unwrap_or_else(|_| Err(shutting_down()))
+    }
+}
+
+/// The journal of a store that is chosen at run time.
+impl From<Box<dyn Store>> for Journal {
+    fn from(store: Box<dyn Store>) -> Self {
+        Self(store.into())
     }
 }
 

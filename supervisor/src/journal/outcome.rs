@@ -45,6 +45,7 @@ impl Replay {
             sessions: self.sessions.iter().map(line).collect(),
             writes: self.writes.clone(),
             delegated: (0..).take(asked).map(result).collect(),
+            account_ran_out: self.account_ran_out,
             cancelled: Default::default(),
         }
     }
@@ -52,7 +53,7 @@ impl Replay {
     /// The report of the run, as far as it has got, for a host that has put `data` on it.
     pub(crate) fn report(&self, data: HostData) -> Report {
         let root = self.root();
-        let caller = Caller::root(root.caller.run(), root.caller.session(), root.caller.posture().clone(), data);
+        let caller = Caller::root(root.caller.run(), root.caller.session(), root.caller.posture_name(), data);
         let mut report = self.records().into_report(&caller, self.output(root), root.total());
         report.resumable = root.ended.is_none();
         report

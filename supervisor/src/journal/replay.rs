@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use depute_actors::history::Entry;
+use depute_actors::history::{Ending, Entry};
 use depute_actors::journal::{Charter, Fact, Record, Work};
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
@@ -21,6 +21,7 @@ pub(crate) struct Replay {
     /// In the order that they started. One that turned out to have touched nothing is `None`.
     pub(crate) writes: Vec<Option<Write>>,
     pub(crate) delegated: BTreeMap<u32, Result<Output, Refusal>>,
+    pub(crate) account_ran_out: bool,
     /// The running time, in milliseconds.
     pub(crate) clock: u64,
     /// What is charged for the requests that have no bill yet.
@@ -58,6 +59,7 @@ impl Replay {
             postures: Vec::new(),
             writes: Vec::new(),
             delegated: BTreeMap::new(),
+            account_ran_out: false,
             clock: 0,
             unsettled: Usage::default(),
         }
@@ -89,7 +91,7 @@ impl Replay {
         let session = &mut self.sessions[place];
         match fact {
             Fact::Posture(fields) => {
-                if place == 0 && *session.caller.posture() == fields.name {
+                if place == 0 && *session.caller.posture() == *fields.name {
                     session.version = fields.version();
                 }
                 self.postures.push(*fields);
@@ -175,6 +177,7 @@ impl Replay {
                 }
                 self.charge(place, |bill| bill.tool_calls += u64::from(is_first));
             }
+            Entry::Halted(Ending::Unfunded(_)) => self.account_ran_out = true,
             Entry::Returned(key, _) => {
                 session.open_calls.remove(key);
                 session.open_writes.remove(key);

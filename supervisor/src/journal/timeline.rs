@@ -35,12 +35,26 @@ pub enum SpanKind {
         /// What it was charged: nothing if the provider refused it, and its hold if it has no end.
         bill: Usage,
     },
-    /// A call of this tool.
-    Call(Name),
-    /// The session crashed for this reason, and was restarted.
-    Restart(String),
-    /// The tool or route of this name was refused, for this reason.
-    Denial(String, String),
+    /// A call of a tool.
+    #[non_exhaustive]
+    Call {
+        /// The tool.
+        tool: Name,
+    },
+    /// The session crashed, and was restarted.
+    #[non_exhaustive]
+    Restart {
+        /// Why it crashed.
+        cause: String,
+    },
+    /// A request, a call or a delegation was refused.
+    #[non_exhaustive]
+    Denial {
+        /// The tool or route, or `llm.request`.
+        name: String,
+        /// Why.
+        reason: String,
+    },
 }
 
 /// Gathers spans from records.
@@ -69,17 +83,21 @@ impl Timeline {
                 let start = Duration::from_millis(at.saturating_sub(millis));
                 return spans.push(Span { start, end: Some(now), kind: SpanKind::Wait(on) });
             }
-            Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call(tool.clone()))),
+            Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call { tool: tool.clone() })),
             Fact::Billed(_) => (None, None),
             Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
             Fact::Restarted(cause) => {
-                return spans.push(Span { start: now, end: Some(now), kind: SpanKind::Restart(cause.clone()) });
+                return spans.push(Span {
+                    start: now,
+                    end: Some(now),
+                    kind: SpanKind::Restart { cause: cause.clone() },
+                });
             }
             Fact::Denied { name, reason } => {
                 return spans.push(Span {
                     start: now,
                     end: Some(now),
-                    kind: SpanKind::Denial(name.clone(), reason.clone()),
+                    kind: SpanKind::Denial { name: name.clone(), reason: reason.clone() },
                 });
             }
             Fact::Resumed => {

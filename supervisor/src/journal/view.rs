@@ -55,8 +55,8 @@ impl Summary {
     }
 }
 
-impl From<Listing> for RunSummary {
-    fn from(listing: Listing) -> Self {
+impl RunSummary {
+    pub(super) fn of(listing: Listing) -> Self {
         let Summary { posture, task, status, usage } = serde_json::from_str(&listing.summary).unwrap_or_default();
         Self { id: listing.run, state: listing.state, created: listing.created, posture, task, status, usage }
     }

@@ -13,7 +13,7 @@ use depute_actors::budget::{Backing, Payer, Treasury};
 use depute_actors::journal::{Scribe, Work};
 use depute_actors::telemetry::Trace;
 use depute_messages::chat::Message;
-use depute_messages::{Budget, Caller, CapabilitySet, Refusal, RunId, SessionId};
+use depute_messages::{Budget, Caller, CapabilitySet, RunId, SessionId};
 use parking_lot::Mutex;
 
 pub use self::resume::Settlement;
@@ -77,7 +77,7 @@ impl RunBuilder {
         }
         if matches!(&work, Work::Session(opening) if matches!(opening.last(), Some(Message::User(task)) if task.trim().is_empty()))
         {
-            return Err(Refusal::BadArguments("the task is empty; say what the run is to do".to_owned()).into());
+            return Err(StartError::EmptyTask);
         }
         let models = self.models()?;
         let limits = runtime.settings.run_limits(self.budget, seat.route.as_ref().map(|route| &route.posture));

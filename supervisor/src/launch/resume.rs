@@ -8,7 +8,7 @@ use depute_actors::session::Shape;
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
-use depute_messages::{Name, Refusal, RunId, WriteOutcome};
+use depute_messages::{Name, RunId, WriteOutcome};
 
 use super::Plan;
 use crate::gateway::Entrant;
@@ -38,7 +38,7 @@ impl RunBuilder {
             return Err(StartError::Unfinished(earlier));
         }
         if charter.posture.is_none() {
-            return Err(Refusal::BadArguments(format!("run {earlier} has no root session to talk to")).into());
+            return Err(StartError::BadSetting(format!("run {earlier} has no root session to talk to")));
         }
         let mut opening = replay.root().log.clone().into_conversation();
         opening.push(Message::User(message));
@@ -64,10 +64,10 @@ impl RunBuilder {
     }
 
     /// A store has one account for each run, so a resume can neither change that nor add one.
-    fn keep_account(&mut self, charter: &Charter) -> Result<(), Refusal> {
+    fn keep_account(&mut self, charter: &Charter) -> Result<(), StartError> {
         let is_given = self.account.is_some() || self.stored_account.is_some();
         if is_given && self.stored_account != charter.account {
-            return Err(Refusal::BadArguments(match &charter.account {
+            return Err(StartError::BadSetting(match &charter.account {
                 Some(name) => {
                     format!("the run draws on the stored account `{name}`; resume it with that, or with none")
                 }
@@ -88,7 +88,7 @@ impl RunBuilder {
         let (held, withheld): (Vec<Name>, _) = left.partition(|name| now.as_ref().is_none_or(|now| now.contains(name)));
         let seating = seating.keeping(kept, charter.depth_cap);
         let seating =
-            seating.map_err(|error| Refusal::BadArguments(format!("a posture of the run no longer fits: {error}")))?;
+            seating.map_err(|error| StartError::BadSetting(format!("a posture of the run no longer fits: {error}")))?;
         // A kept posture may lack a child route that its successor has.
         let everything = seating.catalog.everything();
         let held = held.into_iter().filter(|name| everything.contains(name)).collect();
@@ -117,7 +117,7 @@ impl RunBuilder {
             facts.extend(result.map(|result| (session, Fact::Step(Entry::Returned(key, result)))));
         }
         if let Some(key) = settlements.into_keys().next() {
-            return Err(Refusal::BadArguments(format!("the run has no interrupted write `{key}` to settle")).into());
+            return Err(StartError::BadSetting(format!("the run has no interrupted write `{key}` to settle")));
         }
         for (session, fact) in facts {
             writer.record(session, fact.clone());

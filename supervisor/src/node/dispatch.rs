@@ -33,10 +33,14 @@ pub(super) async fn call(node: &Arc<Context>, key: CallKey, call: &ToolCall) -> 
     });
     if let Some(Hooked { call: rewritten, .. }) = rewritten.as_deref_mut() {
         if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
-            return Some(match is_route(node, &call.name) {
-                true => turn_away(node, key, &route_of(node, call), Refusal::Denied(veto.to_string())),
+            let denial = match is_route(node, &call.name) {
+                true => {
+                    let refusal = Box::pin(steering::disown(node, key, Refusal::Denied(veto.to_string()))).await;
+                    turn_away(node, key, &route_of(node, call), refusal)
+                }
                 false => deny(node, &call.name, format!("denied: {veto}")),
-            });
+            };
+            return is_read(node, key).then_some(denial);
         }
         rewritten.id.clone_from(&call.id);
     }

@@ -48,17 +48,25 @@ impl Exit {
 
         let mut output = Output::empty(&desk.caller, node.version(), Status::Success);
         (output.tokens_used, output.tool_calls_used, output.elapsed) = (total.tokens, total.tool_calls, node.elapsed());
-        match epitaph.ending {
-            Ending::Answer(answer) => output.result = answer,
-            Ending::Short(status, why) => {
-                // The owner of a job names its writes itself.
-                let is_job = run.job.is_some() && matches!(self, Self::Host(_));
-                let writes = if is_job { String::new() } else { run.describe_writes(&tally.writes) };
-                let stop = if writes.is_empty() { "" } else { "." };
-                output.status = status;
-                output.result = desk.meter.lock().text().to_owned();
-                output.error = format!("{}{stop}{writes}", text::cut(&why, MAX_ERROR_BYTES));
+        let short = match epitaph.ending {
+            Ending::Answer(answer) => {
+                output.result = answer;
+                None
             }
+            Ending::Short(status, why) => Some((status, why)),
+            Ending::Unfunded(why) => {
+                run.records.lock().account_ran_out = true;
+                Some((Status::Partial, why))
+            }
+        };
+        if let Some((status, why)) = short {
+            // The owner of a job names its writes itself.
+            let is_job = run.job.is_some() && matches!(self, Self::Host(_));
+            let writes = if is_job { String::new() } else { run.describe_writes(&tally.writes) };
+            let stop = if writes.is_empty() { "" } else { "." };
+            output.status = status;
+            output.result = desk.meter.lock().text().to_owned();
+            output.error = format!("{}{stop}{writes}", text::cut(&why, MAX_ERROR_BYTES));
         }
         desk.trace.close(&output, total.cost, epitaph.restarts, epitaph.set_aside);
         if let Some((_, past)) = node.past() {

@@ -54,6 +54,7 @@ pub(crate) struct Records {
     /// In the order that they started. One that turned out to have touched nothing is `None`.
     pub(crate) writes: Vec<Option<Write>>,
     pub(crate) delegated: Vec<Result<Output, Refusal>>,
+    pub(crate) account_ran_out: bool,
     /// The places of the sessions that the host cancelled while they were dormant.
     pub(crate) cancelled: BTreeSet<usize>,
 }
@@ -74,7 +75,7 @@ impl Records {
         let ended = |line| if let Line::Ended(session) | Line::Dormant(session) = line { Some(session) } else { None };
         report.sessions = self.sessions.into_iter().filter_map(ended).collect();
         report.writes = self.writes.into_iter().flatten().collect();
-        report.delegated = self.delegated;
+        (report.delegated, report.account_ran_out) = (self.delegated, self.account_ran_out);
         if let [Ok(only)] = report.delegated.as_slice() {
             report.output = only.clone();
         }

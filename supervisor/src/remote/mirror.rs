@@ -128,6 +128,7 @@ impl<'a> Mirror<'a> {
         let mut own_writes = Vec::new();
         {
             let records = &mut *node.run.records.lock();
+            records.account_ran_out |= replay.account_ran_out;
             for (place, line) in replay.records().sessions.into_iter().enumerate().skip(1) {
                 put(&mut records.sessions, sessions.get(place).copied(), line);
             }

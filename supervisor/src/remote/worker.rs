@@ -35,8 +35,8 @@ pub struct Worker {
 
 impl Runtime {
     /// A worker for `pool`. The runtime needs [a way to the pools](crate::RuntimeBuilder::pools).
-    pub fn worker(&self, pool: impl Into<Name>) -> Worker {
-        Worker { runtime: self.clone(), pool: pool.into(), prepare: None, max_jobs: 32 }
+    pub fn worker(&self, pool: impl AsRef<str>) -> Worker {
+        Worker { runtime: self.clone(), pool: pool.as_ref().into(), prepare: None, max_jobs: 32 }
     }
 }
 

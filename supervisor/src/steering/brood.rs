@@ -42,7 +42,7 @@ impl Drop for Expected<'_> {
 
 impl Wards {
     pub(super) fn key_of(&self, id: SessionId) -> Result<CallKey, Refusal> {
-        self.keys.get(&id).copied().ok_or_else(|| no_child(format_args!("`{id}`")))
+        self.keys.get(&id).copied().ok_or_else(|| Refusal::UnknownChild(format!("`{id}`")))
     }
 
     /// The last of the delegations that have continued `id`, short of the call `by`, which a resume may be making again.
@@ -67,10 +67,6 @@ impl Wards {
             _ => {}
         }
     }
-}
-
-pub(super) fn no_child(named: impl std::fmt::Display) -> Refusal {
-    Refusal::BadArguments(format!("you have no child {named}; use a SubSessionID that you were given"))
 }
 
 impl Brood {

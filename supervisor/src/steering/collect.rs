@@ -102,3 +102,15 @@ pub(crate) async fn cancel(parent: &Context, by: CallKey, id: SessionId) -> Resu
         }
     }
 }
+
+/// Cancels the child that the call `key` started before a resume, if that still runs, since the call now gets `refusal`.
+pub(crate) async fn disown(parent: &Context, key: CallKey, refusal: Refusal) -> Refusal {
+    let was_started = parent.past().and_then(|(_, past)| past.named.background.get(&key));
+    let Some(child) = was_started else { return refusal };
+    match cancel(parent, key, child.id).await {
+        Ok(output) => {
+            refusal.after_writes(format!(" It had started before, and ended as {}. {}", output.status, output.error))
+        }
+        Err(_) => refusal,
+    }
+}

@@ -19,7 +19,7 @@ use depute_messages::{CallKey, Delegation, Refusal, SessionId, Task};
 use tracing::Instrument;
 
 pub(crate) use self::brood::{Brood, Expected};
-pub(crate) use self::collect::{Until, cancel, wait};
+pub(crate) use self::collect::{Until, cancel, disown, wait};
 pub(crate) use self::recall::recall;
 pub(crate) use self::take_up::take_up;
 pub(crate) use self::tools::{START, call, is_tool, specs};

@@ -80,7 +80,7 @@ fn route<'a>(parent: &'a Context, past: &Past, key: CallKey) -> Option<&'a Arc<R
         return gateway::resolve(parent, &child.delegation.posture).ok();
     }
     let session = sessions(parent, key).next().map(|first| (&first.route, first.caller.posture()));
-    match session.or(past.named.hits.get(&key).map(|hit| (&hit.route, &hit.posture)))? {
+    match session.or(past.named.hits.get(&key).map(|hit| (&hit.route, &*hit.posture)))? {
         (Some(name), _) => parent.seat.route.as_ref()?.children.get(name),
         (None, posture) => parent.run.seating.catalog.postures.get(posture),
     }

@@ -46,16 +46,13 @@ pub(crate) async fn take_up(
 
 /// What the call `by` is to take up of the child `id`, and from which delegation.
 fn latest(wards: &Wards, id: SessionId, by: CallKey) -> Result<(CallKey, Legacy), Refusal> {
-    let refusal = |why| Refusal::BadArguments(format!("the child `{id}` {why}"));
-    let (key, ward) = wards.latest(id, by)?.ok_or_else(|| refusal("never started; delegate anew"))?;
-
-    let still_runs = || refusal("is still running; wait for it, or cancel it");
-    let attempt = ward.result.as_ref().and(ward.chosen()).ok_or_else(still_runs)?;
+    let (key, ward) = wards.latest(id, by)?.ok_or(Refusal::NoHistory(id))?;
+    let attempt = ward.result.as_ref().and(ward.chosen()).ok_or(Refusal::StillRunning(id))?;
     let conversation = attempt.history.lock().clone().into_conversation();
     match ward.result {
         // Whoever waited for it let go, and it has yet to stop.
-        Some(Err(Refusal::Stopping)) if conversation.is_empty() => Err(still_runs()),
-        _ if conversation.is_empty() => Err(refusal("lost its history, so it cannot go on; delegate anew")),
+        Some(Err(Refusal::Stopping)) if conversation.is_empty() => Err(Refusal::StillRunning(id)),
+        _ if conversation.is_empty() => Err(Refusal::NoHistory(id)),
         _ => {
             let author = (!attempt.is_hit).then_some(attempt.id);
             Ok((key, Legacy { route: ward.route.clone(), conversation, author }))

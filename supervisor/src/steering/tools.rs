@@ -8,7 +8,6 @@ use depute_messages::{CallKey, Delegation, Refusal, SessionId, arguments, text};
 use serde_json::{Value, json};
 
 use super::Until;
-use super::brood::no_child;
 use crate::cache::Reuse;
 use crate::gateway::{self, delegate_tool};
 use crate::node::Context;
@@ -116,5 +115,8 @@ async fn carry_out(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Resu
 }
 
 fn id(given: &Value) -> Result<SessionId, Refusal> {
-    given.as_str().and_then(|id| id.trim().parse().ok()).ok_or_else(|| no_child(text::cut(&given.to_string(), 128)))
+    given
+        .as_str()
+        .and_then(|id| id.trim().parse().ok())
+        .ok_or_else(|| Refusal::UnknownChild(text::cut(&given.to_string(), 128).into_owned()))
 }

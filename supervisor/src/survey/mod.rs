@@ -41,7 +41,7 @@ pub struct Standing {
     /// The postures that it may name to `delegate`.
     pub delegates: Arc<CapabilitySet>,
     /// The most that it may spend with its subtree, whatever its caller asks for.
-    pub most: Budget,
+    pub max_budget: Budget,
 }
 
 /// The routes from each of some postures to each of some others, all refused for one cause.
@@ -82,7 +82,7 @@ impl Runtime {
             refusal: None,
             tools: seat.authority.callable.clone(),
             delegates: Arc::new(seat.authority.reachable.clone()),
-            most,
+            max_budget: most,
         };
 
         let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
@@ -90,8 +90,8 @@ impl Runtime {
             let mut standing = under_host(catalog, &host, route);
             let held = standing.delegates.iter().filter(|name| seat.authority.held.contains(name));
             standing.delegates = Arc::new(held.cloned().collect());
-            standing.most = most.within(route.posture.max_budget);
-            standing.most.turns = settings.child_limits(Budget::new(), &route.posture, budget.turns).turns;
+            standing.max_budget = most.within(route.posture.max_budget);
+            standing.max_budget.turns = settings.child_limits(Budget::new(), &route.posture, budget.turns).turns;
             // Equal sets become one, so that the walk can tell them by their address.
             reaches.insert(standing.delegates.clone());
             standing.delegates = reaches.get(&standing.delegates).cloned().unwrap_or_default();
@@ -111,5 +111,5 @@ fn under_host(catalog: &Catalog, host: &Authority, route: &Route) -> Standing {
         (Err(refusal), _) => (CapabilitySet::new(), CapabilitySet::new(), Some(refusal)),
     };
     let (name, delegates) = (route.name.clone(), Arc::new(delegates));
-    Standing { name, depth: None, refusal, tools, delegates, most: Budget::new() }
+    Standing { name, depth: None, refusal, tools, delegates, max_budget: Budget::new() }
 }

@@ -67,8 +67,8 @@ pub(super) fn every_node_has_its_own_bill(story: &Story) {
     assert_eq!(story.report.usage, total, "the run's bill is the sum of its sessions'");
 
     for (_, event) in story.events {
-        if let EventKind::DelegateComplete { sub_session_id, tokens_used, .. } = event.kind {
-            let child = story.children().find(|child| child.id == sub_session_id).expect("an ending with no start");
+        if let EventKind::DelegateComplete { session: child_id, tokens_used, .. } = event.kind {
+            let child = story.children().find(|child| child.id == child_id).expect("an ending with no start");
             let below = story.subtree(child).filter_map(|session| session.line).map(|line| line.usage.tokens);
             assert_eq!(tokens_used, below.sum::<Tokens>(), "a child's count covers its subtree");
         }

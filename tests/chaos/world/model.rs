@@ -54,6 +54,10 @@ impl Model for Stage {
         "chaos"
     }
 
+    fn only_appends(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let world = &self.0;
         let turn = world.turn(request);

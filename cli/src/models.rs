@@ -1,14 +1,11 @@
 //! Turns specs such as `openai:gpt-5-mini` into the models of a runtime, each with its own server, key and price.
 
-mod configured;
-
 use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Display;
 
-use depute::{Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
+use depute::{AnyModel, Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
 
-use self::configured::{Backend, Configured};
 use crate::config::{Config, Server};
 use crate::exit::SetupError;
 use crate::findings::Finding;
@@ -85,15 +82,16 @@ pub(crate) fn key_in(variable: &str) -> Option<String> {
     env::var(variable).ok().filter(|key| !key.trim().is_empty())
 }
 
-fn build(spec: &str, config: &Config) -> Result<Configured, SetupError> {
-    let backend = match local_source(spec, config) {
+/// The model, under the spec that the user wrote, so that a message names what `prices` is keyed by.
+fn build(spec: &str, config: &Config) -> Result<AnyModel, SetupError> {
+    let model = match local_source(spec, config) {
         #[cfg(feature = "local")]
-        Some(source) => Backend::Local(crate::local::load(source)?),
+        Some(source) => AnyModel::new(crate::local::load(source)?),
         #[cfg(not(feature = "local"))]
         Some(_) => return Err(SetupError::NoLocal),
-        None => Backend::Provider(provider(spec, config)?),
+        None => AnyModel::new(provider(spec, config)?),
     };
-    Ok(Configured { spec: spec.to_owned(), backend })
+    Ok(model.named(spec))
 }
 
 /// The name or folder in `local:NAME`, unless the user has a server that they call `local`.
