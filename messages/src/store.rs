@@ -165,6 +165,8 @@ pub struct Query {
     pub run: Option<RunId>,
     /// Only those in this state.
     pub state: Option<RunState>,
+    /// Only those that were created before this run, and none if it does not exist.
+    pub before: Option<RunId>,
     /// At most so many.
     pub limit: Option<usize>,
 }
@@ -178,6 +180,11 @@ impl Query {
     /// Only those in this state.
     pub fn state(self, state: RunState) -> Self {
         Self { state: Some(state), ..self }
+    }
+
+    /// Only those that were created before `run`. Give it the last of a page, for the next.
+    pub fn before(self, run: RunId) -> Self {
+        Self { before: Some(run), ..self }
     }
 
     /// At most so many.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use depute_messages::{Budget, Cost, Price};
+use depute_messages::{Budget, Cost, Funds, Price, Usage};
 use fastrand::Rng;
 
 use super::ledger::{Ask, Ledger, Waiter};
@@ -189,4 +189,29 @@ fn a_model_with_no_price_is_never_counted_as_free() {
     let want = Want { input: 1, output: 1, min_output: 1, price: None };
     ledger.reserve(0, Ask { payer: Payer::ROOT, want, spare: Amount::default() }, (0, answers.clone()));
     assert_eq!(answers.take(), [(0, Err(Denial::Unpriced))]);
+}
+
+#[test]
+fn a_denial_names_what_ran_out_and_the_input_that_would_fit() {
+    let want = Want { input: 100, output: 50, min_output: 10, price: Some(Price::per_million(1.0, 1.0)) };
+    let lack = |tokens, micros| match want.clamp(Amount { tokens, micros }) {
+        Err(Denial::Exhausted { dimension, max_input, .. }) => format!("{dimension} {max_input}"),
+        other => format!("{other:?}"),
+    };
+    assert_eq!(
+        [lack(109, 500), lack(20, 500), lack(110, 109), lack(110, 110)],
+        ["token 99", "token 10", "cost 99", "Ok(10)"]
+    );
+}
+
+#[test]
+fn a_resumed_ledger_has_only_what_was_not_spent() {
+    let mut spent = Usage::default();
+    (spent.tokens, spent.cost, spent.tool_calls, spent.delegations) = (900.into(), Cost::from_micros(7), 2, 3);
+    let mut ledger = Ledger::after(&Budget::new().tokens(1000).tool_calls(2).delegations(3), Share(10), &spent);
+    assert_eq!(Funds::from(ledger.accounts[0].spent), Funds::new(spent.tokens, spent.cost));
+    assert!(!ledger.call_tool(Payer::ROOT) && ledger.delegate(Payer::ROOT, &Budget::new()).is_none());
+    let (want, answers) = (Want { input: 0, output: 500, min_output: 1, price: None }, Answers::default());
+    ledger.reserve(0, Ask { payer: Payer::ROOT, want, spare: Amount::default() }, (0, answers.clone()));
+    assert_eq!(answers.take(), [(0, Ok(100))]);
 }

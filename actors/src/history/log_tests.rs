@@ -101,3 +101,64 @@ fn the_providers_count_replaces_the_bound_of_what_it_counted() {
     let Step::Ask(_, transcript, bound) = log.next_step() else { panic!("no request follows the result") };
     assert_eq!((bound.counted, bound.since), (Some(300), transcript[1..].iter().map(Message::token_bound).sum()));
 }
+
+/// What follows once `reply` is given, with so many children `running`, for as long as the log asks for another.
+fn insisting(reply: &Reply, objection: Option<&str>, running: usize) -> (u32, Ending) {
+    let mut log = given("task");
+    for expected in 0..5 {
+        match log.next_step() {
+            Step::Ask(turn, transcript, _) => {
+                assert_eq!((turn, transcript.len()), (expected, 1 + 2 * expected as usize));
+                let (reply, objection) = (reply.clone(), objection.map(str::to_owned));
+                log.apply(Entry::Replied { turn, reply, counted: None, cut_to: None, objection, running });
+            }
+            Step::End(ending) => return (expected, ending),
+            Step::Call(..) => break,
+        }
+    }
+    panic!("it does not end");
+}
+
+#[test]
+fn a_reply_that_is_no_whole_answer_ends_it_with_its_own_cause() {
+    let stopped = |finish| Reply::text("so far").finish(finish);
+    for (reply, ending) in [
+        (Reply::text(" \n"), Ending::error("the model gave an empty answer")),
+        (stopped(Finish::ContextFull), Ending::partial("the model's context window is full")),
+        (stopped(Finish::Refused("policy".to_owned())), Ending::error("the provider stopped the answer: policy")),
+    ] {
+        assert_eq!(insisting(&reply, None, 0), (1, ending));
+    }
+}
+
+#[test]
+fn an_answer_is_sent_back_twice_for_its_schema_and_once_for_children_that_run() {
+    let answer = Reply::text("answer");
+    let mismatch = Ending::error("the answer does not match the output schema: no");
+    assert_eq!(insisting(&answer, Some("no"), 0), (3, mismatch));
+    assert_eq!(insisting(&answer, None, 1), (2, Ending::Answer("answer".to_owned())));
+}
+
+#[test]
+fn a_conversation_ends_with_the_last_words_if_there_were_any() {
+    for (reply, length) in
+        [(Reply::text("done"), 2), (Reply::text("cut").finish(Finish::Length), 2), (Reply::text(""), 1)]
+    {
+        let mut log = given("task");
+        log.apply(replied(0, reply.clone()));
+        assert_eq!(
+            log.into_conversation(),
+            [Message::User("task".to_owned()), Message::Assistant(reply.turn)][..length]
+        );
+    }
+}
+
+#[test]
+fn a_resumed_log_bounds_its_whole_transcript_afresh() {
+    let mut log = given("task");
+    let reply = Reply::calls([ToolCall::new("tool", "{}")]);
+    log.apply(Entry::Replied { turn: 0, reply, counted: Some(1), cut_to: None, objection: None, running: 0 });
+    log.apply(returned(0, 0, "ok"));
+    let Step::Ask(1, transcript, bound) = log.recounted().next_step() else { panic!("it lost its place") };
+    assert_eq!((bound.counted, bound.since), (None, transcript.iter().map(Message::token_bound).sum()));
+}

@@ -154,7 +154,10 @@ impl Store for MemoryStore {
             query.run.is_none_or(|run| run == it.run) && query.state.is_none_or(|state| state == it.state)
         };
         self.with(move |tables| {
-            let all = tables.runs.iter().rev().map(|row| &row.listing);
+            let mut all = tables.runs.iter().rev().map(|row| &row.listing);
+            if let Some(before) = query.before {
+                all.find(|listing| listing.run == before);
+            }
             Ok(all.filter(matches).take(query.limit.unwrap_or(usize::MAX)).cloned().collect())
         })
     }

@@ -124,6 +124,9 @@ async fn lists_and_prunes(one: &dyn Store, other: &dyn Store) {
     ];
     assert_eq!(list(Query::default()).await, all);
     assert_eq!(list(Query::default().limit(2)).await, all[..2]);
+    assert_eq!(list(Query::default().before(running.run)).await, all[1..]);
+    assert_eq!(list(Query::default().before(running.run).limit(1)).await, all[1..2]);
+    assert_eq!(list(Query::default().before(RunId::random())).await, []);
     for one in all.chunks(1) {
         assert_eq!(list(Query::default().run(one[0].0)).await, one);
         assert_eq!(list(Query::default().state(one[0].1).limit(1)).await, one);

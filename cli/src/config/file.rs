@@ -47,7 +47,8 @@ impl Config {
         }
     }
 
-    /// A setting that would let a file from somebody's checkout send a key elsewhere, allow writes or start a process.
+    /// A setting that would let a file from somebody's checkout send a key elsewhere, show a model other files,
+    /// allow writes or start a process.
     fn needs_trust(&self, flags: &Settings) -> Option<&'static str> {
         let servers = || self.providers.values();
         let settings = [
@@ -55,6 +56,7 @@ impl Config {
             ("base_url", servers().any(|server| server.base_url.is_some())),
             ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
+            ("workspace", self.workspace.as_deref().is_some_and(is_elsewhere) && flags.workspace.is_none()),
             ("nats", self.nats.adds_to(&flags.nats)),
             ("mcp_config", self.mcp_config.is_some() && flags.mcp_config.is_none()),
         ];
@@ -88,6 +90,11 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// Whether `folder` exists outside the current one, also by way of a link.
+fn is_elsewhere(folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| !Path::new(".").canonicalize().is_ok_and(|here| folder.starts_with(here)))
 }
 
 fn untrusted(setting: &str) -> SetupError {

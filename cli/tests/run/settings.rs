@@ -145,6 +145,21 @@ fn a_file_that_was_only_found_cannot_allow_writes() {
 }
 
 #[test]
+fn a_file_that_was_only_found_cannot_open_a_workspace_outside_its_folder() {
+    let (world, outside) = (World::new(root_asks_the_worker), tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink(outside.path(), world.path("link")).unwrap();
+    for workspace in [outside.path().to_str().unwrap(), "link"] {
+        world.put("depute.yaml", &format!("workspace: {workspace}\n"));
+        world.run("", 2).assert_says("--config depute.yaml");
+    }
+    assert!(world.requests().is_empty());
+    world.run("--config depute.yaml", 0);
+    world.put("notes/a", "");
+    world.put("depute.yaml", "workspace: notes\n");
+    world.run("", 0);
+}
+
+#[test]
 fn a_folder_of_agent_files_runs_as_it_is_with_each_warning_once() {
     let world = World::new(root_asks_the_worker);
     world.put("agents/deep/worker.md", "---\ndescription: Use: often\ntools: Glob, Bash, Fetch, mcp__web\n---\nWork.");

@@ -178,10 +178,13 @@ impl Store for Postgres {
             };
             let select = format!(
                 "SELECT id, finished, leased_until > depute_now(), created, summary FROM depute_runs
-                WHERE {state} AND ($1 IS NULL OR id = $1) ORDER BY number DESC LIMIT $2"
+                WHERE {state} AND ($1 IS NULL OR id = $1)
+                AND ($3 IS NULL OR number < (SELECT number FROM depute_runs WHERE id = $3))
+                ORDER BY number DESC LIMIT $2"
             );
             let (id, limit) = (query.run.map(|run| run.to_string()), query.limit.map(|limit| to_sql(limit as u64)));
-            let rows = self.query(&select, &[(&id, Type::TEXT), (&limit, Type::INT8)]).await?;
+            let before = query.before.map(|run| run.to_string());
+            let rows = self.query(&select, &[(&id, Type::TEXT), (&limit, Type::INT8), (&before, Type::TEXT)]).await?;
             rows.iter()
                 .map(|row| listing(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?))
                 .collect()

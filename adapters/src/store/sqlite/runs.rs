@@ -77,9 +77,12 @@ pub(super) fn list(db: &Connection, owners: &Owners, query: Query) -> Result<Vec
         (None, Some(RunState::Running | RunState::Interrupted)) => "NOT finished AND ?1 IS NULL",
         (None, _) => "?1 IS NULL",
     };
-    let select = format!("SELECT id, finished, owner, created, summary FROM runs WHERE {filter} ORDER BY number DESC");
+    let page = if query.before.is_some() { "number < (SELECT number FROM runs WHERE id = ?2)" } else { "?2 IS NULL" };
+    let select = format!(
+        "SELECT id, finished, owner, created, summary FROM runs WHERE {filter} AND {page} ORDER BY number DESC"
+    );
     let (mut select, mut found) = (db.prepare_cached(&select)?, Vec::new());
-    let mut rows = select.query([query.run.map(|run| run.to_string())])?;
+    let mut rows = select.query([query.run, query.before].map(|run| run.map(|run| run.to_string())))?;
     while query.limit.is_none_or(|limit| found.len() < limit)
         && let Some(row) = rows.next()?
     {
