@@ -117,7 +117,7 @@ pub(crate) struct CheckFlags {
 }
 
 // Defaults are applied later and not by clap, so that the configuration file can come between.
-#[derive(Debug, Default, Args)]
+#[derive(Clone, Debug, Default, Args)]
 pub(crate) struct Settings {
     /// The posture of the root [default: a built-in coordinator]
     #[arg(long, value_name = "NAME")]

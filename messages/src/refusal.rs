@@ -87,8 +87,8 @@ pub enum Refusal {
     #[error("not tried again, because an earlier attempt may have written")]
     MayHaveWritten,
     /// The caller has no child of this id, to wait for, cancel or continue.
-    #[error("you have no child {0}; use a SubSessionID that you were given")]
-    UnknownChild(String),
+    #[error("you have no child `{0}`; use a SubSessionID that you were given")]
+    UnknownChild(SessionId),
     /// This child cannot be continued until it has ended.
     #[error("the child `{0}` is still running; wait for it, or cancel it")]
     StillRunning(SessionId),

@@ -241,3 +241,15 @@ async fn depth_is_in_the_key_only_of_a_child_that_could_delegate() {
     ask(&runtime, "top", "go").await.unwrap();
     assert_eq!(outputs(&model, "top").iter().map(|it| &it["Status"]).collect::<Vec<_>>(), ["success", "cache_hit"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scope_remembers_its_writes_while_many_others_come_and_go() {
+    let runtime = reading();
+    let read = |scope: &str| ask(&runtime, "worker", "go").cache_scope(scope);
+    read("acme").await.unwrap();
+    runtime.run("lead", "go").cache_scope("acme").await.unwrap();
+    for other in 0..20 {
+        read(&other.to_string()).await.unwrap();
+    }
+    assert!(!hits(read("acme")).await);
+}

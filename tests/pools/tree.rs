@@ -137,3 +137,14 @@ async fn pools_that_delegate_to_each_other_finish_with_one_job_at_a_time() {
     ["a", "b"].into_iter().for_each(|pool| employ(runtime().worker(pool).max_jobs(1)));
     assert_eq!(statuses(&ask(&runtime(), "top", "go").await.unwrap()), [Status::Success; 3]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_shows_the_call_that_a_remote_child_still_waits_for() {
+    let (broker, there) = (Broker::default(), play([("far", vec![call("pay"), call("read"), to("helper", "hang")])]));
+    hire(&broker, &there, slow("pay", 5));
+    let run = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").start().await.unwrap();
+    for activity in [Activity::Calling("pay".into()), Activity::Delegating] {
+        tokio::time::sleep(secs(3)).await;
+        assert_eq!(run.snapshot()[0].activity, activity);
+    }
+}

@@ -57,6 +57,7 @@ impl Config {
             ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
             ("workspace", self.workspace.as_deref().is_some_and(is_elsewhere) && flags.workspace.is_none()),
+            ("schemas", self.schemas.values().any(|it| matches!(it, Schema::File(file) if is_elsewhere(file)))),
             ("nats", self.nats.adds_to(&flags.nats)),
             ("mcp_config", self.mcp_config.is_some() && flags.mcp_config.is_none()),
         ];
@@ -92,9 +93,9 @@ impl Config {
     }
 }
 
-/// Whether `folder` exists outside the current one, also by way of a link.
-fn is_elsewhere(folder: &Path) -> bool {
-    folder.canonicalize().is_ok_and(|folder| !Path::new(".").canonicalize().is_ok_and(|here| folder.starts_with(here)))
+/// Whether `path` exists outside the current folder, also by way of a link.
+fn is_elsewhere(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|path| !Path::new(".").canonicalize().is_ok_and(|here| path.starts_with(here)))
 }
 
 fn untrusted(setting: &str) -> SetupError {

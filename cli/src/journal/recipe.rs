@@ -55,7 +55,12 @@ impl Recipe {
 
     /// The recipe of `stored` as it was. The settings in `flags` give only the URLs that were withheld.
     pub(crate) fn unchanged(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
-        Self::read(stored)?.with_urls_of(|| Config::resolve(flags))
+        let recipe = Self::read(stored)?;
+        let for_its_model = Settings { model: recipe.config.model.clone(), ..flags.clone() };
+        recipe.with_urls_of(|| match Config::resolve(flags) {
+            Err(SetupError::UrlWithoutModel) => Config::resolve(&for_its_model),
+            resolved => resolved,
+        })
     }
 
     fn read(stored: &StoredRun) -> Result<Self, SetupError> {

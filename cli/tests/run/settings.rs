@@ -145,13 +145,16 @@ fn a_file_that_was_only_found_cannot_allow_writes() {
 }
 
 #[test]
-fn a_file_that_was_only_found_cannot_open_a_workspace_outside_its_folder() {
+fn a_file_that_was_only_found_cannot_show_a_model_files_outside_its_folder() {
     let (world, outside) = (World::new(root_asks_the_worker), tempfile::tempdir().unwrap());
     std::os::unix::fs::symlink(outside.path(), world.path("link")).unwrap();
     for workspace in [outside.path().to_str().unwrap(), "link"] {
         world.put("depute.yaml", &format!("workspace: {workspace}\n"));
         world.run("", 2).assert_says("--config depute.yaml");
     }
+    world.put("link/private.json", "{}");
+    world.put("depute.yaml", "schemas: {private: link/private.json}\n");
+    world.run("", 2).assert_says("--config depute.yaml");
     assert!(world.requests().is_empty());
     world.run("--config depute.yaml", 0);
     world.put("notes/a", "");

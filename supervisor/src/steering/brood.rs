@@ -42,7 +42,7 @@ impl Drop for Expected<'_> {
 
 impl Wards {
     pub(super) fn key_of(&self, id: SessionId) -> Result<CallKey, Refusal> {
-        self.keys.get(&id).copied().ok_or_else(|| Refusal::UnknownChild(format!("`{id}`")))
+        self.keys.get(&id).copied().ok_or(Refusal::UnknownChild(id))
     }
 
     /// The last of the delegations that have continued `id`, short of the call `by`, which a resume may be making again.

@@ -108,6 +108,9 @@ pub(crate) async fn disown(parent: &Context, key: CallKey, refusal: Refusal) -> 
     let was_started = parent.past().and_then(|(_, past)| past.named.background.get(&key));
     let Some(child) = was_started else { return refusal };
     match cancel(parent, key, child.id).await {
+        Ok(output) if output.status.is_success() => refusal.after_writes(
+            " It had started before, and has done its task with any writes, so do not repeat it.".to_owned(),
+        ),
         Ok(output) => {
             refusal.after_writes(format!(" It had started before, and ended as {}. {}", output.status, output.error))
         }

@@ -115,8 +115,8 @@ async fn carry_out(parent: &Arc<Context>, key: CallKey, call: &ToolCall) -> Resu
 }
 
 fn id(given: &Value) -> Result<SessionId, Refusal> {
-    given
-        .as_str()
-        .and_then(|id| id.trim().parse().ok())
-        .ok_or_else(|| Refusal::UnknownChild(text::cut(&given.to_string(), 128).into_owned()))
+    given.as_str().and_then(|id| id.parse().ok()).ok_or_else(|| {
+        let given = text::cut(&given.to_string(), 128).into_owned();
+        Refusal::BadArguments(format!("you have no child {given}; use a SubSessionID that you were given"))
+    })
 }

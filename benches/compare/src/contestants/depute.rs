@@ -113,6 +113,10 @@ impl Model for Scripted {
         "scripted"
     }
 
+    fn only_appends(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let (reply, tokens) = if request.posture() == LEAD {
             let reply = match self.0.lead(request.turn() as usize, request.results()) {

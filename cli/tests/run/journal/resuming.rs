@@ -89,7 +89,7 @@ fn a_retry_gives_the_url_that_was_not_stored() {
     world.await_request(|_| true);
     kill(first);
     later(&world, "run go --id job-1", 2).assert_says("give it again");
-    assert_eq!(later(&world, &words, 0).stdout, "done\n");
+    assert_eq!(later(&world, &words.replace(" --model openai:scripted", ""), 0).stdout, "done\n");
 }
 
 #[test]
