@@ -2,7 +2,7 @@
 
 use depute::testing::ScriptedModel;
 use depute::*;
-use depute_messages::remote::{Frame, Note};
+use depute_messages::remote::{Frame, Note, Up};
 use tokio::time::{Instant, sleep};
 
 use crate::broker::{Broker, Tamper};
@@ -146,12 +146,32 @@ async fn a_job_outlasts_an_outage_that_is_shorter_than_its_workers_patience() {
 
 #[tokio::test(start_paused = true)]
 async fn a_job_that_the_queue_gives_out_twice_runs_once() {
-    let (broker, there, pay) = (Broker::default(), play([("far", vec![call("pay")])]), writer("pay"));
-    broker.deliver_twice();
-    hire(&broker, &there, pay.tool());
-    let report = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").await.unwrap();
-    sleep(secs(60)).await;
-    assert_eq!((report.output.status, there.requests().len(), pay.calls().len()), (Status::Success, 2, 1));
+    for workers in [1, 2] {
+        let (broker, there, pay) = (Broker::default(), play([("far", vec![call("pay")])]), writer("pay"));
+        broker.deliver_twice();
+        for _ in 0..workers {
+            let worker = machine(&broker.link(), &there, pay.tool()).build().unwrap().worker("gpu");
+            employ(worker.max_jobs(2 / workers));
+        }
+        let report = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").await.unwrap();
+        sleep(secs(60)).await;
+        assert_eq!((report.output.status, there.requests().len(), pay.calls().len()), (Status::Success, 2, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ending_from_a_worker_that_does_not_have_the_job_is_not_believed() {
+    let broker = Broker::default();
+    hire(&broker, &play([]), writer("pay").tool());
+    broker.tamper(|frame| match frame {
+        Frame::Up(up) if up.notes.iter().any(|note| matches!(note, Note::Done(_))) => {
+            Some(Frame::Up(Up { worker: !up.worker, ..up }))
+        }
+        other => Some(other),
+    });
+    let run = ask(&host(&broker, &play([])).build().unwrap(), "far", "go").start().await.unwrap();
+    sleep(secs(5)).await;
+    assert_eq!(run.snapshot().len(), 1, "it has ended");
 }
 
 #[tokio::test(start_paused = true)]

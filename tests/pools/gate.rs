@@ -112,3 +112,13 @@ async fn a_write_needs_the_approval_of_both_the_worker_and_the_host() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_a_remote_child_holds_only_to_pass_on_is_not_its_to_call() {
+    let postures = || [Posture::new("far").pool("gpu").allowed_tools([]).grant_tools(["pay"])];
+    let (broker, there, pay) = (Broker::default(), play([("far", vec![call("pay")])]), writer("pay"));
+    employ(team(&there, postures()).tool(pay.tool()).pools(broker.link()).build().unwrap().worker("gpu"));
+    ask(&team(&play([]), postures()).pools(broker.link()).build().unwrap(), "far", "go").await.unwrap();
+    assert_says(&results(&there, "far")[0], "not allowed here");
+    assert!(pay.calls().is_empty());
+}

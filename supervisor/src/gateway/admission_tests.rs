@@ -1,12 +1,12 @@
 //! The admission check against a simple model: bit masks for authority, and a fixed point for routes.
 
-use depute_messages::posture::Posture;
+use depute_messages::posture::{Allowed, Delegates, Fields, Posture};
 use depute_messages::tool::Tool;
 use depute_messages::{CapabilitySet, Refusal};
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::Authority;
+use super::{Authority, Entrant};
 use crate::catalog::{Catalog, Route};
 
 /// The low four bits are tools, and the high four are postures.
@@ -95,4 +95,51 @@ fn admission_agrees_with_the_model() {
         }
     }
     assert!(admitted_at[1..].iter().all(|&count| count > 20), "{admitted_at:?}");
+}
+
+/// What the host grants to `child`, beside the tools `read` and `mcp__files__write`, and a posture `far` with `remote` in a pool.
+fn granted(child: Fields, entrant: Entrant) -> Result<Authority, Refusal> {
+    let (mut catalog, tool) = (Catalog::default(), |name| Tool::new(name, "", async |_: Value| Ok(())));
+    for tool in [tool("read").read_only(), tool("mcp__files__write")] {
+        catalog.add_tool(tool.into_parts()).unwrap();
+    }
+    let child = Route::new(child).unwrap();
+    let far = Posture::new("far").pool("gpu").allowed_tools(["remote", "mcp__gpu__*"]).into_fields();
+    for route in [child.clone(), Route::new(far).unwrap()] {
+        catalog.add_posture(route).unwrap();
+    }
+    Authority::host(&catalog, catalog.everything(), 3).admit_as(entrant, &catalog, &child)
+}
+
+fn held(child: Fields) -> CapabilitySet {
+    granted(child, Entrant::New).unwrap().held
+}
+
+fn child() -> Posture {
+    Posture::new("child")
+}
+
+#[test]
+fn a_file_that_names_no_tools_gets_the_reads_and_one_that_names_no_routes_gets_no_tool_with_them() {
+    assert_eq!(held(Fields { allowed_tools: Allowed::ParentReads, ..child().into_fields() }), ["read"].into());
+    assert_eq!(held(Fields { delegates: Delegates::All, ..child().into_fields() }), ["child", "far"].into());
+}
+
+#[test]
+fn a_denial_takes_each_tool_of_its_pattern_and_the_whole_of_a_pattern_that_it_is_part_of() {
+    assert_eq!(held(child().inherit_tools().deny(["mcp__files"]).into_fields()), ["read"].into());
+    let passer = child().grant_tools(["remote", "mcp__gpu__*"]).deny(["mcp__gpu__wipe"]);
+    assert_eq!(held(passer.into_fields()), ["remote"].into());
+}
+
+#[test]
+fn a_tool_that_is_not_here_is_refused_unless_it_is_optional_or_the_child_had_started() {
+    let is_unknown =
+        |child: Posture| matches!(granted(child.into_fields(), Entrant::New), Err(Refusal::UnknownTools { .. }));
+    assert!(is_unknown(child().allowed_tools(["remote"])) && is_unknown(child().grant_tools(["gone"])));
+    assert!(!is_unknown(child().allowed_tools(["remote"]).pool("gpu")));
+
+    let lacking = || child().allowed_tools(["read", "gone"]).into_fields();
+    assert_eq!(held(Fields { tools_are_optional: true, ..lacking() }), ["read"].into());
+    assert_eq!(granted(lacking(), Entrant::Resumed).unwrap().held, ["read"].into());
 }
