@@ -64,9 +64,8 @@ fn a_limit_by_the_minute_holds_the_next_request_back() {
     for limit in ["requests_per_minute: 1", "tokens_per_minute: 60"] {
         let world = World::new(root_asks_the_worker);
         world.put("depute.yaml", &format!("providers: {{openai: {{{limit}}}}}"));
-        world.run("--timeout 2s", 124);
-        // On a busy machine the time can be up before the first.
-        assert!(world.requests().len() <= 1, "{limit}");
+        world.run("--timeout 5s", 124);
+        assert_eq!(world.requests().len(), 1, "{limit}");
     }
 }
 
