@@ -58,6 +58,13 @@ pub enum Stop {
     Orphaned,
 }
 
+impl Stop {
+    /// Whether it is only for now, and so is not to be recorded.
+    pub fn sets_aside(self) -> bool {
+        matches!(self, Self::Suspended | Self::JournalLost)
+    }
+}
+
 /// The session on whose behalf a tool, a hook or a middleware runs. It is cheap to clone.
 ///
 /// It leads to no history, so nothing that is handed a `Caller` can read a transcript or write to one:
@@ -170,7 +177,7 @@ impl Caller {
 
     /// Whether it is stopping only for now, so that the stop is not to be recorded.
     pub fn is_set_aside(&self) -> bool {
-        matches!(self.stop_cause(), Some(Stop::Suspended | Stop::JournalLost))
+        self.stop_cause().is_some_and(Stop::sets_aside)
     }
 
     pub fn host_data(&self) -> &HostData {

@@ -62,7 +62,7 @@ impl RunBuilder {
         let bad = |why| StartError::BadSetting(format!("the schema of {} is not valid: {why}", type_name::<T>()));
         self.shape = Some(self.runtime.0.shapes.of::<T>().map_err(bad)?);
         let report = self.await?;
-        match serde_json::from_str(&report.output.result) {
+        match report.output.parse() {
             Ok(value) if report.output.status.is_success() => Ok((value, report)),
             _ => Err(ExtractError::NoAnswer(Box::new(report))),
         }

@@ -19,10 +19,12 @@ impl Config {
     /// The file that `flags` name, or the default one, with `flags` laid over it.
     pub(crate) fn resolve(flags: &Settings) -> Result<Self, SetupError> {
         let file = Self::load(flags.config.as_deref())?;
-        match file.needs_trust(flags).filter(|_| flags.config.is_none()) {
-            Some(setting) => Err(untrusted(setting)),
-            None => file.under(flags),
+        if flags.config.is_none()
+            && let Some(setting) = file.needs_trust(flags)
+        {
+            return Err(untrusted(setting));
         }
+        file.under(flags)
     }
 
     /// The journal that the file names. It gets every transcript, so a file that was only found may name none.

@@ -32,7 +32,7 @@ impl State {
             Stop::JournalLost => (Status::Error, "the run stopped before its next effect"),
             Stop::Orphaned => (Status::Error, "its worker lost touch with the parent, and stopped"),
         };
-        self.set_aside = matches!(cause, Stop::Suspended | Stop::JournalLost);
+        self.set_aside = cause.sets_aside();
         self.wind_down(Ending::Short(status, why.to_owned()), cause);
     }
 
