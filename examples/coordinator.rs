@@ -1,7 +1,7 @@
 //! A coordinator with one child route, and a typed tool that only the child may call.
 //!
 //! ```sh
-//! cargo run --example coordinator -- openai:gpt-5-mini    # or: openai:NAME BASE_URL
+//! cargo run --example coordinator -- openai:gpt-6-luna    # or: openai:NAME BASE_URL
 //! ```
 
 use depute::{AgentDescriptor, Budget, Posture, Provider, Runtime, Tool};

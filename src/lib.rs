@@ -3,7 +3,10 @@
 pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
-pub use depute_messages::model::{AnyModel, Model, ModelError, Progress, RateLimits, Request, TokenCount};
+pub use depute_messages::model::{
+    AnyModel, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, RateLimits, ReasoningEffort,
+    Request, TokenCount,
+};
 pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};

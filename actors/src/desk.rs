@@ -20,6 +20,7 @@ use crate::journal::{Fact, Scribe};
 use crate::meter::Meter;
 use crate::pauses::Pauses;
 use crate::quotas::Quotas;
+use crate::surcharges::Surcharges;
 use crate::telemetry::Trace;
 use crate::{Bus, Permits};
 
@@ -31,6 +32,8 @@ pub struct Services {
     pub pauses: Pauses,
     /// The providers' limits by the minute.
     pub quotas: Quotas,
+    /// The models that have cost more than their price.
+    pub surcharges: Surcharges,
     /// The host's hooks.
     pub hooks: Vec<Box<dyn DynHook>>,
     /// Whether a tokenizer's estimate is forbidden as the bound of a hold.

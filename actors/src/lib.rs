@@ -18,6 +18,7 @@ mod permits;
 mod quotas;
 pub mod session;
 mod spawn;
+mod surcharges;
 pub mod telemetry;
 mod untrusted;
 pub mod uplink;

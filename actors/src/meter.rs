@@ -1,6 +1,6 @@
 //! A session's own bill and its text so far, kept where no crash can lose them.
 
-use depute_messages::{Price, TokenUsage, Tokens, Usage};
+use depute_messages::{Cost, Price, TokenUsage, Tokens, Usage};
 
 /// One session's spending.
 #[derive(Default)]
@@ -22,21 +22,36 @@ struct Sent {
     price: Option<Price>,
 }
 
+/// What a provider said of a request's bill. Whatever is missing is estimated.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reported {
+    pub(crate) usage: Option<TokenUsage>,
+    /// The model's price for that usage.
+    pub(crate) price: Option<Price>,
+    pub(crate) cost: Option<Cost>,
+}
+
 impl Sent {
-    /// `usage` as a bill, or an estimate without it: the bound of the input, and a token for each byte seen.
-    fn bill(&self, usage: Option<(TokenUsage, Option<Price>)>) -> Usage {
+    /// The estimate of tokens is the bound of the input, and a token for each byte seen.
+    fn bill(&self, reported: Reported) -> Usage {
         let estimate = TokenUsage::new(self.input_bound, self.streamed.min(self.output_limit));
-        let (counted, price) = usage.unwrap_or((estimate, self.price));
+        let (counted, held) =
+            (reported.usage.unwrap_or(estimate), TokenUsage::new(self.input_bound, self.output_limit));
         let tokens = counted.total();
         let mut bill = Usage::default();
         bill.requests = 1;
         bill.tokens = tokens;
-        bill.overrun_tokens = tokens.get().saturating_sub(self.input_bound.saturating_add(self.output_limit)).into();
-        match price {
-            Some(price) => bill.cost = price.of(&counted),
+        (bill.input_tokens, bill.cached_tokens) = (counted.input, counted.cache_read);
+        (bill.output_tokens, bill.reasoning_tokens) = (counted.output, counted.reasoning);
+        bill.overrun_tokens = tokens.get().saturating_sub(held.total().get()).into();
+        match reported.cost.or_else(|| Some(reported.price.or(self.price)?.of(&counted))) {
+            Some(cost) => bill.cost = cost,
             None => bill.unpriced_tokens = tokens,
         }
-        bill.estimated_tokens = if usage.is_none() { tokens } else { Tokens::default() };
+        if let Some(price) = self.price {
+            bill.overrun_cost = Cost::from_micros(bill.cost.micros().saturating_sub(price.of(&held).micros()));
+        }
+        bill.estimated_tokens = if reported.usage.is_none() { tokens } else { Tokens::default() };
         bill
     }
 }
@@ -49,7 +64,7 @@ impl Meter {
 
     /// What a request is charged if nothing more is heard of it.
     pub(crate) fn worst(input_bound: u64, output_limit: u64, price: Option<Price>) -> Usage {
-        Sent { input_bound, output_limit, streamed: output_limit, price }.bill(None)
+        Sent { input_bound, output_limit, streamed: output_limit, price }.bill(Reported::default())
     }
 
     pub(crate) fn open(&mut self, input_bound: u64, output_limit: u64, price: Option<Price>) {
@@ -84,8 +99,8 @@ impl Meter {
     }
 
     /// Bills the open request, if there is one.
-    pub(crate) fn close(&mut self, usage: Option<(TokenUsage, Option<Price>)>) -> Usage {
-        let bill = self.open.take().map(|open| open.bill(usage)).unwrap_or_default();
+    pub(crate) fn close(&mut self, reported: Reported) -> Usage {
+        let bill = self.open.take().map(|open| open.bill(reported)).unwrap_or_default();
         self.settled += bill;
         bill
     }
@@ -98,7 +113,7 @@ impl Meter {
 
     /// The bill, with an estimate for a request whose thread never came back.
     pub fn bill(&self) -> Usage {
-        self.settled + self.open.as_ref().map(|open| open.bill(None)).unwrap_or_default()
+        self.settled + self.open.as_ref().map(|open| open.bill(Reported::default())).unwrap_or_default()
     }
 
     /// All that the model has said.

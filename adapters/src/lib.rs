@@ -25,3 +25,5 @@ mod secrets;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub mod store;
 pub mod testing;
+#[cfg(any(feature = "mcp", feature = "providers"))]
+mod variables;

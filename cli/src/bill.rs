@@ -41,7 +41,15 @@ impl fmt::Display for Bill<'_> {
         if writes.len() > MAX_WRITES {
             write!(f, "\n… and {} in all; --json has them all", count(writes.len() as u64, "write"))?;
         }
-        write!(f, "\n{}", total(self.0))
+        write!(f, "\n{}", total(self.0))?;
+        let Usage { input_tokens, cached_tokens, output_tokens, reasoning_tokens, .. } = usage;
+        if *input_tokens > 0 {
+            write!(
+                f,
+                "; {input_tokens} input ({cached_tokens} cached), {output_tokens} output ({reasoning_tokens} reasoning)"
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -62,6 +70,9 @@ pub(crate) fn spending(usage: &Usage) -> String {
     }
     if is_priced(usage) {
         text += &format!(", {}", usage.cost);
+        if usage.overrun_cost.micros() > 0 {
+            text += &format!(" ({} billed past what was held)", usage.overrun_cost);
+        }
         if usage.unpriced_tokens > 0 {
             text += &format!(" (without {} that had no price)", count(usage.unpriced_tokens.get(), "token"));
         }

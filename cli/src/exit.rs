@@ -69,7 +69,7 @@ pub(crate) enum SetupError {
     UrlWithoutModel,
     #[error(
         "there is a limit on cost, and `{0}` has no known price. Limit tokens instead, or give its dollars for \
-         a million tokens in depute.yaml (0 if it is free):\n\nprices:\n  {0:?}: {{input: 0.25, output: 2.00}}"
+         a million tokens in depute.yaml (0 if it is free):\n\nprices:\n  {0:?}: {{input: DOLLARS, output: DOLLARS}}"
     )]
     Unpriced(String),
     #[error("cannot open the workspace {}: {}; --workspace must name a folder that exists, and a stored run needs its own back", .0.display(), .1)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use depute::Cost;
+use depute::{Cost, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunsFlags, ShowFlags};
@@ -125,12 +125,18 @@ pub(crate) struct Settings {
     /// A folder of posture files; may be repeated [default: built-in specialists]
     #[arg(long, value_name = "DIR")]
     pub(crate) postures: Vec<PathBuf>,
-    /// The model of each posture that names none, such as openai:gpt-5-mini [default: by the key that is set]
+    /// The model of each posture that names none, such as openai:gpt-6-luna [default: by the key that is set]
     #[arg(long, value_name = "PROVIDER:NAME")]
     pub(crate) model: Option<String>,
     /// Where that provider's API is, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
+    /// The most output of one request, for postures that set none [default: 8192, or 32000 if the model reasons]
+    #[arg(long, value_name = "N", value_parser = positive::<u64>)]
+    pub(crate) max_output_tokens: Option<u64>,
+    /// How much models reason, for postures that set none: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) reasoning_effort: Option<ReasoningEffort>,
     /// The most tokens that the whole tree may spend [default: 2000000]
     #[arg(long, value_name = "N", value_parser = positive::<u64>)]
     pub(crate) max_tokens: Option<u64>,

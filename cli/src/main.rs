@@ -49,6 +49,7 @@ fn main() -> ExitCode {
     };
     let servers = Servers::default();
     let export = telemetry::Export::start(threads.handle());
+    telemetry::warnings::show();
     let exit = threads.block_on(carry_out(command, &servers)).unwrap_or_else(|error| {
         print::error(&error);
         if matches!(error, SetupError::SlowServers) { Exit::Timeout } else { Exit::Usage }

@@ -1,10 +1,10 @@
-//! Turns specs such as `openai:gpt-5-mini` into the models of a runtime, each with its own server, key and price.
+//! Turns specs such as `openai:gpt-6-luna` into the models of a runtime, each with its own server, key and price.
 
 use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Display;
 
-use depute::{AnyModel, Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
+use depute::{AnyModel, Caveat, Model, Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
 
 use crate::config::{Config, Server};
 use crate::exit::SetupError;
@@ -113,6 +113,9 @@ fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
     if let Some(url) = &server.base_url {
         builder = builder.base_url(url);
     }
+    for (name, value) in &server.headers {
+        builder = builder.header_from_env(name, value);
+    }
     if let Some(time) = server.idle_timeout.as_ref().filter(|time| !time.0.is_zero()) {
         builder = builder.idle_timeout(time.0);
     }
@@ -127,7 +130,24 @@ fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
             builder.api_key(key_in(variable).ok_or_else(|| at(format!("providers.{name}.api_key_env"), missing))?)
         }
     };
-    Ok(builder.build()?)
+    builder.build().map_err(|error| match error {
+        ProviderError::BadHeader(why) => at(format!("providers.{name}.headers"), why),
+        other => other.into(),
+    })
+}
+
+/// What the model that would serve `posture` says of its settings. It needs no key, and sends nothing.
+pub(crate) fn caveats(posture: &Posture, config: &Config) -> Vec<Caveat> {
+    let role = posture.named_role().and_then(|role| config.roles.get(role)).map(|role| &*role.model);
+    let spec = posture.named_model().or(role).or(config.model.as_deref());
+    // With no model named, a server of unknown make still shows what no API takes.
+    let mut builder = Provider::builder(&spec.map_or("openai-chat:any".to_owned(), |it| built_in_spec(it, config)));
+    if let Some(url) = spec.and_then(|spec| config.providers.get(provider_of(spec))?.base_url.as_ref()) {
+        builder = builder.base_url(url);
+    }
+    let mut settings = posture.model_settings().clone();
+    settings.reasoning_effort = settings.reasoning_effort.or(config.reasoning_effort);
+    builder.api_key("unused").build().map(|model| model.caveats(&settings)).unwrap_or_default()
 }
 
 /// The part of `spec` before the colon.

@@ -76,6 +76,12 @@ pub(crate) fn equipped(
     for (name, schema) in &config.schemas {
         builder = builder.schema(name.as_str(), schema.load()?);
     }
+    if let Some(tokens) = config.max_output_tokens {
+        builder = builder.max_output_tokens(tokens);
+    }
+    if let Some(effort) = config.reasoning_effort {
+        builder = builder.reasoning_effort(effort);
+    }
     if let Some(depth) = config.max_depth {
         builder = builder.max_depth(depth);
     }

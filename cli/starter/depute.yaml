@@ -1,7 +1,7 @@
 # Flags override these. `depute check` shows what a run could do and spend.
 
 # With none, it is a model of the first provider whose key is set.
-# model: openai:gpt-5-mini
+# model: openai:gpt-6-luna
 
 scan_dirs: [postures]
 posture: lead

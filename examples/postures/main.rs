@@ -1,7 +1,7 @@
 //! Postures from the YAML files beside this one, with the file tools and live events.
 //!
 //! ```sh
-//! cargo run --example postures -- openai:gpt-5-mini    # or: openai:NAME BASE_URL
+//! cargo run --example postures -- openai:gpt-6-luna    # or: openai:NAME BASE_URL
 //! ```
 
 use depute::{EventKind, Provider, Runtime, Workspace, postures};

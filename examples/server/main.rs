@@ -1,7 +1,7 @@
 //! A service that runs agents for many tenants. It needs no key.
 //!
 //! ```sh
-//! cargo run --example server    # or, with a real model: MODEL=openai:gpt-5-mini cargo run --example server
+//! cargo run --example server    # or, with a real model: MODEL=openai:gpt-6-luna cargo run --example server
 //! curl -N 127.0.0.1:3000/tenants/acme/runs -d 'Name three rivers'
 //! curl 127.0.0.1:3000/tenants/acme/balance
 //! ```

@@ -101,15 +101,30 @@ impl Budget {
 pub struct Usage {
     /// Input and output tokens together.
     pub tokens: Tokens,
+    /// The part of `tokens` that was input. Bills in older journals are not split, and add to `tokens` alone.
+    #[serde(default)]
+    pub input_tokens: Tokens,
+    /// The part of `input_tokens` that was read from the provider's cache.
+    #[serde(default)]
+    pub cached_tokens: Tokens,
+    /// The part of `tokens` that was output.
+    #[serde(default)]
+    pub output_tokens: Tokens,
+    /// The part of `output_tokens` that was reasoning.
+    #[serde(default)]
+    pub reasoning_tokens: Tokens,
     /// The part of `tokens` that is an estimate, because the provider gave no count.
     pub estimated_tokens: Tokens,
-    /// The part of `tokens` that a provider billed past its holds: the one way past the ceiling.
+    /// The part of `tokens` that a provider billed past its holds, which is the one way past a limit on tokens.
     pub overrun_tokens: Tokens,
     /// The part of `tokens` that is missing from `cost`, because its model has no price.
     pub unpriced_tokens: Tokens,
     /// What the tokens cost.
     #[serde(rename = "cost_micros")]
     pub cost: Cost,
+    /// The part of `cost` that a provider billed past its holds, which is the one way past a limit on cost.
+    #[serde(default, rename = "overrun_cost_micros")]
+    pub overrun_cost: Cost,
     /// Model requests that were billed.
     pub requests: u64,
     /// Tool calls that were dispatched.
@@ -122,30 +137,34 @@ impl Usage {
     /// What has been added to it since it was `earlier`.
     #[doc(hidden)]
     pub fn since(self, earlier: Self) -> Self {
-        let less = |now: Tokens, then: Tokens| now.get().saturating_sub(then.get()).into();
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    /// Applies `operation` to each figure of this bill and the same figure of `other`.
+    fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        let tokens = |a: Tokens, b: Tokens| operation(a.get(), b.get()).into();
+        let cost = |a: Cost, b: Cost| Cost::from_micros(operation(a.micros(), b.micros()));
         Self {
-            tokens: less(self.tokens, earlier.tokens),
-            estimated_tokens: less(self.estimated_tokens, earlier.estimated_tokens),
-            overrun_tokens: less(self.overrun_tokens, earlier.overrun_tokens),
-            unpriced_tokens: less(self.unpriced_tokens, earlier.unpriced_tokens),
-            cost: Cost::from_micros(self.cost.micros().saturating_sub(earlier.cost.micros())),
-            requests: self.requests.saturating_sub(earlier.requests),
-            tool_calls: self.tool_calls.saturating_sub(earlier.tool_calls),
-            delegations: self.delegations.saturating_sub(earlier.delegations),
+            tokens: tokens(self.tokens, other.tokens),
+            input_tokens: tokens(self.input_tokens, other.input_tokens),
+            cached_tokens: tokens(self.cached_tokens, other.cached_tokens),
+            output_tokens: tokens(self.output_tokens, other.output_tokens),
+            reasoning_tokens: tokens(self.reasoning_tokens, other.reasoning_tokens),
+            estimated_tokens: tokens(self.estimated_tokens, other.estimated_tokens),
+            overrun_tokens: tokens(self.overrun_tokens, other.overrun_tokens),
+            unpriced_tokens: tokens(self.unpriced_tokens, other.unpriced_tokens),
+            cost: cost(self.cost, other.cost),
+            overrun_cost: cost(self.overrun_cost, other.overrun_cost),
+            requests: operation(self.requests, other.requests),
+            tool_calls: operation(self.tool_calls, other.tool_calls),
+            delegations: operation(self.delegations, other.delegations),
         }
     }
 }
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        self.tokens += other.tokens;
-        self.estimated_tokens += other.estimated_tokens;
-        self.overrun_tokens += other.overrun_tokens;
-        self.unpriced_tokens += other.unpriced_tokens;
-        self.cost += other.cost;
-        self.requests += other.requests;
-        self.tool_calls += other.tool_calls;
-        self.delegations += other.delegations;
+        *self = self.combine(other, u64::saturating_add);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Name, TokenUsage};
+use crate::{Cost, Name, TokenUsage};
 
 /// A bound of the tokens that a provider puts around a message or a call.
 const FRAMING: usize = 24;
@@ -144,6 +144,9 @@ pub struct Reply {
     pub finish: Finish,
     /// What the provider billed. Without it, an estimate is charged.
     pub usage: Option<TokenUsage>,
+    /// What the provider said that it cost. Without it, the cost is worked out from the model's price.
+    #[serde(default, rename = "cost_micros", skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 impl Reply {
@@ -171,6 +174,11 @@ impl Reply {
     /// Says what the provider billed.
     pub fn usage(self, usage: TokenUsage) -> Self {
         Self { usage: Some(usage), ..self }.sized()
+    }
+
+    /// Says what the provider charged, which is then the bill whatever the model's price.
+    pub fn cost(self, cost: Cost) -> Self {
+        Self { cost: Some(cost), ..self }
     }
 
     /// Stores `data`, such as signed reasoning, to come back unchanged from [`Turn::replay_for`].

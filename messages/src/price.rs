@@ -105,12 +105,6 @@ impl Price {
         (self.input.max(self.cache_read).max(self.write()), self.output.max(self.reasoning))
     }
 
-    /// This price with every token at the dearest rate that could apply to it.
-    #[doc(hidden)]
-    pub fn worst(self) -> Self {
-        Self::flat(self.dearest())
-    }
-
     /// One rate for all input, and one for all output.
     #[doc(hidden)]
     pub fn flat((input, output): (Cost, Cost)) -> Self {

@@ -10,16 +10,16 @@ use depute_actors::session::Shape;
 use depute_actors::{Bus, Permits, Services};
 use depute_messages::hook::{DynHook, Hook};
 use depute_messages::middleware::Middleware;
-use depute_messages::model::{Model, NamedModel};
+use depute_messages::model::{Model, NamedModel, ReasoningEffort};
 use depute_messages::posture::Posture;
 use depute_messages::remote::Transport;
 use depute_messages::tool::Tool;
-use depute_messages::{Approver, Budget, Name, Report};
+use depute_messages::{Approver, Budget, Name, Report, Tokens};
 use parking_lot::RwLock;
 use serde_json::Value;
 
 use crate::cache::Cache;
-use crate::catalog::{Catalog, Route};
+use crate::catalog::{Catalog, ModelDefaults, Route};
 use crate::live::{Live, Sink};
 use crate::models::Choices;
 use crate::remote::Pools;
@@ -33,6 +33,7 @@ use crate::{BuildError, Journal, RestartPolicy, Runtime};
 pub struct RuntimeBuilder {
     settings: Settings,
     models: Choices,
+    model_defaults: ModelDefaults,
     tools: Vec<Tool>,
     postures: Vec<Posture>,
     schemas: Vec<(Name, Value)>,
@@ -55,6 +56,7 @@ impl Default for RuntimeBuilder {
         Self {
             settings: Settings::default(),
             models: Choices::default(),
+            model_defaults: ModelDefaults::default(),
             tools: Vec::new(),
             postures: Vec::new(),
             schemas: Vec::new(),
@@ -91,6 +93,18 @@ impl RuntimeBuilder {
     /// or stays unreachable. Each request starts with the first again.
     pub fn role_with_fallback(mut self, role: impl AsRef<str>, model: impl Model, fallback: impl Model) -> Self {
         self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, Some(NamedModel::new(fallback, None))));
+        self
+    }
+
+    /// Sets the [output limit](Posture::max_output_tokens) of each posture that sets none.
+    pub fn max_output_tokens(mut self, tokens: impl Into<Tokens>) -> Self {
+        self.model_defaults.max_output_tokens = Some(tokens.into().get());
+        self
+    }
+
+    /// Sets the [reasoning effort](Posture::reasoning_effort) of each posture that sets none.
+    pub fn reasoning_effort(mut self, effort: ReasoningEffort) -> Self {
+        self.model_defaults.reasoning_effort = Some(effort);
         self
     }
 
@@ -242,7 +256,8 @@ impl RuntimeBuilder {
         Self { retries, ..self }
     }
 
-    /// Forbids a tokenizer's estimate as the bound of a hold (default: off).
+    /// Forbids a tokenizer's estimate as the bound of a hold, and refuses a run with a model that is known to
+    /// bill past its holds (default: off).
     pub fn strict(self, strict: bool) -> Self {
         Self { strict, ..self }
     }
@@ -258,7 +273,11 @@ impl RuntimeBuilder {
         if !(Pools::SHORTEST..=Pools::LONGEST).contains(&self.worker_lease) {
             return Err(BuildError::BadSetting("worker_lease must be from a second to an hour".to_owned()));
         }
+        if self.model_defaults.max_output_tokens == Some(0) {
+            return Err(BuildError::BadSetting("max_output_tokens is 0, so no model could ever answer".to_owned()));
+        }
         let mut catalog = Catalog::default();
+        catalog.model_defaults = self.model_defaults;
         let once = |replaced: bool, name: Name| if replaced { Err(BuildError::DuplicateName(name)) } else { Ok(()) };
         for tool in self.tools {
             let name = tool.spec().name.clone();
@@ -279,6 +298,7 @@ impl RuntimeBuilder {
             permits,
             pauses: Default::default(),
             quotas: Default::default(),
+            surcharges: Default::default(),
             hooks: self.hooks,
             strict: self.strict,
             retries: self.retries,
@@ -292,6 +312,7 @@ impl RuntimeBuilder {
             events: Bus::default(),
             journal: self.journal,
             shapes: Default::default(),
+            warned: Default::default(),
             settings: Arc::new(Settings {
                 cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
                 pools: self.transport.map(|transport| Pools { transport, lease: self.worker_lease }),

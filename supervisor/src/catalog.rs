@@ -7,6 +7,7 @@ use std::sync::Arc;
 use depute_actors::Permits;
 use depute_actors::journal::Wait;
 use depute_actors::session::Shape;
+use depute_messages::model::{ModelSettings, ReasoningEffort};
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::text::is_plain_name;
 use depute_messages::tool::Parts;
@@ -35,6 +36,12 @@ pub(crate) struct Route {
     shape: Option<Arc<Shape>>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ModelDefaults {
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) reasoning_effort: Option<ReasoningEffort>,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     pub(crate) tools: BTreeMap<Name, Arc<RegisteredTool>>,
@@ -42,6 +49,10 @@ pub(crate) struct Catalog {
     pub(crate) schemas: BTreeMap<Name, Arc<Shape>>,
     /// Whether any posture has had a limit on cost.
     pub(crate) limits_cost: bool,
+    /// Whether any posture has had model settings.
+    pub(crate) has_model_settings: bool,
+    /// What the runtime asks of the model for a posture that does not say.
+    pub(crate) model_defaults: ModelDefaults,
     /// The tools that postures with a pool have named. Those that are not registered can be held, but only called there.
     pub(crate) in_pools: BTreeSet<Name>,
     /// The postures that have had child routes, so that a new name is checked without a visit to all.
@@ -72,6 +83,9 @@ impl Route {
                 "the child route `{name}` could never be taken: its max_delegation_depth is 0, which is the depth \
                  of the root; leave it unset, since a child delegates only through the routes that it is given"
             )));
+        }
+        if let Some(fault) = posture.model_settings.fault() {
+            return Err(BuildError::BadSetting(format!("in the posture `{}`, {fault}", posture.name)));
         }
         let version = posture.version();
         let shape = match &posture.output_schema {
@@ -135,6 +149,8 @@ impl Catalog {
             return Err(BuildError::DuplicateName(clash.name.clone()));
         }
         self.limits_cost |= route.family().into_iter().any(Route::limits_cost);
+        self.has_model_settings |=
+            route.family().iter().any(|it| it.posture.model_settings != ModelSettings::default());
         for member in route.family().into_iter().filter(|member| member.posture.pool.is_some()) {
             self.in_pools.extend(member.posture.named_tools().cloned());
         }
@@ -185,6 +201,13 @@ impl Catalog {
         let start = name.trim_end_matches('*');
         let from_start = self.tools.range::<str, _>((Included(start), Unbounded)).map(|(tool, _)| tool);
         from_start.take_while(move |tool| tool.starts_with(start)).filter(move |tool| stands_for(name, tool))
+    }
+
+    /// What `posture` asks of its model, with the runtime's defaults for what it leaves unset.
+    pub(crate) fn model_settings(&self, posture: &Fields) -> ModelSettings {
+        let mut settings = posture.model_settings.clone();
+        settings.reasoning_effort = settings.reasoning_effort.or(self.model_defaults.reasoning_effort);
+        settings
     }
 
     /// The form that the answers of `route` must have.

@@ -1,14 +1,11 @@
 //! Which model serves which posture.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use depute_messages::Name;
 use depute_messages::model::NamedModel;
-use depute_messages::posture::{Delegates, Fields};
-
-use crate::catalog::{Catalog, Route};
-use crate::gateway::Authority;
+use depute_messages::posture::Fields;
 
 /// A default model, and models by role.
 #[derive(Clone, Default)]
@@ -48,37 +45,8 @@ impl Models {
         roles.chain([&self.default.name])
     }
 
-    /// A model with no price that would serve `tops`, or a posture that they lead to, under a limit
-    /// on cost. Each top comes with whether it starts under one.
-    pub(crate) fn unpriced<'a>(
-        &self,
-        catalog: &'a Catalog,
-        run: &Authority,
-        mut tops: Vec<(&'a Arc<Route>, bool)>,
-    ) -> Option<Name> {
-        let mut seen = HashSet::new();
-        while let Some((route, limited)) = tops.pop() {
-            let limited = limited || route.limits_cost();
-            if !seen.insert((Arc::as_ptr(route), limited)) {
-                continue;
-            }
-            if let Some(model) = self.serving(&route.posture).chain().find(|model| limited && !model.priced) {
-                return Some(model.name.clone());
-            }
-            let delegates = match &route.posture.delegates {
-                Delegates::Named(postures) => Some(postures),
-                Delegates::All => Some(&run.held),
-                Delegates::Unset => None,
-            };
-            let delegates =
-                delegates.into_iter().flat_map(|names| names.iter()).filter_map(|name| catalog.postures.get(name));
-            let onward = delegates.chain(route.children.values()).filter(|next| run.held.contains(&next.name));
-            tops.extend(onward.map(|next| (next, limited)));
-        }
-        None
-    }
-
-    pub(crate) fn are_priced(&self) -> bool {
-        self.roles.values().chain([&self.default]).all(|model| model.chain().all(|model| model.priced))
+    /// Whether `test` holds for any of the models.
+    pub(crate) fn any(&self, test: impl Fn(&NamedModel) -> bool) -> bool {
+        self.roles.values().chain([&self.default]).flat_map(|model| model.chain()).any(test)
     }
 }

@@ -1,5 +1,6 @@
 //! The runtime: what a host keeps for its lifetime and starts runs from.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,8 +8,9 @@ use std::time::Duration;
 use depute_actors::journal::Work;
 use depute_actors::{Bus, Events, Services};
 use depute_messages::chat::Message;
-use depute_messages::{Budget, Delegation, RunId, Stop, Task};
-use parking_lot::RwLock;
+use depute_messages::model::Caveat;
+use depute_messages::{Budget, Delegation, Name, RunId, Stop, Task};
+use parking_lot::{Mutex, RwLock};
 
 use crate::extract::Shapes;
 use crate::live::Live;
@@ -47,6 +49,8 @@ pub(crate) struct Inner {
     pub(crate) choices: Choices,
     /// `choices`, ready for a run that changes none of them.
     pub(crate) models: Option<Arc<Models>>,
+    /// The caveats that have been logged, each with its model's name, so that no run repeats one.
+    pub(crate) warned: Mutex<HashSet<(Name, Caveat)>>,
     pub(crate) live: Arc<Live>,
     pub(crate) events: Bus,
     pub(crate) shapes: Shapes,

@@ -18,7 +18,6 @@ use crate::catalog::{Catalog, Route};
 use crate::gateway::{Authority, Entrant, delegate_tool, listing};
 use crate::{BuildError, StartError, steering};
 
-const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
 /// How many seats are remembered. One that was forgotten is only worked out again.
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 
@@ -149,7 +148,8 @@ impl Seating {
         let authority = authority()?;
         let preamble = route.map(|route| self.preamble(route, &authority)).unwrap_or_default();
         let shape = route.map(|route| self.catalog.shape_of(route)).transpose()?.flatten();
-        let max_output_tokens = route.and_then(|route| route.posture.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_LIMIT);
+        let max_output_tokens =
+            route.and_then(|route| route.posture.max_output_tokens).or(self.catalog.model_defaults.max_output_tokens);
         let seat = Arc::new(Seat {
             id: self.ids.fetch_add(1, Relaxed),
             route: route.cloned(),
@@ -195,6 +195,7 @@ impl Seating {
             system: posture.system.clone(),
             tools,
             temperature: posture.temperature,
+            settings: self.catalog.model_settings(posture),
             examples: posture.example_messages(),
             output_schema: None,
         }

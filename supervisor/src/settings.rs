@@ -11,6 +11,9 @@ use crate::RestartPolicy;
 use crate::cache::Cache;
 use crate::remote::Pools;
 
+/// The limit on the tokens of a run whose host sets none.
+pub(crate) const DEFAULT_TOKENS: u64 = 2_000_000;
+
 pub(crate) struct Settings {
     pub(crate) default_budget: Budget,
     pub(crate) max_depth: u32,
@@ -29,7 +32,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             default_budget: Budget::new()
-                .tokens(2_000_000)
+                .tokens(DEFAULT_TOKENS)
                 .delegations(100)
                 .turns(50)
                 .timeout(Duration::from_secs(3600)),

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use depute_messages::{Price, SessionId, TokenUsage, Usage};
+use depute_messages::{SessionId, Usage};
 
 use super::actor::BudgetMessage;
 use super::ledger::Ask;
 use super::terms::{Amount, Denial, Payer, Spender, Ticket, Verdict, Want};
 use crate::Desk;
 use crate::journal::{Fact, Scribe};
+use crate::meter::Reported;
 
 /// A place in line, and then a hold. However it is dropped, the ledger and the meter agree: a
 /// request that waits is withdrawn, one that was never sent is free, and one that was sent and
@@ -58,17 +59,17 @@ impl<'a> Hold<'a> {
             verdict = answer.await;
         }
         if verdict.is_err() {
-            self.settle(None);
+            self.settle(Reported::default());
         }
         verdict
     }
 
     /// Bills the request that the meter has open, if any, and releases the rest of the hold.
-    pub(crate) fn settle(&mut self, usage: Option<(TokenUsage, Option<Price>)>) -> Usage {
+    pub(crate) fn settle(&mut self, reported: Reported) -> Usage {
         if !self.on_ledger {
             return Usage::default();
         }
-        let bill = self.desk.meter.lock().close(usage);
+        let bill = self.desk.meter.lock().close(reported);
         if std::mem::take(&mut self.in_journal) {
             self.desk.record(|| Fact::Billed(bill));
         }
@@ -89,6 +90,6 @@ impl<'a> Hold<'a> {
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        self.settle(None);
+        self.settle(Reported::default());
     }
 }

@@ -41,7 +41,7 @@ pub(super) async fn reserve(
     bound: u64,
     cut_to: &mut Option<usize>,
 ) -> Result<Afforded, Ending> {
-    match try_for(hold, model, request, bound, u64::MAX).await {
+    match try_for(desk, hold, model, request, bound, u64::MAX).await {
         Err(Denial::Exhausted { .. }) => Box::pin(economise(desk, hold, model, request, bound, cut_to)).await,
         other => other,
     }
@@ -58,13 +58,14 @@ pub(super) async fn reserve(
 }
 
 async fn try_for(
+    desk: &Desk,
     hold: &mut Hold<'_>,
     model: &NamedModel,
     request: &mut Request,
     input: u64,
     min_output: u64,
 ) -> Result<Afforded, Denial> {
-    let (output, price) = (request.output_limit, model.model.price(input.into()).map(Price::worst));
+    let (output, price) = (request.output_limit, desk.run.services.surcharges.worst_price(model, input));
     request.output_limit = hold.reserve(Want { input, output, min_output: min_output.min(output), price }).await?;
     Ok(Afforded { input, bound: input, price })
 }
@@ -89,7 +90,7 @@ async fn economise(
         };
         let can_cut = !lengths.is_empty() && *cut_to != Some(shorten::SHORTEST);
         let min_output = if can_cut { (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT) } else { USEFUL_OUTPUT };
-        match try_for(hold, model, request, input, min_output).await {
+        match try_for(desk, hold, model, request, input, min_output).await {
             Err(Denial::Exhausted { max_input, .. }) if can_cut => {
                 // Tokens become bytes at this transcript's own ratio. Each round saves at least a
                 // fifth of what is left to save from, so that there are few rounds.

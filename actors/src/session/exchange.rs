@@ -3,15 +3,16 @@
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
+use depute_messages::Activity;
 use depute_messages::chat::Reply;
 use depute_messages::event::EventKind;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
-use depute_messages::{Activity, Price, TokenUsage};
 use tracing::Instrument;
 
 use super::afford::Afforded;
 use crate::Desk;
 use crate::budget::Hold;
+use crate::meter::Reported;
 use crate::quotas::Quota;
 use crate::telemetry::Chat;
 
@@ -41,32 +42,35 @@ pub(super) async fn send(
     let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start), chat };
     let result = model.model.complete(request, Progress(&exchange)).instrument(exchange.chat.span.clone()).await;
     exchange.chat.ended(&result);
-    let usage = match &result {
-        Ok(reply) => {
-            let bytes = if reply.usage.is_none() { reply.turn.token_bound() } else { 0 };
-            desk.meter.lock().replied(&reply.turn.text, bytes);
-            reply.usage.map(|usage| (usage, model.model.price(usage.input).or(price)))
+    let reported = match &result {
+        Ok(Reply { turn, usage, cost, .. }) => {
+            desk.meter.lock().replied(&turn.text, if usage.is_none() { turn.token_bound() } else { 0 });
+            // Before the hold is released, so that whoever gets it next sees the higher price.
+            if let (Some(price), Some(usage), Some(cost)) = (price, usage, cost) {
+                desk.run.services.surcharges.learn(model, price, usage, *cost);
+            }
+            Reported { usage: *usage, price: usage.and_then(|usage| model.model.price(usage.input)), cost: *cost }
         }
-        Err(ModelError::Interrupted(_)) => None,
+        Err(ModelError::Interrupted(_)) => Reported::default(),
         Err(_) => {
             desk.meter.lock().void();
-            None
+            Reported::default()
         }
     };
-    exchange.close(usage, result.as_ref().map_err(|error| error as &dyn Display));
+    exchange.close(reported, result.as_ref().map_err(|error| error as &dyn Display));
     result
 }
 
 impl Exchange<'_> {
-    fn close(&mut self, usage: Option<(TokenUsage, Option<Price>)>, result: Result<&Reply, &dyn Display>) {
-        let Some(bill) = self.hold.take().map(|mut hold| hold.settle(usage)) else { return };
-        self.chat.billed(&bill, usage.as_ref().map(|(usage, _)| usage));
+    fn close(&mut self, reported: Reported, result: Result<&Reply, &dyn Display>) {
+        let Some(bill) = self.hold.take().map(|mut hold| hold.settle(reported)) else { return };
+        self.chat.billed(&bill, reported.usage.as_ref());
         if let Some(quota) = self.quota.take() {
             quota.spend(bill.tokens.get());
         }
-        if bill.overrun_tokens > 0 {
-            let session = self.desk.caller.session();
-            tracing::warn!(%session, tokens = %bill.overrun_tokens, "the provider billed past the hold");
+        if bill.overrun_tokens > 0 || bill.overrun_cost.micros() > 0 {
+            let (session, tokens, cost) = (self.desk.caller.session(), bill.overrun_tokens, bill.overrun_cost);
+            tracing::warn!(%session, %tokens, %cost, "the provider billed past the hold");
         }
         let replied = self.desk.emit(self.sent, || {
             let (text, calls) =
@@ -79,7 +83,7 @@ impl Exchange<'_> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        self.close(None, Err(&"the request was cut off"));
+        self.close(Reported::default(), Err(&"the request was cut off"));
     }
 }
 

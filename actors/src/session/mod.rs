@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
-use depute_messages::{Activity, CallKey};
+use depute_messages::{Activity, CallKey, Tokens};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
@@ -24,21 +24,23 @@ use crate::fault::Checkpoint;
 use crate::history::{Ending, Entry, InputBound, Step};
 use crate::{Flight, Node, contain};
 
+const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
+
 /// How a session talks to its model. Siblings share one.
 pub struct Brief {
     /// What each request starts with.
     pub preamble: Arc<Preamble>,
     /// The bound of the preamble's tokens.
     pub preamble_bound: u64,
-    /// The output limit of each request.
-    pub max_output_tokens: u64,
+    /// The output limit of each request, if the posture or the runtime sets one.
+    pub max_output_tokens: Option<u64>,
     /// The form of its answer.
     pub shape: Option<Arc<Shape>>,
 }
 
 impl Brief {
     /// A brief whose prompt states `shape`, since not every provider can be told in another way.
-    pub fn new(mut preamble: Preamble, max_output_tokens: u64, shape: Option<Arc<Shape>>) -> Arc<Self> {
+    pub fn new(mut preamble: Preamble, max_output_tokens: Option<u64>, shape: Option<Arc<Shape>>) -> Arc<Self> {
         if let Some(schema) = shape.as_deref().map(Shape::schema) {
             let demand = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:";
             preamble.system = format!("{}\n\n{demand}\n{schema}", preamble.system).trim_start().into();
@@ -50,6 +52,11 @@ impl Brief {
             max_output_tokens,
             shape,
         })
+    }
+
+    fn output_limit(&self, model: &NamedModel) -> u64 {
+        let models_own = || model.model.default_output_limit(&self.preamble.settings).map(Tokens::get);
+        self.max_output_tokens.or_else(models_own).unwrap_or(DEFAULT_OUTPUT_LIMIT)
     }
 
     /// Holds an answer against the shape, and leaves only its JSON if it passes.
@@ -129,11 +136,10 @@ impl<N: Node> Assignment<N> {
         }
     }
 
-    fn ask(&self, mut request: Request, bound: InputBound) {
+    fn ask(&self, request: Request, bound: InputBound) {
         let Some(flight) = Flight::new(&self.node) else { return };
         let (model, brief) = (self.model.clone(), self.brief.clone());
         let preamble = bound.counted.unwrap_or(self.brief.preamble_bound);
-        request.output_limit = self.brief.max_output_tokens;
         // Boxed, because tokio would copy so large a future several times.
         tokio::spawn(Box::pin(async move {
             let desk = flight.desk();

@@ -3,11 +3,11 @@
 use std::future::pending;
 use std::time::Duration;
 
-use depute_messages::Activity;
 use depute_messages::chat::{self, Reply};
 use depute_messages::hook::Subject;
-use depute_messages::model::{ModelError, NamedModel, RateLimits, Request};
+use depute_messages::model::{ModelError, NamedModel, RateLimits, Request, TokenCount};
 use depute_messages::output::Status;
+use depute_messages::{Activity, Tokens};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Brief, afford, exchange};
@@ -39,17 +39,19 @@ pub(super) async fn ask(
 ) -> Result<Entry, Ending> {
     let desk = node.desk();
     if !desk.run.services.hooks.is_empty() {
+        // A hook may read the limit.
+        request.output_limit = brief.output_limit(first);
         bound = Box::pin(consult_hooks(desk, &mut request)).await?.unwrap_or(bound);
     }
     let (mut model, mut cut_to) = (first, None);
     let mut reply = loop {
+        request.output_limit = brief.output_limit(model);
         match (persist(desk, model, &mut request, bound, &mut cut_to).await, &model.fallback) {
             (Ok(reply), _) => break reply,
             (Err(Failure::Declined(why)), Some(fallback)) => {
                 tracing::warn!(model = %model.name, fallback = %fallback.name, ?why, "asking the fallback");
                 // One model's count says nothing of another's.
                 (model, bound) = (fallback, afford::byte_bound(&request));
-                request.output_limit = brief.max_output_tokens;
             }
             (Err(Failure::Declined(ending) | Failure::Final(ending)), _) => return Err(ending),
         }
@@ -70,6 +72,9 @@ async fn persist(
     cut_to: &mut Option<usize>,
 ) -> Result<Reply, Failure> {
     let services = &desk.run.services;
+    if let Some(window) = request.settings().context_window.filter(|&window| window < bound) {
+        Box::pin(check_window(model, request, window)).await?;
+    }
     let (output, mut failures) = (request.output_limit, 0);
     loop {
         *desk.activity.lock() = Activity::Queued;
@@ -97,6 +102,10 @@ async fn persist(
             let _waiting = Waiting::on(desk, Wait::Permit);
             services.permits.acquire(desk.caller.run(), 1).await
         };
+        // While this request waited, a sibling's bill may have shown that the hold is too small.
+        if afforded.price.is_some_and(|price| services.surcharges.raise(model, price) != price) {
+            continue;
+        }
         // After the permit, or a crash would charge for all that only waited.
         if let Some(journal) = desk.run.journal.as_ref().filter(|_| !desk.is_stopping()) {
             let worst = Meter::worst(afforded.input, request.output_limit, afforded.price);
@@ -133,6 +142,17 @@ async fn persist(
         }
         *desk.activity.lock() = Activity::Queued;
         Box::pin(wait(desk, Wait::Retry, Instant::now() + delay, &error.to_string())).await?;
+    }
+}
+
+/// Refuses a request whose input is counted above the context window that its posture states.
+async fn check_window(model: &NamedModel, request: &Request, window: Tokens) -> Result<(), Failure> {
+    match model.model.count_tokens(request).await {
+        Some(TokenCount::Exact(input) | TokenCount::Estimate(input)) if input > window => {
+            let why = format!("the context window is full: about {input} tokens, and `context_window` is {window}");
+            Err(Failure::Declined(Ending::partial(why)))
+        }
+        _ => Ok(()),
     }
 }
 

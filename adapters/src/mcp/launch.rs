@@ -10,9 +10,9 @@ use reqwest::header::{HeaderName, HeaderValue};
 
 use super::config::{Entry, Text};
 use super::process::Program;
-use super::variables::Variables;
 use super::{ConfigError, arguments};
 use crate::secrets::{REAL_SECRET_BYTES, Secrets};
+use crate::variables::Variables;
 
 pub(super) struct Launch {
     pub(super) name: String,

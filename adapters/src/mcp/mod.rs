@@ -9,7 +9,6 @@ mod link;
 mod process;
 mod server;
 mod tools;
-mod variables;
 
 use std::fmt;
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use depute_messages::chat::ToolCall;
+use depute_messages::model::ModelSettings;
 use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema};
 use depute_messages::{Budget, Cost};
 use serde::Deserialize;
@@ -63,6 +64,11 @@ struct ModelKeys {
     model: Option<String>,
     max_tokens: Option<u64>,
     temperature: Option<Spanned<f64>>,
+    reasoning_effort: Option<Spanned<String>>,
+    top_p: Option<Spanned<f64>>,
+    stop: Option<Spanned<Value>>,
+    extra_body: Option<Spanned<Value>>,
+    context_window: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +113,7 @@ impl PostureFile {
             delegates,
             model: model.name(file)?.map(Into::into),
             temperature: model.temperature(file)?,
+            model_settings: model.settings(file)?,
             model_role: trimmed(model.model_role).map(Into::into),
             max_output_tokens: nonzero(model.max_tokens),
             default_budget: self.default_budget.unwrap_or_default().into_budget(file)?,
@@ -152,6 +159,31 @@ impl ModelKeys {
             (Some(provider), None) => Err(fault(file, provider, "`provider` needs a `model` beside it")),
             (None, model) => Ok(model),
         }
+    }
+
+    fn settings(&self, file: &Path) -> Result<ModelSettings, Problem> {
+        let mut settings = ModelSettings::default();
+        settings.context_window = nonzero(self.context_window).map(Into::into);
+        if let Some(given) = &self.reasoning_effort {
+            let effort =
+                given.value.parse().map_err(|error| fault(file, given, &format!("`reasoning_effort`: {error}")));
+            settings.reasoning_effort = Some(effort?);
+        }
+        if let Some(given) = &self.top_p {
+            settings.top_p = Some(given.value);
+            settings.fault().map_or(Ok(()), |why| Err(fault(file, given, why)))?;
+        }
+        if let Some(given) = &self.stop {
+            let texts = if given.value.is_array() { given.value.clone() } else { vec![given.value.clone()].into() };
+            let message = "`stop` must be a text or a list of texts; put a number in quotes";
+            settings.stop = Vec::deserialize(texts).map_err(|_| fault(file, given, message))?;
+            settings.fault().map_or(Ok(()), |why| Err(fault(file, given, why)))?;
+        }
+        if let Some(given) = &self.extra_body {
+            let message = "`extra_body` must be keys with their values, such as {seed: 7}";
+            settings.extra_body = given.value.as_object().cloned().ok_or_else(|| fault(file, given, message))?;
+        }
+        Ok(settings)
     }
 
     /// Not a limit, so 0 is a real temperature.

@@ -2,11 +2,14 @@
 //!
 //! Which model takes what changes with every release, and no list of names stays right. A refused
 //! request is free, so the server is asked, and its refusal is read. This ends, since each change is
-//! made once and the output limit only falls.
+//! made once, each level of effort is refused once, and the output limit only falls.
 
+use std::iter;
+
+use depute_messages::model::ReasoningEffort;
 use serde_json::Value;
 
-use super::complaint;
+use super::complaint::{self, Cause};
 use super::failure::Failure;
 
 /// The output limit is not lowered past this, where a reply is of no use.
@@ -16,6 +19,8 @@ const LOWEST_LIMIT: u64 = 128;
 pub(super) enum Change {
     /// Many reasoning models have a fixed temperature.
     NoTemperature,
+    /// And a fixed `top_p`.
+    NoTopP,
     /// The prompt states the answer's schema anyway.
     NoSchema,
     /// Servers that refuse the request for a bill send one unasked.
@@ -28,12 +33,27 @@ pub(super) enum Change {
     CompletionLimit,
 }
 
+impl Change {
+    /// How the request then differs, if that departs from what the user asked for or expects.
+    fn words(self) -> Option<&'static str> {
+        match self {
+            Self::NoTemperature => Some("without its `temperature`"),
+            Self::NoTopP => Some("without its `top_p`"),
+            Self::NoReasoningBesideTools => {
+                Some("with reasoning off; to keep it, name the model as openai-responses:NAME")
+            }
+            Self::NoSchema | Self::NoStreamOptions | Self::NoEncryptedReasoning | Self::CompletionLimit => None,
+        }
+    }
+}
+
 /// Each change, with the fields of the body that it is about in each format, and words of its refusal.
-const SIGNS: [(Change, &[&str], &[&str]); 6] = [
+const SIGNS: [(Change, &[&str], &[&str]); 7] = [
     (Change::NoTemperature, &["/temperature", "/generationConfig/temperature"], &["temperature"]),
+    (Change::NoTopP, &["/top_p", "/generationConfig/topP"], &["top_p", "topp"]),
     (
         Change::NoSchema,
-        &["/response_format", "/text/format", "/output_config", "/generationConfig/responseJsonSchema"],
+        &["/response_format", "/text/format", "/output_config/format", "/generationConfig/responseJsonSchema"],
         &[
             "response_format",
             "text.format",
@@ -61,15 +81,59 @@ const LIMIT: &[&str] = &[
     "in the completion",
     "in the output",
     "output tokens",
+    "completion tokens",
+    "max tokens",
+    "maxtokens",
+    "maximum tokens you requested",
+    "max_gen_len",
+    "n_predict",
 ];
-const TOO_HIGH: &[&str] = &["too large", "exceed", "maximum", "less than", "at most", "<=", "range"];
+const TOO_HIGH: &[&str] = &[
+    "too large",
+    "too high",
+    "too big",
+    "too many",
+    "exceed",
+    "maximum",
+    "less than",
+    "at most",
+    "up to",
+    "fewer",
+    "<=",
+    "range",
+    "between",
+    "not be greater",
+    "n't be greater",
+    "no greater",
+    "is greater",
+    "larger than",
+    "higher than",
+    "more than",
+];
+/// What servers call the reasoning effort, or the thinking that it turns on or off.
+const EFFORT: &[&str] = &[
+    "effort",
+    "thinking level",
+    "thinking_level",
+    "thinkinglevel",
+    "thinking budget",
+    "thinking_budget",
+    "thinking.type",
+    "adaptive thinking",
+    "support thinking",
+    "support reasoning",
+    "reasoning is mandatory",
+    "'reasoning'",
+];
 /// Words which show that the limit is too high only beside this input.
-const WINDOW: &[&str] = &["context", "input", "prompt", "messages"];
+const WINDOW: &[&str] = &["context", "input", "prompt", "messages", "credits"];
 
 /// How a request differs from the one that would be sent to a server of which nothing is known.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Amendments {
     changes: u8,
+    /// A bit for each level of reasoning effort that the model has refused.
+    refused_efforts: u8,
     /// An output limit that the model takes.
     model_limit: Option<u64>,
     /// An output limit that leaves room for this request's input.
@@ -86,36 +150,87 @@ impl Amendments {
         self.model_limit.into_iter().chain(self.window_limit).fold(wanted, u64::min)
     }
 
-    /// These and one more, if the refusal of `sent`, whose output limit was `limit`, asks for one.
-    pub(super) fn after(self, failure: &Failure, sent: &Value, limit: u64) -> Option<Self> {
+    /// The effort to send in place of `wanted`. For a level that was refused, it is the next toward the middle
+    /// that the API `has`. If `low`, `medium` or `high` was refused, the model takes none.
+    pub(super) fn effort(
+        self,
+        wanted: ReasoningEffort,
+        has: impl Fn(ReasoningEffort) -> bool,
+    ) -> Option<ReasoningEffort> {
+        let inward = |effort: &ReasoningEffort| match effort {
+            ReasoningEffort::None => Some(ReasoningEffort::Minimal),
+            ReasoningEffort::Minimal => Some(ReasoningEffort::Low),
+            ReasoningEffort::Max => Some(ReasoningEffort::XHigh),
+            ReasoningEffort::XHigh => Some(ReasoningEffort::High),
+            _ => None,
+        };
+        iter::successors(Some(wanted), inward)
+            .find(|&effort| has(effort) && self.refused_efforts & 1 << effort as u8 == 0)
+    }
+
+    /// These and one more, if the refusal of `sent`, with its output `limit` and its `effort`, asks for one.
+    /// With them come words for the change, if the user should know of it.
+    pub(super) fn after(
+        self,
+        failure: &Failure,
+        sent: &Value,
+        limit: u64,
+        effort: Option<ReasoningEffort>,
+    ) -> Option<(Self, Option<&'static str>)> {
         let Failure::Status { status, body, .. } = failure else { return None };
-        let whole = matches!(status.as_u16(), 400 | 422).then(|| body.to_string().to_lowercase())?;
-        let message = complaint::words(body).to_lowercase();
+        let (status, message) = (status.as_u16(), complaint::words(body).to_lowercase());
+        // A limit by the minute counts the output limit too. Any other 429 is about what was sent before.
+        let is_oversized = matches!(status, 400 | 413 | 429)
+            && matches!(complaint::cause(body), Some(Cause::Oversized))
+            && message.contains("token");
+        let is_too_high =
+            matches!(status, 400 | 402 | 413 | 422 | 500) && says(&message, LIMIT) && says(&message, TOO_HIGH);
         // First, because vLLM names both fields when it means the number.
-        if says(&message, LIMIT) && says(&message, TOO_HIGH) {
+        if is_oversized || is_too_high {
             let half = Some(Some(limit / 2).filter(|&half| half >= LOWEST_LIMIT)?);
-            return Some(match says(&message, WINDOW) {
+            let amended = match is_oversized || says(&message, WINDOW) {
                 true => Self { window_limit: half, ..self },
                 false => Self { model_limit: half, ..self },
-            });
+            };
+            return Some((amended, Some("with a lower output limit")));
         }
-        // A temperature that is merely out of range is for the user to mend.
+        let whole = matches!(status, 400 | 422).then(|| body.to_string().to_lowercase())?;
+        let is_beside_tools = whole.contains("tools with reasoning_effort");
+        // A setting that is merely out of range is for the user to mend.
         let is_fixed = says(&whole, &["support", "deprecated", "only"]);
-        let (change, ..) = SIGNS.into_iter().find(|&(change, fields, signs)| {
-            !self.has(change)
-                && fields.iter().any(|field| sent.pointer(field).is_some())
-                && says(&whole, signs)
-                && (change != Change::NoTemperature || is_fixed)
-        })?;
-        Some(Self { changes: self.changes | bit(change), ..self })
+        let asked = SIGNS.into_iter().map(|(change, fields, signs)| (change, fields, says(&whole, signs))).find(
+            |&(change, fields, is_named)| {
+                is_named
+                    && !self.has(change)
+                    && fields.iter().any(|field| sent.pointer(field).is_some())
+                    && (is_fixed || !matches!(change, Change::NoTemperature | Change::NoTopP))
+                    // Anthropic has the effort beside the schema, in `output_config`.
+                    && !(change == Change::NoSchema && effort.is_some() && says(&whole, EFFORT))
+            },
+        );
+        if let Some((change, ..)) = asked {
+            return Some((Self { changes: self.changes | bit(change), ..self }, change.words()));
+        }
+        let refused = effort.filter(|_| says(&whole, EFFORT) && !is_beside_tools)?;
+        let amended = Self { refused_efforts: self.refused_efforts | 1 << refused as u8, ..self };
+        Some((amended, Some("with the next level of `reasoning_effort`, or with none")))
     }
 
     /// Keeps those of `accepted` that hold for every request to the model. The refusal of a schema
     /// may be of that schema alone, and one long input must not shorten the answers of all sessions.
     pub(super) fn learn(&mut self, accepted: Self) {
         self.changes |= accepted.changes & !bit(Change::NoSchema);
+        self.refused_efforts |= accepted.refused_efforts;
         self.model_limit = self.model_limit.into_iter().chain(accepted.model_limit).min();
     }
+}
+
+/// `body` without its transcript, which no refusal is matched against.
+pub(super) fn outline(mut body: Value) -> Value {
+    for field in ["messages", "input", "contents"] {
+        body.get_mut(field).map(Value::take);
+    }
+    body
 }
 
 fn bit(change: Change) -> u8 {

@@ -7,6 +7,7 @@ use depute_messages::Price;
 use depute_messages::model::RateLimits;
 
 use super::endpoint::Endpoint;
+use super::headers::{Given, Headers};
 use super::prices::Prices;
 use super::vendor::{self, Quirk};
 use super::{Provider, ProviderError};
@@ -21,6 +22,7 @@ pub struct ProviderBuilder {
     spec: String,
     base_url: Option<String>,
     api_key: Option<String>,
+    headers: Vec<Given>,
     price: Option<Price>,
     rate_limits: RateLimits,
     idle_timeout: Duration,
@@ -32,6 +34,7 @@ impl ProviderBuilder {
             spec: spec.to_owned(),
             base_url: None,
             api_key: None,
+            headers: Vec::new(),
             price: None,
             rate_limits: RateLimits::default(),
             idle_timeout: IDLE_TIMEOUT,
@@ -40,7 +43,7 @@ impl ProviderBuilder {
 
     /// Sends requests to a compatible server, such as `http://localhost:8080/v1`.
     ///
-    /// A key is then optional, but one in the environment is still sent: pass an empty
+    /// `openai:` then speaks Chat Completions. A key is optional, but one in the environment is still sent: pass an empty
     /// [`api_key`](Self::api_key) to withhold it. A query string goes with every request. A user and
     /// password in the URL go as basic authentication, in place of the key.
     pub fn base_url(self, url: impl Into<String>) -> Self {
@@ -50,6 +53,20 @@ impl ProviderBuilder {
     /// Uses this key, and never the environment's. An empty one means no key.
     pub fn api_key(self, key: impl Into<String>) -> Self {
         Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Sends this header with every request, in place of any of that name that depute would send.
+    ///
+    /// The value is treated as a key is: it is removed from whatever the server says in an error.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push(Given { name: name.into(), value: value.into(), has_variables: false });
+        self
+    }
+
+    /// As [`header`](Self::header), where `${VAR}` and `${VAR:-default}` in `value` stand for environment variables.
+    pub fn header_from_env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push(Given { name: name.into(), value: value.into(), has_variables: true });
+        self
     }
 
     /// Charges this for a request of any size, in place of the listed price.
@@ -72,18 +89,26 @@ impl ProviderBuilder {
 
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Provider, ProviderError> {
-        let (vendor, model) = vendor::parse(&self.spec)?;
+        let (named, model) = vendor::parse(&self.spec)?;
+        let vendor = if self.base_url.is_none() { named.at_own_address(model) } else { named };
+        let own_url = vendor.base_url.map_err(|why| ProviderError::NoAddress { provider: vendor.prefix, why });
+        let url = self.base_url.as_deref().map_or(own_url, Ok)?;
         let prices = Prices::new(self.price, vendor, model, self.base_url.as_deref());
+        let headers = Headers::new(&self.headers)?;
         let variable = vendor.key_variable;
         let key = self.api_key.or_else(|| Some(env::var_os(variable)?.to_string_lossy().into_owned()));
         // A key that was read from a file tends to end in a line break.
         let key = key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        let has_credentials =
+            vendor.wire.key_header().into_iter().chain(["authorization"]).any(|it| headers.map.contains_key(it));
         match key {
-            None if self.base_url.is_none() && !vendor.has(Quirk::NoKey) => Err(ProviderError::MissingKey(variable)),
+            None if self.base_url.is_none() && !vendor.has(Quirk::NoKey) && !has_credentials => {
+                Err(ProviderError::MissingKey(variable))
+            }
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(ProviderError::BadKey(variable)),
             _ => {
-                let endpoint = Endpoint::new(vendor, self.base_url.as_deref(), key, self.idle_timeout)?;
-                Ok(Provider::at(endpoint, model, prices, self.rate_limits))
+                let endpoint = Endpoint::new(vendor, url, key, headers, self.idle_timeout)?;
+                Ok(Provider::at(endpoint, named.prefix, model, prices, self.rate_limits))
             }
         }
     }

@@ -12,12 +12,14 @@ pub(super) enum Cause {
     /// The request alone is over the limit for a minute.
     Oversized,
     Context,
+    /// No model has that name, or it has been retired.
+    Model,
     /// The model takes no tools over Chat Completions, even with reasoning off.
     Effort,
 }
 
 /// Codes and phrases, in lower case. The word "quota" is not one: Gemini says it of a limit that lifts in a minute.
-const SIGNS: [(Cause, &[&str]); 5] = [
+const SIGNS: [(Cause, &[&str]); 6] = [
     (Cause::Key, &["api_key_invalid", "api key not valid", "incorrect api key"]),
     (
         Cause::Quota,
@@ -50,15 +52,69 @@ const SIGNS: [(Cause, &[&str]); 5] = [
             "exceeds the available context size",
             "longer than the model's context length",
             "exceeded model token limit",
+            "exceed_context_size",
+            "context overflow",
+            "context the overflows",
+            "input is too long",
+            "input too long",
+            "prompt too long",
+            "too many input tokens",
+            "too many total text bytes",
+            "reduce the length of the messages",
         ],
     ),
     (Cause::Oversized, &["request too large"]),
-    (Cause::Effort, &["reasoning_effort"]),
+    (
+        Cause::Model,
+        &[
+            "model_not_found",
+            "model not found",
+            "no such model",
+            "unknown model",
+            "invalid model",
+            "not a valid model",
+            "is not found for api version",
+            "supported api model names",
+            "model not exist",
+            "try pulling it",
+            "model_decommissioned",
+            "model is deprecated",
+            "model is no longer available",
+            "has been retired",
+        ],
+    ),
+    (Cause::Effort, &["tools with reasoning_effort"]),
+];
+
+/// A message that has one of these and one of `EXCESS` also tells of a full window.
+const WINDOW: [&str; 9] = [
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "n_ctx",
+    "max_model_len",
+    "maximum model length",
+    "input length",
+    "input tokens",
+];
+const EXCESS: [&str; 9] = [
+    "exceed",
+    "greater than",
+    "longer than",
+    "larger than",
+    "too long",
+    "too large",
+    "too many",
+    "not enough",
+    "not fit",
 ];
 
 pub(super) fn cause(body: &Value) -> Option<Cause> {
     let said = body.to_string().to_lowercase();
-    SIGNS.into_iter().find(|(_, signs)| signs.iter().any(|sign| said.contains(sign))).map(|(cause, _)| cause)
+    let has_any = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    let named = SIGNS.into_iter().find(|(_, signs)| has_any(signs)).map(|(cause, _)| cause);
+    named.or_else(|| (has_any(&WINDOW) && has_any(&EXCESS)).then_some(Cause::Context))
 }
 
 /// The error object, which servers send bare, under `error`, or as the first of a list.
@@ -70,7 +126,9 @@ pub(super) fn detail(body: &Value) -> &Value {
 /// The server's message, or else all that it sent.
 pub(super) fn words(body: &Value) -> String {
     let detail = detail(body);
-    let message = [&detail["message"], &detail["error"], &detail["detail"], detail].into_iter().find_map(Value::as_str);
+    let message = [&detail["message"], &detail["error"], &detail["detail"], &detail["msg"], detail]
+        .into_iter()
+        .find_map(Value::as_str);
     message.map_or_else(|| body.to_string(), str::to_owned)
 }
 
@@ -87,6 +145,7 @@ pub(super) fn status(body: &Value) -> Option<StatusCode> {
         _ => None,
     };
     let code = detail["code"].as_u64().filter(|code| (400..600).contains(code));
-    let code = code.or_else(|| named(&detail["code"])).or_else(|| named(&detail["type"]))?;
+    let code = code.or_else(|| named(&detail["code"])).or_else(|| named(&detail["type"]));
+    let code = code.or_else(|| matches!(cause(body), Some(Cause::Context | Cause::Model)).then_some(400))?;
     StatusCode::from_u16(code.try_into().ok()?).ok()
 }

@@ -13,8 +13,12 @@ const REQUEST_FRAMING: usize = 32;
 /// The role and delimiters of a message, or of a call in one.
 const MESSAGE_FRAMING: usize = 8;
 const TOOL_FRAMING: usize = 24;
-/// What a chat template says about how to call tools.
-const TOOL_INSTRUCTIONS: usize = 128;
+/// What a provider's hidden prompt says about how to call tools. Recorded bills imply up to 611 tokens.
+const TOOL_INSTRUCTIONS: usize = 768;
+/// Prose has four or five bytes a token. A server that counts fewer tokens than one for this many is suspect.
+const SUSPECT_BYTES_A_TOKEN: u64 = 6;
+/// No server's window is smaller, so an input below this is never cut.
+const SMALLEST_WINDOW: u64 = 2048;
 
 /// On a long run with no word boundary the tokenizer slows down, and its regex can overflow and
 /// panic. Cutting text into pieces of this size bounds both, for about a token more a piece.
@@ -26,7 +30,30 @@ pub(super) fn estimate(request: &Request) -> Tokens {
     let messages: usize = request.examples().iter().chain(request.messages()).map(message).sum();
     // A provider that enforces the schema states it to the model once more.
     let schema = request.output_schema().map_or(0, |schema| TOOL_INSTRUCTIONS + text(&schema.to_string()));
-    ((REQUEST_FRAMING + MESSAGE_FRAMING + text(request.system()) + tools + schema + messages) as u64).into()
+    let extra = request.settings().extra_bytes();
+    ((REQUEST_FRAMING + MESSAGE_FRAMING + text(request.system()) + tools + schema + messages + extra) as u64).into()
+}
+
+/// The tokenizer's count of the texts of `request`, if the server `counted` less than three quarters of that.
+/// This does not block, and runs the tokenizer only if their length in bytes gives cause.
+pub(super) async fn far_above(request: &Request, counted: Tokens) -> Option<u64> {
+    let bytes: usize = texts(request).map(str::len).sum();
+    if bytes as u64 <= counted.get().max(SMALLEST_WINDOW) * SUSPECT_BYTES_A_TOKEN {
+        return None;
+    }
+    let request = request.clone();
+    let sent = tokio::task::spawn_blocking(move || texts(&request).map(tokenize).sum::<usize>()).await.ok()? as u64;
+    (sent > SMALLEST_WINDOW && counted.get() * 4 < sent * 3).then_some(sent)
+}
+
+fn texts(request: &Request) -> impl Iterator<Item = &str> {
+    let messages = request.examples().iter().chain(request.messages()).map(|message| match message {
+        Message::User(text) => text,
+        Message::Assistant(turn) => &turn.text,
+        Message::Tool(result) => result.content.as_str(),
+        _ => "",
+    });
+    messages.chain([request.system()])
 }
 
 fn tool(tool: &ToolSpec) -> usize {
@@ -53,6 +80,11 @@ fn reasoning(turn: &Turn) -> usize {
 /// The count plus a fifth, and at least a token for four bytes: o200k packs long words and repeats
 /// far tighter than a small vocabulary does.
 fn text(text: &str) -> usize {
+    let count = tokenize(text);
+    (count + count.div_ceil(5)).max(text.len().div_ceil(4))
+}
+
+fn tokenize(text: &str) -> usize {
     let tokenizer = tiktoken_rs::o200k_base_singleton();
     let (mut count, mut rest) = (0, text);
     while !rest.is_empty() {
@@ -60,5 +92,5 @@ fn text(text: &str) -> usize {
         count += tokenizer.count_ordinary(piece);
         rest = after;
     }
-    (count + count.div_ceil(5)).max(text.len().div_ceil(4))
+    count
 }

@@ -2,16 +2,16 @@
 
 use super::{Provider, vendor};
 
-/// For each provider, a model of middling price that calls tools well.
+/// For each provider, a current model that calls tools well, is not its dearest, and has a bundled price.
 const DEFAULTS: &[&str] = &[
     "anthropic:claude-sonnet-5-5",
-    "openai:gpt-5-mini",
+    "openai:gpt-6-luna",
     "gemini:gemini-3.8-flash",
-    "deepseek:deepseek-v4-flash",
+    "deepseek:deepseek-flash",
     "mistral:mistral-medium-latest",
     "groq:openai/gpt-oss-120b",
     "xai:grok-4.3",
-    "openrouter:openai/gpt-5-mini",
+    "openrouter:openai/gpt-6-luna",
 ];
 
 impl Provider {

@@ -4,12 +4,14 @@ use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use depute_messages::SessionId;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderValue, SERVER};
 use reqwest::{RequestBuilder, Url};
 
 use super::ProviderError;
 use super::amend::Amendments;
+use super::headers::Headers;
 use super::vendor::{self, Quirk, Vendor};
 use crate::fingerprint::fingerprint;
 use crate::secrets::Secrets;
@@ -20,6 +22,7 @@ pub(super) struct Endpoint {
     /// Its path ends in a slash.
     base: Url,
     key: Option<String>,
+    headers: Headers,
     pub(super) idle_timeout: Duration,
     /// What the server has asked of every request to the model.
     pub(super) amendments: Mutex<Amendments>,
@@ -29,12 +32,12 @@ pub(super) struct Endpoint {
 impl Endpoint {
     pub(super) fn new(
         vendor: &'static Vendor,
-        base_url: Option<&str>,
+        base_url: &str,
         key: Option<&str>,
+        headers: Headers,
         idle_timeout: Duration,
     ) -> Result<Self, ProviderError> {
-        let base = Url::parse(base_url.unwrap_or(vendor.base_url));
-        let mut base = base.map_err(|error| ProviderError::BadUrl(error.to_string()))?;
+        let mut base = Url::parse(base_url).map_err(|error| ProviderError::BadUrl(error.to_string()))?;
         if !matches!(base.scheme(), "http" | "https") {
             return Err(ProviderError::BadUrl("it does not start with http:// or https://".to_owned()));
         }
@@ -44,7 +47,8 @@ impl Endpoint {
         let path = match given.strip_suffix(&route) {
             Some(path) => format!("{path}/"),
             None if vendor.has(Quirk::BaseWithoutVersion) && !given.rsplit('/').any(is_version) => {
-                format!("{given}/{}/", vendor.base_url.rsplit('/').find(|part| is_version(part)).unwrap_or("v1"))
+                let version = vendor.base_url.unwrap_or_default().rsplit('/').find(|part| is_version(part));
+                format!("{given}/{}/", version.unwrap_or("v1"))
             }
             None => format!("{given}/"),
         };
@@ -55,6 +59,7 @@ impl Endpoint {
             vendor,
             base,
             key: key.map(str::to_owned),
+            headers,
             idle_timeout,
             amendments: Mutex::default(),
             keeps_connections,
@@ -94,8 +99,16 @@ impl Endpoint {
         url
     }
 
+    /// Adds the headers of a request of `session`. The host's come last, and replace any of the same name.
+    pub(super) fn add_headers(&self, mut request: RequestBuilder, session: SessionId) -> RequestBuilder {
+        if self.vendor.has(Quirk::SessionHeader) {
+            request = request.header("x-opencode-session", session.to_string());
+        }
+        self.sign(request).headers(self.headers.map.clone())
+    }
+
     /// Adds the key, and the version of the API.
-    pub(super) fn sign(&self, mut request: RequestBuilder) -> RequestBuilder {
+    fn sign(&self, mut request: RequestBuilder) -> RequestBuilder {
         if let Some((name, version)) = self.vendor.wire.version_header() {
             request = request.header(name, version);
         }
@@ -118,7 +131,7 @@ impl Endpoint {
 
     /// Whether this is the vendor's own API.
     pub(super) fn is_official(&self) -> bool {
-        self.base.as_str() == self.vendor.base_url
+        Ok(self.base.as_str()) == self.vendor.base_url
     }
 
     /// Whether this is a server on the same machine that speaks plain HTTP.
@@ -133,8 +146,8 @@ impl Endpoint {
     }
 
     /// A name for `model` that differs from its name at any other server.
-    pub(super) fn name_of(&self, model: &str) -> String {
-        let spec = format!("{}:{model}", self.vendor.prefix);
+    pub(super) fn name_of(&self, prefix: &str, model: &str) -> String {
+        let spec = format!("{prefix}:{model}");
         match self.base.query() {
             None if self.is_official() => spec,
             None => format!("{spec}@{}", self.shown_base()),
@@ -145,7 +158,8 @@ impl Endpoint {
 
     /// A name for this server with these credentials, which is what providers count requests by.
     pub(super) fn group(&self) -> String {
-        let account = format!("{} {}", self.base, self.key.as_deref().unwrap_or_default());
+        let account =
+            format!("{} {}{}", self.base, self.key.as_deref().unwrap_or_default(), self.headers.secrets.concat());
         format!("{}#{}", self.shown_base(), fingerprint(&account))
     }
 
@@ -155,6 +169,7 @@ impl Endpoint {
         let as_sent = url.query().into_iter().flat_map(|query| query.split('&'));
         let as_sent = as_sent.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let as_sent = as_sent.chain([url.username()]).chain(url.password()).chain(self.key.as_deref());
+        let as_sent = as_sent.chain(self.headers.secrets.iter().map(String::as_str));
         Secrets::new(as_sent.map(str::to_owned).chain(url.query_pairs().map(|(_, value)| value.into_owned())))
     }
 

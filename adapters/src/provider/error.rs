@@ -1,19 +1,17 @@
 //! What can be wrong with a provider's settings.
 
-use super::vendor;
-
-/// Why a [`Provider`](super::Provider) could not be built. None of these holds a key or a URL.
+/// Why a [`Provider`](super::Provider) could not be built. None of these holds a key, a URL or the value of a header.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ProviderError {
     /// This spec is not `PROVIDER:NAME`.
-    #[error("`{0}` does not name a model: write PROVIDER:NAME, such as `openai:gpt-5-mini`")]
+    #[error("`{0}` does not name a model: write PROVIDER:NAME, such as `openai:gpt-6-luna`")]
     BadSpec(String),
     /// No provider has this name.
     #[error(
         "unknown provider `{0}` (known: {known}); for a server that speaks Chat Completions, \
          write `openai:NAME` and give its base URL",
-        known = vendor::known()
+        known = super::vendor::known()
     )]
     UnknownProvider(String),
     /// The provider needs a key, which belongs in this environment variable.
@@ -25,4 +23,16 @@ pub enum ProviderError {
     /// The base URL cannot be used, for this reason.
     #[error("bad base URL ({0}): write it in full, such as `http://localhost:8080/v1`")]
     BadUrl(String),
+    /// depute has no address for this provider that a key could safely go to.
+    #[error("`{provider}` {why}, so depute sends no key there; give its address with --base-url, or `base_url`")]
+    #[non_exhaustive]
+    NoAddress {
+        /// Its prefix.
+        provider: &'static str,
+        /// Why not.
+        why: &'static str,
+    },
+    /// A header cannot be sent, for this reason.
+    #[error("bad header: {0}")]
+    BadHeader(String),
 }

@@ -1,25 +1,21 @@
-//! Sends a request, and follows its stream.
+//! Sends a request, and again for as long as the server's refusal says what to change.
 
 use std::time::Duration;
 
 use depute_messages::chat::Reply;
-use depute_messages::model::{Progress, TokenCount};
+use depute_messages::model::{Caveat, Progress, TokenCount};
 use reqwest::{Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::endpoint::Endpoint;
 use super::failure::Failure;
-use super::frames::{self, Frames};
-use super::wire::{Decoder, Draft, Prompt};
-use super::{client, retry_after};
+use super::stream::{self, patiently};
+use super::wire::{Draft, Prompt, extra};
+use super::{amend, caveats, client, retry_after};
 
-/// The most that is read of one stream: several times what the longest output limit can fill.
-const LONGEST_STREAM: usize = 256 << 20;
 /// The most that is read of an error, or of a count.
 const LONGEST_BODY: usize = 256 << 10;
-/// A connection is used again only if its body was read to the end, which follows the end marker at once.
-const LINGER: Duration = Duration::from_millis(50);
 /// A count only saves budget, so it is not waited for as a reply is.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Added, with a fiftieth, to a count that the bill may differ from a little.
@@ -27,27 +23,45 @@ const COUNT_MARGIN: u64 = 32;
 
 /// Gets a reply, amending the request for as long as a refusal says how.
 pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> Result<Reply, Failure> {
-    let endpoint = prompt.endpoint;
-    let (response, mut decoder) = loop {
+    let (endpoint, settings) = (prompt.endpoint, prompt.request.settings());
+    // A run is checked before it starts, but a model can also be called directly.
+    let mut caveats = caveats::of(endpoint.vendor, prompt.model, settings).into_iter();
+    if let Some(Caveat::Unsupported(why)) = caveats.find(|caveat| matches!(caveat, Caveat::Unsupported(_))) {
+        return Err(Failure::Unsendable(why.into()));
+    }
+    loop {
         if prompt.reasons_unseen() {
             progress.unseen();
         }
-        let (body, decoder) = endpoint.vendor.wire.encode(&prompt);
-        let failure = match post(endpoint, endpoint.stream_url(prompt.model), &body).await {
-            Ok(response) => break (response, decoder),
+        let (mut body, mut decoder) = endpoint.vendor.wire.encode(&prompt);
+        if let Some(body) = body.as_object_mut() {
+            extra::merge(body, &settings.extra_body);
+        }
+        let failure = match post(&prompt, endpoint.stream_url(prompt.model), &body).await {
+            Ok(response) => {
+                // A stream can be open for minutes, and the body is as large as the transcript.
+                body = amend::outline(body);
+                endpoint.amendments.lock().learn(prompt.amendments);
+                let mut draft = Draft::new(progress);
+                let ended = stream::follow(&prompt, response, &mut *decoder, &mut draft).await;
+                match draft.conclude(&prompt, ended) {
+                    Ok(reply) => return Ok(reply),
+                    Err(failure) => failure,
+                }
+            }
             Err(failure) => failure,
         };
-        let Some(amended) = prompt.amendments.after(&failure, &body, prompt.output_limit()) else {
+        let Some((amended, change)) = prompt.amendments.after(&failure, &body, prompt.output_limit(), prompt.effort())
+        else {
             return Err(failure);
         };
         let refusal = failure.explain(endpoint, prompt.model);
-        tracing::warn!(model = prompt.name, %refusal, "sending the request again, changed as the refusal asks");
+        match change {
+            Some(change) => tracing::warn!(model = prompt.name, %refusal, "sending the request again {change}"),
+            None => tracing::debug!(model = prompt.name, %refusal, "sending the request again, as the refusal asks"),
+        }
         prompt.amendments = amended;
-    };
-    endpoint.amendments.lock().learn(prompt.amendments);
-    let mut draft = Draft::new(progress);
-    let ended = follow(endpoint, response, &mut *decoder, &mut draft).await;
-    draft.conclude(&prompt, ended)
+    }
 }
 
 /// The server's count of the input, if it has a way to count and answers in time.
@@ -55,19 +69,21 @@ pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
     let (endpoint, wire) = (prompt.endpoint, prompt.endpoint.vendor.wire);
     let counting = wire.counting(&prompt)?;
     let asking = async {
-        let response = post(endpoint, endpoint.url(&counting.route), &counting.body).await.ok()?;
+        let response = post(&prompt, endpoint.url(&counting.route), &counting.body).await.ok()?;
         u32::try_from(body(endpoint, response).await[counting.field].as_u64()?).ok()
     };
     let count = u64::from(timeout(COUNT_TIMEOUT, asking).await.ok()?.filter(|&count| count > 0)?);
+    let extra = prompt.request.settings().extra_bytes() as u64;
     Some(match counting.is_exact {
         true => TokenCount::Exact(count.into()),
-        false => TokenCount::Estimate((count + count / 50 + COUNT_MARGIN).into()),
+        false => TokenCount::Estimate((count + count / 50 + COUNT_MARGIN + extra).into()),
     })
 }
 
-async fn post(endpoint: &Endpoint, url: Url, json: &Value) -> Result<Response, Failure> {
+async fn post(prompt: &Prompt<'_>, url: Url, json: &Value) -> Result<Response, Failure> {
+    let endpoint = prompt.endpoint;
     let request = client::shared(endpoint).map_err(Failure::Unsendable)?.post(url).json(json);
-    let response = patiently(endpoint, endpoint.sign(request).send()).await?;
+    let response = patiently(endpoint, endpoint.add_headers(request, prompt.request.session()).send()).await?;
     endpoint.recognise(response.headers());
     if response.status().is_success() {
         return Ok(response);
@@ -85,53 +101,4 @@ async fn body(endpoint: &Endpoint, mut response: Response) -> Value {
         bytes.extend_from_slice(&more);
     }
     serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())
-}
-
-async fn patiently<T>(endpoint: &Endpoint, next: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
-    let idle = endpoint.idle_timeout;
-    let silent = |_| Failure::Cut(format!("nothing came for {idle:?}, which is the idle timeout"));
-    Ok(timeout(idle, next).await.map_err(silent)??)
-}
-
-/// Passes output on as it arrives. `Ok` if the stream reached its end marker.
-async fn follow(
-    endpoint: &Endpoint,
-    mut response: Response,
-    decoder: &mut dyn Decoder,
-    draft: &mut Draft<'_>,
-) -> Result<(), Failure> {
-    let (mut frames, mut length) = (Frames::default(), 0);
-    loop {
-        let bytes = patiently(endpoint, response.chunk()).await?;
-        // The last event may lack its blank line.
-        for data in frames.push(bytes.as_deref().unwrap_or(b"\n\n")) {
-            read(data.trim_ascii(), decoder, draft)?;
-            if draft.closed {
-                let _ = timeout(LINGER, response.chunk()).await;
-                return Ok(());
-            }
-        }
-        length += bytes.as_deref().map_or(0, <[u8]>::len);
-        let why = match bytes {
-            Some(_) if frames.pending() > frames::LARGEST => format!("an event is over {} MiB", frames::LARGEST >> 20),
-            Some(_) if length > LONGEST_STREAM => format!("it is over {} MiB", LONGEST_STREAM >> 20),
-            Some(_) => continue,
-            None if draft.had_output => "the stream closed early".to_owned(),
-            None => "it closed without streaming any output".to_owned(),
-        };
-        return Err(Failure::Cut(why));
-    }
-}
-
-fn read(data: &[u8], decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    if data == b"[DONE]" {
-        draft.closed = true;
-        return Ok(());
-    }
-    let frame = serde_json::from_slice(data).map_err(|error| Failure::Cut(format!("a chunk is not JSON: {error}")))?;
-    if let Some(failure) = Failure::in_frame(&frame, draft.had_output) {
-        return Err(failure);
-    }
-    decoder.frame(&frame, draft);
-    Ok(())
 }

@@ -15,6 +15,10 @@ use super::endpoint::Endpoint;
 use super::retry_after;
 use crate::secrets::root_cause;
 
+const CHECK_URL: &str = "check the base URL, which often ends in /v1";
+const NAME_ANOTHER: &str =
+    "name another model, with --model PROVIDER:NAME, `model` in depute.yaml or a posture, or Provider::new";
+
 /// What went wrong, in words that may still hold credentials.
 pub(super) enum Failure {
     /// The request could not be built.
@@ -25,6 +29,10 @@ pub(super) enum Failure {
     Status { status: StatusCode, body: Value, pause: Option<Duration> },
     /// The server took the request, and then reported an error.
     Reported(Value),
+    /// The server answered 200 with this, which is no reply: an error, a web page, or something else.
+    NoStream(Value),
+    /// The server answered with a whole reply in the format of another API.
+    Foreign,
     /// The request left, and the reply stopped short.
     Cut(String),
 }
@@ -73,6 +81,14 @@ impl Failure {
                 "{url} failed while answering: {}",
                 secrets.quote(&complaint::words(&body))
             )),
+            Self::NoStream(body) => {
+                let words = complaint::words(&body);
+                let what = if words.starts_with('<') { "a web page" } else { "no stream and no reply" };
+                ModelError::Rejected(format!("{url} answered with {what} ({CHECK_URL}): {}", secrets.quote(&words)))
+            }
+            Self::Foreign => ModelError::Interrupted(format!(
+                "{url} answered with JSON in the format of another API; name the model with that API's prefix"
+            )),
             Self::Cut(cause) => {
                 ModelError::Interrupted(format!("the reply from {url} was cut short: {}", secrets.quote(&cause)))
             }
@@ -92,9 +108,10 @@ fn by_status(status: StatusCode, body: &Value, pause: Option<Duration>, message:
         (400.., Some(Cause::Context)) => ModelError::ContextFull(format!("the context window is full: {message}")),
         (500.., _) if pause.is_some() => ModelError::RateLimited(message, pause),
         (408 | 500.., _) => ModelError::Unavailable(message),
+        (400..500, Some(Cause::Model)) => rejected(NAME_ANOTHER),
+        (404, _) => rejected(&format!("{CHECK_URL}, or {NAME_ANOTHER}")),
         (400, Some(Cause::Effort)) => rejected("to give this model tools, name it as openai-responses:NAME"),
         (403, _) => rejected(&format!("set {key} to a key that may use this model")),
-        (404, _) => rejected("check the model's name and the base URL, which often ends in /v1"),
         (300..400, _) => rejected("redirects are not followed: use the final address as the base URL"),
         _ => ModelError::Rejected(message),
     }

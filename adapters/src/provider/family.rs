@@ -12,11 +12,38 @@ pub(super) fn reasons_unseen(model: &str) -> bool {
     let name = bare(model);
     // An alias with no version, such as `gemini-flash-latest`, stands for a recent model.
     let since = |family, first| name.starts_with(family) && version(&name, family).is_none_or(|it| it >= first);
-    is_openai_reasoner(model)
-        || since("gemini-", 2.5)
-        || since("claude-", 5.0)
-        || (since("grok-", 4.0) && !name.contains("non-reasoning"))
-        || ["grok-3-mini", "grok-code"].iter().any(|family| name.starts_with(family))
+    is_openai_reasoner(model) || since("gemini-", 2.5) || since("claude-", 5.0) || is_grok_reasoner(model)
+}
+
+/// Whether `model` reasons unasked, in view or not.
+pub(super) fn reasons(model: &str) -> bool {
+    let name = bare(model);
+    let families =
+        ["gpt-oss", "deepseek-r1", "deepseek-v4", "deepseek-flash", "deepseek-pro", "minimax-m", "magistral", "qwq"];
+    let since = |family, first| name.starts_with(family) && version(&name, family).is_some_and(|it| it >= first);
+    reasons_unseen(model)
+        || families.iter().chain(&["thinking", "reasoner"]).any(|word| name.contains(word))
+        || since("glm-", 4.5)
+        || since("kimi-k", 2.5)
+        || (since("qwen", 3.0) && !["instruct", "coder"].iter().any(|word| name.contains(word)))
+}
+
+/// Whether `model` is one of xAI's reasoning models.
+pub(super) fn is_grok_reasoner(model: &str) -> bool {
+    let name = bare(model);
+    let is_recent = name.starts_with("grok-") && version(&name, "grok-").is_none_or(|it| it >= 4.0);
+    (is_recent && !name.contains("non-reasoning")) || name.starts_with("grok-3-mini") || name.starts_with("grok-code")
+}
+
+/// Whether `model` is a Claude that takes adaptive thinking, and does not think unless it is asked to.
+pub(super) fn is_claude_that_thinks_if_asked(model: &str) -> bool {
+    let name = bare(model);
+    name.starts_with("claude-") && ["-4-6", "-4-7", "-4-8"].iter().any(|version| name.contains(version))
+}
+
+/// Whether `model` is a Gemini that takes a budget of tokens for thinking, and no level.
+pub(super) fn is_gemini_with_budget(model: &str) -> bool {
+    bare(model).starts_with("gemini-2")
 }
 
 /// Without a gateway's `maker/`, or the mark of a fine-tuned model.

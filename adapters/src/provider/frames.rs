@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use serde_json::json;
+
 /// The largest event. The last of a Responses stream repeats the whole reply.
 pub(super) const LARGEST: usize = 16 << 20;
 
@@ -40,6 +42,10 @@ impl Frames {
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
+        } else if let Some(error) = line.strip_prefix(b"error:") {
+            // llama.cpp reports a failure in a field of its own.
+            let error = serde_json::from_slice(error).unwrap_or_else(|_| json!(String::from_utf8_lossy(error).trim()));
+            self.data = json!({ "error": error }).to_string().into_bytes();
         }
         self.line.clear();
         None

@@ -5,6 +5,7 @@
 
 mod amend;
 mod builder;
+mod caveats;
 mod client;
 mod complaint;
 mod count;
@@ -15,17 +16,23 @@ mod exchange;
 mod failure;
 mod family;
 mod frames;
+mod headers;
 mod prices;
 mod retry_after;
+mod stream;
 mod vendor;
 mod wire;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use depute_messages::chat::Reply;
-use depute_messages::model::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
+use depute_messages::model::{
+    Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, ReasoningEffort, Request, TokenCount,
+};
 use depute_messages::{Price, Tokens};
 
 pub use builder::ProviderBuilder;
@@ -33,6 +40,9 @@ use endpoint::Endpoint;
 pub use error::ProviderError;
 use prices::Prices;
 use wire::Prompt;
+
+/// Reasoning counts toward the output limit, and OpenAI advises leaving it at least 25,000 tokens.
+const REASONING_OUTPUT_LIMIT: u64 = 32_000;
 
 /// A model at a provider, or at any server that speaks its protocol.
 ///
@@ -45,6 +55,10 @@ struct Inner {
     /// The model as the server knows it.
     model: String,
     name: String,
+    /// The name under which it keeps reasoning with a turn. It tells the wire format, which `name` may not.
+    replay_name: String,
+    /// Whether the server has been seen to count far less input than it was sent.
+    cuts_prompts: AtomicBool,
     group: String,
     prices: Prices,
     rate_limits: RateLimits,
@@ -52,7 +66,7 @@ struct Inner {
 
 impl Provider {
     /// The model that `spec` names, with the key in its provider's variable: `OPENAI_API_KEY` for
-    /// `openai:gpt-5-mini`, `ANTHROPIC_API_KEY` for `anthropic:…`, `GEMINI_API_KEY` for `gemini:…`.
+    /// `openai:gpt-6-luna`, `ANTHROPIC_API_KEY` for `anthropic:…`, `GEMINI_API_KEY` for `gemini:…`.
     ///
     /// All that follows the first colon is the model's name, and is sent as it is.
     pub fn new(spec: &str) -> Result<Self, ProviderError> {
@@ -64,14 +78,37 @@ impl Provider {
         ProviderBuilder::new(spec)
     }
 
-    fn at(endpoint: Endpoint, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
-        let (name, group) = (endpoint.name_of(model), endpoint.group());
-        Self(Arc::new(Inner { endpoint, model: model.to_owned(), name, group, prices, rate_limits }))
+    fn at(endpoint: Endpoint, prefix: &str, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
+        Self(Arc::new(Inner {
+            model: model.to_owned(),
+            name: endpoint.name_of(prefix, model),
+            replay_name: endpoint.name_of(endpoint.vendor.prefix, model),
+            cuts_prompts: AtomicBool::new(false),
+            group: endpoint.group(),
+            endpoint,
+            prices,
+            rate_limits,
+        }))
     }
 
     fn prompt<'a>(&'a self, request: &'a Request) -> Prompt<'a> {
-        let Inner { endpoint, model, name, .. } = &*self.0;
-        Prompt { endpoint, model, name, request, amendments: *endpoint.amendments.lock() }
+        let Inner { endpoint, model, replay_name, .. } = &*self.0;
+        Prompt { endpoint, model, name: replay_name, request, amendments: *endpoint.amendments.lock() }
+    }
+
+    /// Warns, once, if the server counted so little of `request` that it must have cut the prompt.
+    async fn check_count(&self, request: &Request, counted: Tokens) {
+        let Inner { name, cuts_prompts, .. } = &*self.0;
+        if !cuts_prompts.load(Relaxed)
+            && let Some(sent) = count::far_above(request, counted).await
+            && !cuts_prompts.swap(true, Relaxed)
+        {
+            tracing::warn!(
+                model = name,
+                "the server counted {counted} tokens of an input of about {sent}, so it may have cut the prompt; \
+                 raise its context window (for Ollama, OLLAMA_CONTEXT_LENGTH), and state that as `context_window`"
+            );
+        }
     }
 }
 
@@ -94,7 +131,21 @@ impl Model for Provider {
 
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let Inner { endpoint, model, .. } = &*self.0;
-        exchange::complete(self.prompt(request), progress).await.map_err(|failure| failure.explain(endpoint, model))
+        let reply = exchange::complete(self.prompt(request), progress).await;
+        let reply = reply.map_err(|failure| failure.explain(endpoint, model))?;
+        if let Some(usage) = reply.usage {
+            self.check_count(request, usage.input).await;
+        }
+        Ok(reply)
+    }
+
+    fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
+        caveats::of(self.0.endpoint.vendor, &self.0.model, settings)
+    }
+
+    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+        let reasons = settings.reasoning_effort.map(|effort| effort != ReasoningEffort::None);
+        reasons.unwrap_or_else(|| family::reasons(&self.0.model)).then(|| REASONING_OUTPUT_LIMIT.into())
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
@@ -122,5 +173,26 @@ impl Model for Provider {
 impl fmt::Debug for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Provider").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn openai_speaks_responses_only_at_its_own_address_and_keeps_its_name() {
+        for (spec, base_url, url, name) in [
+            ("openai:m", None, "https://api.openai.com/v1/responses", "openai:m"),
+            ("openai-chat:m", None, "https://api.openai.com/v1/chat/completions", "openai-chat:m"),
+            ("openai:m-audio", None, "https://api.openai.com/v1/chat/completions", "openai:m-audio"),
+            ("openai:m", Some("http://gateway/v1"), "http://gateway/v1/chat/completions", "openai:m@http://gateway/v1"),
+        ] {
+            let builder = base_url.into_iter().fold(Provider::builder(spec).api_key("key"), ProviderBuilder::base_url);
+            let provider = builder.build().unwrap();
+            assert_eq!((&*provider.0.endpoint.shown_url("m"), provider.name()), (url, name));
+            // What a stored run kept in Chat Completions under `openai:m` must not be sent to Responses.
+            assert_eq!(provider.0.replay_name == name, url.ends_with("completions"));
+        }
     }
 }

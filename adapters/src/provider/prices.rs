@@ -56,7 +56,7 @@ impl Prices {
 fn seller(vendor: &Vendor, base_url: Option<&str>) -> Option<&'static str> {
     let find = |id, url| Some(Calculator::bundled().find_provider(id, url).ok()??.id());
     let by_url = base_url.and_then(|url| find(None, Some(url)));
-    by_url.or_else(|| find(None, Some(vendor.base_url))).or_else(|| find(Some(vendor.prefix), None))
+    by_url.or_else(|| find(None, Some(vendor.base_url.ok()?))).or_else(|| find(Some(vendor.prefix), None))
 }
 
 /// For a million tokens of input, output, cache reads, cache writes and reasoning.

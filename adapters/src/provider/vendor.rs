@@ -10,8 +10,8 @@ use super::wire::{Anthropic, Completions, Gemini, Responses, Wire};
 pub(super) struct Vendor {
     pub(super) prefix: &'static str,
     pub(super) wire: &'static dyn Wire,
-    /// Its own API, with the trailing slash.
-    pub(super) base_url: &'static str,
+    /// Its own API, with the trailing slash, as its maker's docs or SDK give it. Or else why there is none.
+    pub(super) base_url: Result<&'static str, &'static str>,
     /// The environment variable that holds its key.
     pub(super) key_variable: &'static str,
     /// Whether a model there can still call tools while its answer is held to a schema.
@@ -36,9 +36,15 @@ pub(super) enum Quirk {
     AskToCacheClaude,
     /// Its `countTokens` takes the fields of a request, and not a request inside a field.
     CountsBareRequest,
+    /// It refuses a request without `x-opencode-session`, which names the conversation.
+    SessionHeader,
+    /// It takes the reasoning effort as `reasoning.effort`, also in Chat Completions.
+    NestedEffort,
 }
 
 pub(super) const OPENAI: &str = "https://api.openai.com/v1/";
+
+const UNCHECKED: &str = "has an address that could not be checked against its maker's docs";
 
 #[rustfmt::skip]
 static VENDORS: &[Vendor] = &[
@@ -48,42 +54,42 @@ static VENDORS: &[Vendor] = &[
         .with(&[BaseWithoutVersion]).schema_beside_tools(|_| true),
     Vendor::new("gemini", &Gemini, "https://generativelanguage.googleapis.com/v1beta/", "GEMINI_API_KEY")
         .with(&[BaseWithoutVersion]).schema_beside_tools(is_after_gemini_2),
+    Vendor::new("openai-chat", &Completions, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
     Vendor::new("ollama", &Completions, "http://localhost:11434/v1/", "OLLAMA_API_KEY").with(&[NoKey, BaseWithoutVersion]),
     Vendor::new("aihubmix", &Completions, "https://aihubmix.com/v1/", "AIHUBMIX_API_KEY"),
     Vendor::new("aliyun", &Completions, "https://dashscope.aliyuncs.com/compatible-mode/v1/", "ALIYUN_API_KEY")
         .with(&[CompletionLimit]),
-    Vendor::new("api-route", &Completions, "https://global.api-route.com/v1/", "API_ROUTE_API_KEY"),
+    Vendor::without_address("api-route", UNCHECKED, "API_ROUTE_API_KEY"),
     Vendor::new("atlascloud", &Completions, "https://api.atlascloud.ai/v1/", "ATLASCLOUD_API_KEY"),
     Vendor::new("baidu", &Completions, "https://qianfan.baidubce.com/v2/", "BAIDU_API_KEY"),
     Vendor::new("bedrock", &Completions, "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1/", "AWS_BEARER_TOKEN_BEDROCK")
         .with(&[CompletionLimit]),
     Vendor::new("bigmodel", &Completions, "https://open.bigmodel.cn/api/paas/v4/", "BIGMODEL_API_KEY"),
-    Vendor::new("cloudgpu", &Completions, "https://cloudgpu.app/v1/", "CLOUDGPU_API_KEY"),
+    Vendor::without_address("cloudgpu", UNCHECKED, "CLOUDGPU_API_KEY"),
     Vendor::new("cohere", &Completions, "https://api.cohere.ai/compatibility/v1/", "COHERE_API_KEY"),
     Vendor::new("deepseek", &Completions, "https://api.deepseek.com/v1/", "DEEPSEEK_API_KEY").with(&[ReasoningRequired]),
     Vendor::new("fireworks", &Completions, "https://api.fireworks.ai/inference/v1/", "FIREWORKS_API_KEY"),
-    Vendor::new("github", &Completions, "https://models.github.ai/inference/", "GITHUB_TOKEN"),
+    Vendor::without_address("github", "was retired on 2026-07-30", "GITHUB_TOKEN"),
     Vendor::new("groq", &Completions, "https://api.groq.com/openai/v1/", "GROQ_API_KEY")
         .with(&[CompletionLimit]),
-    Vendor::new("heabsy", &Completions, "https://api.heabsy.com/v1/", "HEABSY_API_KEY"),
+    Vendor::without_address("heabsy", UNCHECKED, "HEABSY_API_KEY"),
     Vendor::new("kimi", &Completions, "https://api.moonshot.ai/v1/", "KIMI_API_KEY").with(&[ReasoningRequired]),
-    Vendor::new("mimo", &Completions, "https://api.mimo.com/openai/v1/", "MIMO_API_KEY"),
+    Vendor::new("mimo", &Completions, "https://api.xiaomimimo.com/v1/", "MIMO_API_KEY"),
     Vendor::new("minimax", &Anthropic, "https://api.minimax.io/anthropic/v1/", "MINIMAX_API_KEY").with(&[BaseWithoutVersion]),
     Vendor::new("mistral", &Completions, "https://api.mistral.ai/v1/", "MISTRAL_API_KEY").with(&[NineCharacterIds]),
     Vendor::new("moonshot", &Completions, "https://api.moonshot.cn/v1/", "MOONSHOT_API_KEY").with(&[ReasoningRequired]),
-    Vendor::new("nebius", &Completions, "https://api.studio.nebius.ai/v1/", "NEBIUS_API_KEY"),
+    Vendor::new("nebius", &Completions, "https://api.tokenfactory.nebius.com/v1/", "NEBIUS_API_KEY"),
     Vendor::new("ollama-cloud", &Completions, "https://ollama.com/v1/", "OLLAMA_API_KEY"),
     Vendor::new("omlx", &Completions, "http://127.0.0.1:8000/v1/", "OMLX_API_KEY").with(&[NoKey]),
-    Vendor::new("opencode-go", &Completions, "https://opencode.ai/zen/go/v1/", "OPENCODE_GO_API_KEY"),
-    Vendor::new("openrouter", &Completions, "https://openrouter.ai/api/v1/", "OPENROUTER_API_KEY").with(&[AskToCacheClaude]),
+    Vendor::new("opencode-go", &Completions, "https://opencode.ai/zen/go/v1/", "OPENCODE_GO_API_KEY").with(&[SessionHeader]),
+    Vendor::new("openrouter", &Completions, "https://openrouter.ai/api/v1/", "OPENROUTER_API_KEY").with(&[AskToCacheClaude, NestedEffort]),
     Vendor::new("qwen-cloud", &Completions, "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/", "QWEN_CLOUD_API_KEY")
         .with(&[CompletionLimit]),
     Vendor::new("requesty", &Completions, "https://router.requesty.ai/v1/", "REQUESTY_API_KEY"),
     Vendor::new("runcrate", &Completions, "https://api.runcrate.ai/v1/", "RUNCRATE_API_KEY"),
-    Vendor::new("together", &Completions, "https://api.together.xyz/v1/", "TOGETHER_API_KEY"),
+    Vendor::new("together", &Completions, "https://api.together.ai/v1/", "TOGETHER_API_KEY"),
     Vendor::new("vertex", &Gemini, "https://aiplatform.googleapis.com/v1/publishers/google/", "VERTEX_API_KEY")
         .with(&[CountsBareRequest]).schema_beside_tools(is_after_gemini_2),
-    // Its Responses API is the one whose output limit is said to cover reasoning.
     Vendor::new("xai", &Responses, "https://api.x.ai/v1/", "XAI_API_KEY"),
     Vendor::new("zai", &Completions, "https://api.z.ai/api/paas/v4/", "ZAI_API_KEY"),
 ];
@@ -92,7 +98,7 @@ impl Vendor {
     /// Its name in OpenTelemetry's GenAI conventions, or else its prefix.
     pub(super) fn conventional_name(&self) -> &'static str {
         match self.prefix {
-            "openai-responses" => "openai",
+            "openai-responses" | "openai-chat" => "openai",
             "gemini" => "gcp.gemini",
             "vertex" => "gcp.vertex_ai",
             "bedrock" => "aws.bedrock",
@@ -108,7 +114,20 @@ impl Vendor {
         base_url: &'static str,
         key_variable: &'static str,
     ) -> Self {
-        Self { prefix, wire, base_url, key_variable, schema_beside_tools: |_| false, quirks: &[] }
+        Self { prefix, wire, base_url: Ok(base_url), key_variable, schema_beside_tools: |_| false, quirks: &[] }
+    }
+
+    const fn without_address(prefix: &'static str, why: &'static str, key_variable: &'static str) -> Self {
+        Self { base_url: Err(why), ..Self::new(prefix, &Completions, "", key_variable) }
+    }
+
+    /// The vendor that serves `model` when no base URL is given.
+    ///
+    /// OpenAI's current models refuse tools beside reasoning in Chat Completions, so `openai:` speaks Responses
+    /// there. Its models for search and audio exist only in Chat Completions.
+    pub(super) fn at_own_address(&'static self, model: &str) -> &'static Self {
+        let speaks_responses = self.prefix == "openai" && !["-search-", "-audio"].iter().any(|it| model.contains(it));
+        find("openai-responses").filter(|_| speaks_responses).unwrap_or(self)
     }
 
     const fn with(self, quirks: &'static [Quirk]) -> Self {
@@ -139,8 +158,11 @@ pub(super) fn parse(spec: &str) -> Result<(&'static Vendor, &str), ProviderError
         .split_once(':')
         .filter(|(prefix, model)| !prefix.is_empty() && !model.is_empty() && model.trim() == *model)
         .ok_or_else(|| ProviderError::BadSpec(spec.to_owned()))?;
-    let vendor = VENDORS.iter().find(|vendor| vendor.prefix == prefix);
-    Ok((vendor.ok_or_else(|| ProviderError::UnknownProvider(prefix.to_owned()))?, model))
+    Ok((find(prefix).ok_or_else(|| ProviderError::UnknownProvider(prefix.to_owned()))?, model))
+}
+
+fn find(prefix: &str) -> Option<&'static Vendor> {
+    VENDORS.iter().find(|vendor| vendor.prefix == prefix)
 }
 
 /// The prefixes, for a message.

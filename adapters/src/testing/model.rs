@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Message, Reply, Turn};
-use depute_messages::model::{Model, ModelError, Progress, Request, TokenCount};
+use depute_messages::model::{Caveat, Model, ModelError, ModelSettings, Progress, Request, TokenCount};
 use depute_messages::{Name, Price, TokenUsage, Tokens};
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
@@ -96,6 +96,11 @@ fn input_tokens(request: &Request) -> u64 {
 impl Model for ScriptedModel {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    /// A script can read every setting.
+    fn caveats(&self, _: &ModelSettings) -> Vec<Caveat> {
+        Vec::new()
     }
 
     fn only_appends(&self) -> bool {

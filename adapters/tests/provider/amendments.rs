@@ -100,3 +100,35 @@ async fn an_input_that_leaves_no_room_still_ends_as_a_full_context() {
     assert!(matches!(got, Err(ModelError::ContextFull(_))), "{got:?}");
     assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096, 2048, 1024, 512, 256, 128]));
 }
+
+#[tokio::test]
+async fn a_limit_is_lowered_whatever_the_words_and_the_status_of_its_refusal() {
+    for (code, message) in [
+        (413, "Request too large for this model on tokens per minute (TPM): Limit 8000, Requested 9400"),
+        (429, "Request too large for this model on tokens per min (TPM): Limit 8000, Requested 9400"),
+        (400, "max_tokens=8192 cannot be greater than max_model_len=4096."),
+        (400, "The maximum tokens you requested exceeds the model limit of 4096."),
+        (402, "This request requires more credits, or fewer max_tokens."),
+        (200, "max_tokens is too large"),
+    ] {
+        let mut server = Server::with(move |seen| match seen.body["max_tokens"] == 8192 {
+            true => status(code, &[], json!({"error": {"message": message, "type": "invalid_request_error"}})),
+            false => stream(&[say("ok"), finish("stop")]),
+        })
+        .await;
+        assert_eq!(send(&server.provider(), &wordy("go")).await.unwrap().turn.text, "ok");
+        assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096]), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_that_a_lower_limit_would_not_help_leaves_it_alone() {
+    for (code, message) in [
+        (429, "This request would exceed the rate limit of 8,000 output tokens per minute."),
+        (400, "`max_tokens` must be greater than `thinking.budget_tokens`."),
+    ] {
+        let mut server = Server::answering(status(code, &[], json!({"error": {"message": message}}))).await;
+        send(&server.provider(), &wordy("go")).await.unwrap_err();
+        assert_eq!(sent(&mut server, "max_tokens"), json!([8192]), "{message}");
+    }
+}

@@ -55,3 +55,10 @@ async fn the_count_is_the_servers_where_it_has_a_way_to_count() {
         assert!(matches!(provider.count_tokens(&request).await, Some(TokenCount::Estimate(_))), "{spec}");
     }
 }
+
+#[tokio::test]
+async fn an_estimate_allows_for_the_longest_hidden_tool_prompt_on_record() {
+    let tools = vec![Arc::new(ToolSpec::new("t", "", json!({})))];
+    let with_tool = request(Preamble { tools, ..Preamble::default() }, task("go").messages().to_vec());
+    assert!(estimate(&with_tool).await - estimate(&task("go")).await > 611);
+}

@@ -86,7 +86,6 @@ async fn a_reply_that_is_lost_after_sending_is_interrupted() {
         stream(&[say("half"), json!({"error": {"code": 500}})]) + DONE,
         stream(&[error("oops")]),
         status(200, &["content-length: 9999"], frames(&[say("half")])),
-        status(200, &[], "<html></html>"),
     ] {
         let got = failure(response.clone()).await;
         assert!(matches!(got, Interrupted(_)), "{response}: {got:?}");
@@ -154,6 +153,9 @@ async fn a_full_context_window_is_told_from_other_bad_requests() {
         status(400, &[], error("prompt is too long: 200251 tokens > 200000 maximum")),
         status(400, &[], error("The input token count (9) exceeds the maximum number of tokens allowed (8).")),
         status(400, &[], error("request (5000 tokens) exceeds the available context size (4096 tokens)")),
+        status(400, &[], json!({"error": "The tokens to keep are greater than the context length (n_ctx: 8192)."})),
+        status(400, &[], json!({"message": "Input is too long for requested model."})),
+        status(422, &[], error("The prompt does not fit the context window of this model.")),
         stream(&[json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}})]),
     ] {
         assert!(matches!(failure(response.clone()).await, ModelError::ContextFull(_)), "{response}");
@@ -207,5 +209,20 @@ async fn a_daily_quota_is_rejected_however_it_is_spelt() {
     for message in ["Rate limit reached on tokens per day (TPD)", "Rate limit exceeded: free-models-per-day"] {
         let got = failure(status(429, &["retry-after: 600"], error(message))).await;
         assert!(matches!(got, Rejected(_)), "{got:?}");
+    }
+}
+
+#[tokio::test]
+async fn each_way_to_say_that_there_is_no_such_model_says_how_to_name_another() {
+    for (code, body) in [
+        (400, json!({"error": {"code": "model_not_found", "message": "It does not exist."}})),
+        (404, json!({"error": {"type": "not_found_error", "message": "model: m"}})),
+        (400, error("m is not a valid model ID")),
+        (400, json!({"message": "Invalid model: m"})),
+        (400, error("The supported API model names are a or b, but you passed m.")),
+        (400, json!({"error": "Model not found: m"})),
+    ] {
+        let got = failure(status(code, &[], body)).await;
+        assert!(matches!(&got, Rejected(why) if why.contains("--model PROVIDER:NAME")), "{got:?}");
     }
 }

@@ -2,12 +2,16 @@
 #![cfg(feature = "providers")]
 
 mod amendments;
+mod bodies;
 mod caching;
 mod connections;
+mod costs;
 mod counting;
 mod endings;
 mod failures;
 mod formats;
+mod headers;
+mod model_settings;
 mod replies;
 mod requests;
 mod schemas;

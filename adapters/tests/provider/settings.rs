@@ -100,3 +100,11 @@ fn a_given_price_has_anthropics_surcharge_on_cache_writes_unless_it_sets_their_r
         assert_eq!(provider.price(1000.into()), Some(plain.cache_write(write)), "{spec}");
     }
 }
+
+#[test]
+fn a_prefix_with_no_checked_address_sends_its_key_only_to_a_given_one() {
+    for spec in ["github:m", "heabsy:m", "api-route:m", "cloudgpu:m"] {
+        assert!(Provider::builder(spec).api_key(KEY).build().unwrap_err().to_string().contains("--base-url"));
+        assert!(build(spec, URL, KEY).is_ok());
+    }
+}

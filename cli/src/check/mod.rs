@@ -5,9 +5,9 @@ mod text;
 
 use std::collections::HashMap;
 
-use depute::Posture;
 use depute::mcp;
 use depute::survey::{Standing, Survey};
+use depute::{Caveat, Posture};
 
 use crate::config::Config;
 use crate::exit::{Exit, SetupError};
@@ -57,6 +57,12 @@ impl Checked {
         let (builder, tools) = setup::equipped(config, servers, None)?;
         self.warnings = findings::warnings(&loaded, &tools, config);
         self.warnings.extend(servers.warnings().iter().map(|warning| Finding::new("", warning)));
+        for posture in &loaded.postures {
+            for caveat in models::caveats(posture, config) {
+                let list = if matches!(caveat, Caveat::Unsupported(_)) { &mut self.errors } else { &mut self.warnings };
+                list.push(Finding::about(posture, caveat));
+            }
+        }
 
         let runtime = builder.build()?;
         self.postures = loaded.postures.iter().map(|posture| (posture.name().to_owned(), posture.clone())).collect();

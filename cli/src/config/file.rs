@@ -57,6 +57,7 @@ impl Config {
             ("base_url", self.base_url.is_some() && flags.base_url.is_none()),
             ("base_url", servers().any(|server| server.base_url.is_some())),
             ("api_key_env", servers().any(|server| server.api_key_env.is_some())),
+            ("headers", servers().any(|server| !server.headers.is_empty())),
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
             ("workspace", self.workspace.as_deref().is_some_and(is_elsewhere) && flags.workspace.is_none()),
             ("schemas", self.schemas.values().any(|it| matches!(it, Schema::File(file) if is_elsewhere(file)))),
@@ -73,6 +74,7 @@ impl Config {
         let mut config = parsed.unwrap_or_default();
         // In a file, a limit of 0 is unset.
         config.max_tokens.take_if(|limit| *limit == 0);
+        config.max_output_tokens.take_if(|limit| *limit == 0);
         config.max_cost.take_if(|limit| limit.0.micros() == 0);
         config.max_delegations.take_if(|limit| *limit == 0);
         config.timeout.take_if(|limit| limit.0.is_zero());

@@ -6,8 +6,8 @@ mod sections;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use depute::Budget;
 use depute::postures::Loader;
+use depute::{Budget, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use self::sections::{Dollars, Names, Rates, Role};
@@ -26,6 +26,8 @@ pub(crate) struct Config {
     pub(crate) model: Option<String>,
     /// Moved into `providers` once the flags are known.
     base_url: Option<String>,
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) reasoning_effort: Option<ReasoningEffort>,
     #[serde(default, deserialize_with = "empty_if_null")]
     pub(crate) roles: BTreeMap<String, Role>,
     #[serde(default, deserialize_with = "empty_if_null")]
@@ -91,6 +93,8 @@ impl Config {
         }
         Ok(Self {
             model,
+            max_output_tokens: flags.max_output_tokens.or(file.max_output_tokens),
+            reasoning_effort: flags.reasoning_effort.or(file.reasoning_effort),
             posture: flags.posture.clone().or(file.posture),
             scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
             workspace: flags.workspace.clone().or(file.workspace),

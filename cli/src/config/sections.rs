@@ -1,5 +1,6 @@
 //! The values of the configuration's keys and the entries of its sections, as plain data.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -120,6 +121,9 @@ pub(crate) struct Server {
     pub(crate) protocol: Option<String>,
     pub(crate) base_url: Option<String>,
     pub(crate) api_key_env: Option<String>,
+    /// As they were written, with any `${VAR}` in them.
+    #[serde(default, deserialize_with = "super::empty_if_null", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) headers: BTreeMap<String, String>,
     pub(crate) requests_per_minute: Option<u32>,
     pub(crate) tokens_per_minute: Option<u32>,
     pub(crate) idle_timeout: Option<Time>,

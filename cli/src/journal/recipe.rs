@@ -9,7 +9,7 @@ use depute::journal::StoredRun;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::secret::may_hold_secret;
+use super::secret::{header_may_hold_secret, may_hold_secret};
 use crate::config::{Config, Schema};
 use crate::exit::SetupError;
 use crate::flags::Settings;
@@ -45,19 +45,19 @@ impl Recipe {
         Ok(note)
     }
 
-    /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only the URLs that were withheld.
+    /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only what was withheld.
     pub(crate) fn under(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
         let mut recipe = Self::read(stored)?;
         recipe.config = recipe.config.under(flags)?;
         let file = Settings { config: flags.config.clone(), model: recipe.config.model.clone(), ..Settings::default() };
-        recipe.with_urls_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
+        recipe.with_secrets_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
     }
 
-    /// The recipe of `stored` as it was. The settings in `flags` give only the URLs that were withheld.
+    /// The recipe of `stored` as it was. The settings in `flags` give only what was withheld.
     pub(crate) fn unchanged(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
         let recipe = Self::read(stored)?;
         let for_its_model = Settings { model: recipe.config.model.clone(), ..flags.clone() };
-        recipe.with_urls_of(|| match Config::resolve(flags) {
+        recipe.with_secrets_of(|| match Config::resolve(flags) {
             Err(SetupError::UrlWithoutModel) => Config::resolve(&for_its_model),
             resolved => resolved,
         })
@@ -74,8 +74,8 @@ impl Recipe {
         Ok(Self::new(config, postures))
     }
 
-    /// Takes each URL that was withheld from `given`, which is read only if there is one.
-    fn with_urls_of(mut self, given: impl Fn() -> Result<Config, SetupError>) -> Result<Self, SetupError> {
+    /// Takes each URL and header that was withheld from `given`, which is read only if there is one.
+    fn with_secrets_of(mut self, given: impl Fn() -> Result<Config, SetupError>) -> Result<Self, SetupError> {
         let is_withheld = |url: &Option<String>| url.as_deref() == Some(WITHHELD);
         let lost = |name: &str, flag: &str| {
             SetupError::Journal(format!(
@@ -86,6 +86,17 @@ impl Recipe {
         for (name, server) in self.config.providers.iter_mut().filter(|(_, server)| is_withheld(&server.base_url)) {
             let url = given()?.providers.remove(name).and_then(|server| server.base_url);
             server.base_url = Some(url.ok_or_else(|| lost(name, "--base-url"))?);
+        }
+        for (name, server) in &mut self.config.providers {
+            for (header, value) in server.headers.iter_mut().filter(|(_, value)| *value == WITHHELD) {
+                let again = given()?.providers.remove(name).and_then(|mut server| server.headers.remove(header));
+                *value = again.ok_or_else(|| {
+                    SetupError::Journal(format!(
+                        "the header `{header}` of `{name}` is not given as ${{VAR}}, so the run did not store it; \
+                         give it again, with --config"
+                    ))
+                })?;
+            }
         }
         if is_withheld(&self.config.nats.url) {
             self.config.nats.url = Some(given()?.nats.url.ok_or_else(|| lost("nats", "--nats"))?);
@@ -124,6 +135,11 @@ impl Recipe {
             let pasted = server.api_key_env.as_mut().filter(|name| !name.is_empty() && models::key_in(name).is_none());
             for secret in server.base_url.as_mut().filter(|url| may_hold_secret(url)).into_iter().chain(pasted) {
                 *secret = WITHHELD.to_owned();
+            }
+            // The headers of a provider that the run does not use were not checked, so a name may hold its value.
+            server.headers.retain(|name, _| !name.contains([' ', ':']));
+            for value in server.headers.values_mut().filter(|value| header_may_hold_secret(value)) {
+                *value = WITHHELD.to_owned();
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Which URLs may be neither stored nor printed.
+//! Which URLs and headers may be neither stored nor printed.
 
 /// The keys of a query that are known to hold no secret.
 const HARMLESS: [&str; 3] = ["api-version=", "sslmode=", "sslrootcert="];
@@ -10,6 +10,13 @@ pub(super) fn may_hold_secret(url: &str) -> bool {
     let is_only_a_name = |user: &str| matches!(scheme, "postgres" | "postgresql") && !user.contains([':', '%']);
     url.contains('@') && !rest.rsplit_once('@').is_some_and(|(user, _)| is_only_a_name(user))
         || url.split(['?', '&', '#']).skip(1).any(|pair| !HARMLESS.iter().any(|key| pair.starts_with(key)))
+}
+
+/// Whether the value of a header has anything but `${VAR}`, after a scheme such as `Bearer`.
+pub(super) fn header_may_hold_secret(value: &str) -> bool {
+    let value = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
+    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    !variable.is_some_and(|name| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_'))
 }
 
 #[cfg(test)]

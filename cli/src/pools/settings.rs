@@ -85,7 +85,7 @@ impl NatsSettings {
             runtime = runtime.worker_lease(lease);
         }
         // What goes wrong between machines often belongs to no run, so no report would have it.
-        telemetry::warnings::show();
+        telemetry::warnings::show_repeats();
         Ok(runtime.pools(nats.connect().await?))
     }
 }

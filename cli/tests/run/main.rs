@@ -7,6 +7,7 @@ mod journal;
 #[cfg(unix)]
 mod kills;
 mod many;
+mod model_settings;
 mod models;
 mod money;
 mod output;

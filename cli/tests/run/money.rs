@@ -35,7 +35,11 @@ fn an_unpriced_model_under_a_limit_sends_nothing_and_the_advice_works() {
         ended.stderr
     });
     assert!(world.requests().is_empty());
-    world.put("depute.yaml", refusals[0].split_once("\n\n").unwrap().1);
+    let advice = refusals[0].split_once("\n\n").unwrap().1;
+    // Pasted as it is, it must not pass for the model's price.
+    world.put("depute.yaml", advice);
+    world.run("--postures team --max-cost 1", 2);
+    world.put("depute.yaml", &advice.replacen("DOLLARS", "0.25", 1).replacen("DOLLARS", "2.00", 1));
     world.run("--postures team --max-cost 1", 0).assert_says("total: 150 tokens, $0.000090,");
 }
 

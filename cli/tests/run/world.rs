@@ -38,7 +38,7 @@ pub(crate) fn root_asks_the_worker(request: &Request) -> Reply {
 }
 
 #[derive(Clone)]
-pub(crate) struct Request(pub(crate) Value, Option<String>);
+pub(crate) struct Request(pub(crate) Value, Vec<String>);
 
 impl Request {
     pub(crate) fn said_by(&self, role: &str) -> Vec<&str> {
@@ -48,7 +48,11 @@ impl Request {
 
     /// The bearer token that came with it.
     pub(crate) fn key(&self) -> Option<&str> {
-        self.1.as_deref()
+        self.header("authorization")?.strip_prefix("Bearer ")
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.1.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
 
     pub(crate) fn task(&self) -> &str {
@@ -182,8 +186,7 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
     let mut reader = BufReader::new(stream);
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let key = head.iter().find_map(|line| Some(line.split_once(": Bearer ")?.1.to_owned()));
-    let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?, key);
+    let request = Request(serde_json::from_reader(reader.by_ref().take(length.unwrap_or(0)))?, head.clone());
     if !head[0].contains("/v1/chat/completions") {
         return write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
     }

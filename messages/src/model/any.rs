@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Model, ModelError, NamedModel, Progress, RateLimits, Request, TokenCount};
+use super::{Caveat, Model, ModelError, ModelSettings, NamedModel, Progress, RateLimits, Request, TokenCount};
 use crate::chat::Reply;
 use crate::{Name, Price, Tokens};
 
@@ -47,6 +47,14 @@ impl Model for AnyModel {
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
         self.inner.model.count_tokens(request).await
+    }
+
+    fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
+        self.inner.model.caveats(settings)
+    }
+
+    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+        self.inner.model.default_output_limit(settings)
     }
 
     fn only_appends(&self) -> bool {

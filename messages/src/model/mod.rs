@@ -3,6 +3,7 @@
 mod any;
 mod named;
 mod request;
+mod settings;
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use self::any::AnyModel;
 pub use self::named::{DynModel, NamedModel};
 pub use self::request::{Preamble, Request};
+pub use self::settings::{Caveat, ModelSettings, ParseEffortError, ReasoningEffort};
 use crate::chat::Reply;
 use crate::{Price, Tokens};
 
@@ -62,6 +64,20 @@ pub trait Model: Send + Sync + 'static {
     fn count_tokens(&self, request: &Request) -> impl Future<Output = Option<TokenCount>> + Send {
         let _ = request;
         async { None }
+    }
+
+    /// What it cannot do of `settings`, and how its bills could pass a limit. It is asked before a run starts.
+    ///
+    /// By default it warns that each setting has no effect. A model that applies [`Request::settings`] overrides this.
+    fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
+        let unread = |name| Caveat::Adjusted(format!("`{name}` has no effect, since this model does not read it"));
+        settings.names().map(unread).collect()
+    }
+
+    /// The output limit for a posture that sets none, if 8,192 tokens would not suit it with these `settings`.
+    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+        let _ = settings;
+        None
     }
 
     /// Whether each input of a session is the one before it, with the new messages added. If so, the last bill

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Model, ModelError, Progress, RateLimits, Request, TokenCount};
+use super::{Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, Request, TokenCount};
 use crate::chat::Reply;
 use crate::{Name, Price, Tokens};
 
@@ -14,6 +14,8 @@ pub trait DynModel: Send + Sync {
     fn complete<'a>(&'a self, request: &'a Request, progress: Progress<'a>)
     -> BoxFuture<'a, Result<Reply, ModelError>>;
     fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>>;
+    fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat>;
+    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens>;
     fn price(&self, input: Tokens) -> Option<Price>;
 }
 
@@ -28,6 +30,14 @@ impl<M: Model> DynModel for M {
 
     fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>> {
         Box::pin(Model::count_tokens(self, request))
+    }
+
+    fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
+        Model::caveats(self, settings)
+    }
+
+    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+        Model::default_output_limit(self, settings)
     }
 
     fn price(&self, input: Tokens) -> Option<Price> {
@@ -51,6 +61,8 @@ pub struct NamedModel {
     pub only_appends: bool,
     /// Whether it has a price.
     pub priced: bool,
+    /// Whether it has caveats even for a posture with no settings.
+    pub has_caveats: bool,
     /// The model.
     pub model: Box<dyn DynModel>,
     /// Who is asked when this one refuses, or cannot be reached.
@@ -68,6 +80,7 @@ impl NamedModel {
             rate_limits: model.rate_limits(),
             only_appends: model.only_appends(),
             priced: model.price(Tokens::default()).is_some(),
+            has_caveats: !model.caveats(&ModelSettings::default()).is_empty(),
             model: Box::new(model),
             fallback,
         })

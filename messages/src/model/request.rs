@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::ModelSettings;
 use crate::chat::Message;
 use crate::tool::ToolSpec;
 use crate::{Name, SessionId, Tokens};
@@ -19,6 +20,8 @@ pub struct Preamble {
     pub tools: Vec<Arc<ToolSpec>>,
     /// The sampling temperature.
     pub temperature: Option<f64>,
+    /// What else the posture asks of the model.
+    pub settings: ModelSettings,
     /// The posture's examples, as earlier turns.
     pub examples: Vec<Message>,
     /// The schema of the answer.
@@ -35,7 +38,7 @@ impl Preamble {
         };
         let tools = self.tools.iter().map(tool).reduce(|a, b| a + b).map_or(0, |bytes| bytes + TOOL_INSTRUCTIONS);
         let schema = self.output_schema.as_ref().map_or(0, |schema| TOOL_INSTRUCTIONS + schema.to_string().len());
-        (FRAMING + self.system.len() + tools + schema) as u64
+        (FRAMING + self.system.len() + tools + schema + self.settings.extra_bytes()) as u64
             + self.examples.iter().map(Message::token_bound).sum::<u64>()
     }
 }
@@ -126,6 +129,12 @@ impl Request {
     /// The sampling temperature, if the posture sets one.
     pub fn temperature(&self) -> Option<f64> {
         self.preamble.temperature
+    }
+
+    /// What else the posture asks of the model. A model that applies these says so through
+    /// [`caveats`](super::Model::caveats).
+    pub fn settings(&self) -> &ModelSettings {
+        &self.preamble.settings
     }
 
     /// Replaces the system prompt, for this request only.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{AgentDescriptor, Example};
+use crate::model::ModelSettings;
 use crate::{Budget, CapabilitySet, Name, PostureVersion};
 
 /// All that a [`Posture`](super::Posture) says.
@@ -47,6 +48,8 @@ pub struct Fields {
     pub max_output_tokens: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_settings: ModelSettings,
     #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]
     pub default_budget: Budget,
     #[serde(skip_serializing_if = "is_default", serialize_with = "set_limits")]

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 pub use self::example::Example;
 pub use self::fields::{Allowed, ChildRoute, Delegates, Fields, OutputSchema};
+use crate::model::{ModelSettings, ReasoningEffort};
 use crate::{Budget, CapabilitySet, Name, PostureVersion, Tokens, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
@@ -133,7 +134,7 @@ impl Posture {
         self.with(|fields| fields.model_role = Some(role.as_ref().into()))
     }
 
-    /// Limits the output of each request (default: 8,192 tokens).
+    /// Limits the output of each request (default: 8,192 tokens, or 32,000 for a provider's model that reasons).
     ///
     /// Each request holds this much of the budget, so a lower limit lets more siblings run at once.
     pub fn max_output_tokens(self, tokens: impl Into<Tokens>) -> Self {
@@ -143,6 +144,35 @@ impl Posture {
     /// Sets the sampling temperature.
     pub fn temperature(self, temperature: f64) -> Self {
         self.with(|fields| fields.temperature = Some(temperature))
+    }
+
+    /// Sets how much its model reasons (default: the runtime's setting, or else the model's own).
+    pub fn reasoning_effort(self, effort: ReasoningEffort) -> Self {
+        self.with(|fields| fields.model_settings.reasoning_effort = Some(effort))
+    }
+
+    /// Sets the share of probability that tokens are sampled from, between 0 and 1.
+    pub fn top_p(self, top_p: f64) -> Self {
+        self.with(|fields| fields.model_settings.top_p = Some(top_p))
+    }
+
+    /// Sets the texts at which a reply stops. OpenAI's Responses API has no such setting, and a run there is refused.
+    pub fn stop(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|fields| fields.model_settings.stop = texts.into_iter().map(Into::into).collect())
+    }
+
+    /// Adds `field` to the JSON body of each request. An object is merged into the one that is there.
+    ///
+    /// A run is refused if this would replace what depute relies on, such as the output limit. Journals
+    /// store the value, so it is no place for a key.
+    pub fn extra_body(self, field: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.with(|fields| _ = fields.model_settings.extra_body.insert(field.into(), value.into()))
+    }
+
+    /// States its model's context window. A request whose input is counted above it is not sent, and the
+    /// session ends as `partial`. Set it for a server that would cut the prompt in silence.
+    pub fn context_window(self, tokens: impl Into<Tokens>) -> Self {
+        self.with(|fields| fields.model_settings.context_window = Some(tokens.into()))
     }
 
     /// Sets the limits that apply unless the caller overrides them.
@@ -200,6 +230,11 @@ impl Posture {
     /// The role that it asks for.
     pub fn named_role(&self) -> Option<&str> {
         self.0.model_role.as_deref()
+    }
+
+    /// What it asks of its model.
+    pub fn model_settings(&self) -> &ModelSettings {
+        &self.0.model_settings
     }
 
     /// The pool that it runs in.

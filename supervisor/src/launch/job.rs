@@ -35,6 +35,7 @@ impl RunBuilder {
             seating,
             withheld: CapabilitySet::new(),
         };
+        self.check_models(&plan, false).map_err(|error| error.to_string())?;
         let (account, journal) = (Backing::owner(job.uplink.clone()), job.uplink.clone());
         let means = Means { account: Some(account), journal: Some(journal), replay: None, job: Some(job) };
         match self.begin(id.run, id.session, plan, means) {

@@ -1,6 +1,7 @@
 //! From a run's options to its root node: check all that can be checked, and only then start.
 
 mod attach;
+mod check_models;
 mod durable;
 mod job;
 mod resume;
@@ -17,7 +18,6 @@ use depute_messages::{Budget, Caller, CapabilitySet, RunId, SessionId};
 use parking_lot::Mutex;
 
 pub use self::resume::Settlement;
-use crate::catalog::Catalog;
 use crate::gateway::Entrant;
 use crate::journal::Replay;
 use crate::models::Models;
@@ -81,9 +81,10 @@ impl RunBuilder {
         }
         let models = self.models()?;
         let limits = runtime.settings.run_limits(self.budget, seat.route.as_ref().map(|route| &route.posture));
-        let limited = limits.cost.is_some() || self.account.as_ref().is_some_and(|it| it.balance().cost_left.is_some());
-        check_prices(&models, &seating.catalog, &seat, &work, limited)?;
-        Ok(Plan { seating, seat, models, limits, max_turns: self.budget.turns, work, withheld: CapabilitySet::new() })
+        let (max_turns, withheld) = (self.budget.turns, CapabilitySet::new());
+        let plan = Plan { seating, seat, models, limits, max_turns, work, withheld };
+        self.check_models(&plan, entrant == Entrant::New)?;
+        Ok(plan)
     }
 
     fn models(&self) -> Result<Arc<Models>, StartError> {
@@ -149,21 +150,4 @@ impl RunBuilder {
         };
         node::spawn_root(start).then(|| Run::new(handle, report)).ok_or(StartError::ShuttingDown)
     }
-}
-
-/// Refuses a run before any request, if part of it could never be paid for.
-fn check_prices(models: &Models, catalog: &Catalog, root: &Seat, work: &Work, limited: bool) -> Result<(), StartError> {
-    if !(limited || catalog.limits_cost) || models.are_priced() {
-        return Ok(());
-    }
-    let tops = match work {
-        Work::Session(_) | Work::Open => {
-            let reachable = root.authority.reachable.iter().filter_map(|name| catalog.postures.get(name));
-            reachable.chain(&root.route).map(|route| (route, limited)).collect()
-        }
-        Work::Host(delegations) => (delegations.iter())
-            .filter_map(|it| Some((catalog.postures.get(&*it.posture)?, limited || it.budget.cost.is_some())))
-            .collect(),
-    };
-    models.unpriced(catalog, &root.authority, tops).map_or(Ok(()), |model| Err(StartError::Unpriced(model)))
 }

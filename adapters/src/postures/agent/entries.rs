@@ -7,6 +7,7 @@ pub(super) enum Key {
     Name,
     Description,
     Model,
+    Effort,
     MaxTurns,
     Tools,
     /// What commands and skills call it, and so do agents that were copied from one.
@@ -22,6 +23,7 @@ impl Key {
             "name" => Self::Name,
             "description" => Self::Description,
             "model" => Self::Model,
+            "effort" | "reasoningeffort" => Self::Effort,
             "maxturns" => Self::MaxTurns,
             "tools" => Self::Tools,
             "allowedtools" | "toolsallowed" => Self::AllowedTools,

@@ -13,6 +13,7 @@ mod tools;
 use std::path::Path;
 
 use depute_messages::Budget;
+use depute_messages::model::ReasoningEffort;
 use depute_messages::posture::Fields;
 
 use self::entries::{Entry, Key};
@@ -52,7 +53,7 @@ pub(super) fn read(
     let Some(document) = Document::find(&text) else { return Ok(None) };
     within_limit(file, bytes)?;
     let entries = document.entries(notes)?;
-    if entries.iter().all(|entry| entry.key == Key::Other) {
+    if entries.iter().all(|entry| matches!(entry.key, Key::Other | Key::Effort)) {
         if document.is_closed() {
             notes.warn(1, "its front matter has no `name` or `description`, so it is skipped as no agent");
         }
@@ -79,6 +80,7 @@ pub(super) fn read(
         file: Some(file.to_owned()),
         ..Fields::default()
     };
+    fields.model_settings.reasoning_effort = get(Key::Effort).and_then(|entry| effort(entry, notes));
     tools::authorise(&mut fields, &document, &entries, aliases, notes)?;
     Ok(Some(fields))
 }
@@ -86,6 +88,12 @@ pub(super) fn read(
 /// `Sonnet` is the role `sonnet`, but the full name of a model keeps its letter case.
 fn role_of(model: String) -> String {
     if model.chars().all(char::is_alphabetic) { model.to_lowercase() } else { model }
+}
+
+/// Other programs have levels that depute lacks, such as a number, and the agent must still load.
+fn effort(entry: &Entry, notes: &mut Notes) -> Option<ReasoningEffort> {
+    let text = Some(entry.text()).filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("inherit"))?;
+    text.parse().inspect_err(|why| notes.warn(entry.line, format!("`{}` has no effect: {why}", entry.written))).ok()
 }
 
 fn turns(entry: &Entry, notes: &mut Notes) -> Result<Budget, Problem> {

@@ -1,24 +1,40 @@
 //! A reply as it arrives, whatever its format, and the judgement of whether it is whole.
 
-use depute_messages::TokenUsage;
 use depute_messages::chat::{Finish, Reply, ToolCall};
 use depute_messages::model::Progress;
+use depute_messages::{Cost, TokenUsage};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Prompt;
 use super::layout::{Layout, Slot};
+use super::think::Think;
 use crate::provider::failure::Failure;
+
+/// The longest token of common vocabularies, which is a run of spaces.
+const BYTES_A_TOKEN: usize = 128;
+/// Text may pass what the output limit could hold by this much, since some providers bill reasoning outside it.
+const SPARE_TEXT: usize = 256 << 10;
+/// The same for all of a reply. It leaves room for a turn of 100,000 calls.
+const SPARE_OUTPUT: usize = 16 << 20;
+/// What each part counts for besides its content, so that empty parts cannot fill the memory.
+const PART_BYTES: usize = 64;
 
 pub(in crate::provider) struct Draft<'a> {
     progress: Progress<'a>,
     text: String,
+    think: Think,
+    /// The bytes of output so far, and an allowance for each part.
+    size: usize,
     pub(super) calls: Vec<ToolCall>,
     pub(super) layout: Layout,
     /// The bill, if one came with or after the last output.
     usage: Option<TokenUsage>,
     /// Whether the bill is one of a series of running totals, and so no sign that the reply is over.
     is_running_total: bool,
-    pub(super) finish: Option<Finish>,
+    /// The cost that the provider stated with or after the last output.
+    cost: Option<Cost>,
+    finish: Option<Finish>,
     /// The model's words, if it declined to answer.
     pub(super) refusal: String,
     /// The reason with which the server gave up on the reply.
@@ -34,6 +50,9 @@ impl<'a> Draft<'a> {
         Self {
             progress,
             text: String::new(),
+            think: Think::default(),
+            size: 0,
+            cost: None,
             calls: Vec::new(),
             layout: Layout::default(),
             usage: None,
@@ -48,6 +67,7 @@ impl<'a> Draft<'a> {
 
     /// Starts a text that is not to be joined to the one before it.
     pub(super) fn open_text(&mut self, marks: Value) {
+        self.add_part();
         self.layout.slots.push(Slot::Text(0, marks));
     }
 
@@ -55,11 +75,21 @@ impl<'a> Draft<'a> {
         if more.is_empty() {
             return;
         }
+        let thought = self.think.block.len();
+        let answer = self.think.push(more);
+        self.hear(self.think.block.len().saturating_sub(thought));
+        self.grow(answer.len());
+        self.answer(&answer);
+    }
+
+    fn answer(&mut self, more: &str) {
+        if more.is_empty() {
+            return;
+        }
         match self.layout.slots.last_mut() {
             Some(Slot::Text(bytes, _)) => *bytes += more.len(),
             _ => self.layout.slots.push(Slot::Text(more.len(), Value::Null)),
         }
-        self.grow(more.len());
         self.text.push_str(more);
         self.progress.text(more);
     }
@@ -73,9 +103,35 @@ impl<'a> Draft<'a> {
     /// More output makes an earlier bill stale.
     fn grow(&mut self, bytes: usize) {
         self.had_output = true;
-        if bytes > 0 && self.usage.take().is_some() {
-            self.is_running_total = true;
+        self.size += bytes;
+        if bytes > 0 {
+            self.cost = None;
+            self.is_running_total |= self.usage.take().is_some();
         }
+    }
+
+    /// Counts one more part toward the size of the reply.
+    pub(super) fn add_part(&mut self) {
+        self.size += PART_BYTES;
+    }
+
+    /// Whether it is far larger than a reply of `limit` tokens could be.
+    pub(in crate::provider) fn is_past(&self, limit: u64) -> bool {
+        let most = usize::try_from(limit).unwrap_or(usize::MAX).saturating_mul(BYTES_A_TOKEN);
+        (self.text.len() + self.think.block.len()).saturating_sub(SPARE_TEXT) > most
+            || self.size.saturating_sub(SPARE_OUTPUT) > most
+    }
+
+    /// Notes why the reply stopped. A later reason cannot make a reply complete that was not.
+    pub(in crate::provider) fn stop(&mut self, finish: Finish) {
+        if finish != Finish::Complete || self.finish.is_none() {
+            self.finish = Some(finish);
+        }
+    }
+
+    /// Takes the cost that a frame states, once the frame's output has been added.
+    pub(super) fn charge(&mut self, cost: Option<Cost>) {
+        self.cost = cost.or(self.cost);
     }
 
     /// Takes the bill of a frame, once the frame's output has been added.
@@ -88,12 +144,14 @@ impl<'a> Draft<'a> {
 
     /// Adds a call, and returns its position among the calls.
     pub(super) fn call(&mut self, call: ToolCall, marks: Value) -> usize {
+        self.add_part();
         self.layout.slots.push(Slot::Call(marks));
         self.calls.push(call);
         self.calls.len() - 1
     }
 
     pub(super) fn keep(&mut self, reasoning: Value) {
+        self.add_part();
         self.layout.slots.push(Slot::Reasoning(reasoning));
     }
 
@@ -103,6 +161,9 @@ impl<'a> Draft<'a> {
         prompt: &Prompt<'_>,
         ended: Result<(), Failure>,
     ) -> Result<Reply, Failure> {
+        let held_back = self.think.end();
+        self.answer(&held_back);
+        self.layout.think = self.think.block;
         if let Some(reason) = self.abandoned {
             return Err(Failure::Cut(format!("its finish reason is `{reason}`")));
         }
@@ -116,12 +177,28 @@ impl<'a> Draft<'a> {
             (Ok(()), None) => return Err(Failure::Cut("it ended with no finish reason".to_owned())),
         };
         let finish = if self.refusal.is_empty() { finish } else { Finish::Refused(self.refusal) };
-        self.calls.iter_mut().for_each(|call| prompt.restore_name(&mut call.name));
+        for call in &mut self.calls {
+            prompt.restore_name(&mut call.name);
+            drop_placeholders(&mut call.arguments);
+        }
         let mut reply = Reply::text(self.text).and_calls(self.calls).finish(finish);
-        reply.usage = self.usage;
+        (reply.usage, reply.cost) = (self.usage, self.cost);
         Ok(match self.layout.stored() {
             Some(layout) => reply.replay(prompt.name, layout),
             None => reply,
         })
+    }
+}
+
+/// Some servers stream `{}` before or after a call's real arguments.
+fn drop_placeholders(arguments: &mut String) {
+    let trimmed = arguments.trim();
+    let inner = trimmed.trim_start_matches("{}").trim_start();
+    let is_object = |text: &&str| text.starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok();
+    if trimmed.starts_with("{}") || trimmed.ends_with("{}") {
+        let real = [inner, inner.trim_end_matches("{}")].into_iter().find(is_object);
+        if let Some(real) = real.or(inner.is_empty().then_some("{}")) {
+            *arguments = real.to_owned();
+        }
     }
 }

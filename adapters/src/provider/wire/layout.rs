@@ -12,6 +12,9 @@ pub(super) struct Layout {
     /// A digest of what came before the turn, where the provider ties reasoning to that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) after: Option<String>,
+    /// The `<think>` block that came before the turn's text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) think: String,
 }
 
 /// One part of a turn. The `Value` of a text or a call holds the provider's marks on it, or is null.
@@ -29,6 +32,6 @@ impl Layout {
     /// Its stored form, unless the turn alone says as much.
     pub(super) fn stored(&self) -> Option<String> {
         let is_plain = |slot: &Slot| matches!(slot, Slot::Text(_, Value::Null) | Slot::Call(Value::Null));
-        if self.slots.iter().all(is_plain) { None } else { serde_json::to_string(self).ok() }
+        if self.think.is_empty() && self.slots.iter().all(is_plain) { None } else { serde_json::to_string(self).ok() }
     }
 }

@@ -7,13 +7,16 @@ mod anthropic;
 mod bill;
 mod completions;
 mod draft;
+pub(super) mod extra;
 mod gemini;
 mod layout;
 mod names;
 mod prompt;
 mod responses;
 mod schema;
+mod think;
 
+use depute_messages::model::ReasoningEffort;
 use serde_json::Value;
 
 pub(super) use self::draft::Draft;
@@ -40,6 +43,16 @@ pub(super) trait Wire: Sync {
         None
     }
 
+    /// Whether it has a field for the texts at which a reply stops.
+    fn takes_stop(&self) -> bool {
+        true
+    }
+
+    /// The level that it has for `model` which is nearest to `effort`.
+    fn nearest_effort(&self, _model: &str, effort: ReasoningEffort) -> ReasoningEffort {
+        effort
+    }
+
     /// The request, and a reader for its reply.
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>);
 
@@ -53,6 +66,9 @@ pub(super) trait Wire: Sync {
 pub(super) trait Decoder: Send {
     /// Adds a frame that is not an error to `draft`.
     fn frame(&mut self, frame: &Value, draft: &mut Draft<'_>);
+
+    /// Adds a reply that came whole, from a server that does not stream. Returns whether `body` is one.
+    fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool;
 }
 
 /// A request for a count of tokens.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use depute_messages::chat::{Message, ToolCall, Turn};
-use depute_messages::model::Request;
+use depute_messages::model::{ReasoningEffort, Request};
 use serde_json::{Value, json};
 
 use super::layout::{Layout, Slot};
@@ -17,7 +17,7 @@ pub(in crate::provider) struct Prompt<'a> {
     pub(in crate::provider) endpoint: &'a Endpoint,
     /// The model as the server knows it.
     pub(in crate::provider) model: &'a str,
-    /// The model as the core knows it.
+    /// The name under which the model keeps reasoning with a turn.
     pub(in crate::provider) name: &'a str,
     pub(in crate::provider) request: &'a Request,
     pub(in crate::provider) amendments: Amendments,
@@ -77,11 +77,31 @@ impl<'a> Prompt<'a> {
     /// Whether output may be billed that is never streamed. A deployment's name hides its model, but
     /// only a reasoning model insists on the newer field for the limit.
     pub(in crate::provider) fn reasons_unseen(&self) -> bool {
-        family::reasons_unseen(self.model) || self.needs(Change::CompletionLimit)
+        let is_asked_to = self.effort().is_some_and(|effort| effort != ReasoningEffort::None);
+        is_asked_to || family::reasons_unseen(self.model) || self.needs(Change::CompletionLimit)
     }
 
     pub(super) fn temperature(&self) -> Option<f64> {
         self.request.temperature().filter(|_| !self.needs(Change::NoTemperature))
+    }
+
+    pub(super) fn top_p(&self) -> Option<f64> {
+        self.request.settings().top_p.filter(|_| !self.needs(Change::NoTopP))
+    }
+
+    pub(super) fn stop(&self) -> Value {
+        self.request.settings().stop.clone().into()
+    }
+
+    /// The reasoning effort to send: the nearest to the posture's that the API has, and the server has not refused.
+    pub(in crate::provider) fn effort(&self) -> Option<ReasoningEffort> {
+        let nearest = |effort| self.endpoint.vendor.wire.nearest_effort(self.model, effort);
+        self.amendments.effort(nearest(self.request.settings().reasoning_effort?), |effort| nearest(effort) == effort)
+    }
+
+    /// The names under which the tools are offered.
+    pub(super) fn tool_names(&self) -> Vec<String> {
+        self.request.tools().map(|tool| names::tool(&tool.name).into_owned()).collect()
     }
 
     pub(super) fn needs(&self, change: Change) -> bool {

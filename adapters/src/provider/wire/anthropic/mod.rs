@@ -7,6 +7,7 @@
 mod reply;
 
 use depute_messages::chat::Message;
+use depute_messages::model::ReasoningEffort;
 use depute_messages::text::is_plain_name;
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ use super::prompt::{Part, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, names, set, without};
 use crate::fingerprint::fingerprint;
+use crate::provider::family;
 
 pub(in crate::provider) struct Anthropic;
 
@@ -28,6 +30,10 @@ impl Wire for Anthropic {
 
     fn version_header(&self) -> Option<(&'static str, &'static str)> {
         Some(("anthropic-version", "2023-06-01"))
+    }
+
+    fn nearest_effort(&self, _: &str, effort: ReasoningEffort) -> ReasoningEffort {
+        if effort == ReasoningEffort::Minimal { ReasoningEffort::Low } else { effort }
     }
 
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
@@ -67,11 +73,23 @@ impl Wire for Anthropic {
         if let Some(schema) = prompt.answer_schema(Optional::Allowed) {
             body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
         }
+        set(&mut body, "top_p", prompt.top_p());
+        set(&mut body, "stop_sequences", prompt.stop());
+        match prompt.effort() {
+            Some(ReasoningEffort::None) => body["thinking"] = json!({ "type": "disabled" }),
+            Some(effort) => {
+                body["output_config"]["effort"] = json!(effort);
+                if family::is_claude_that_thinks_if_asked(prompt.model) {
+                    body["thinking"] = json!({ "type": "adaptive" });
+                }
+            }
+            None => {}
+        }
         (body, Box::new(reply::Reader::after(digest)))
     }
 
     fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
-        let body = without(self.encode(prompt).0, &["stream", "max_tokens", "temperature"]);
+        let body = without(self.encode(prompt).0, &["stream", "max_tokens", "temperature", "top_p", "stop_sequences"]);
         let route = vec!["messages".into(), "count_tokens".into()];
         Some(Counting { route, body, field: "input_tokens", is_exact: false })
     }

@@ -6,9 +6,9 @@ use depute_messages::TokenUsage;
 use depute_messages::chat::{Finish, ToolCall};
 use serde_json::{Value, json};
 
-use crate::provider::wire::bill::{Reported, count};
+use crate::provider::wire::bill::{Reported, count, stated_cost};
 use crate::provider::wire::layout::Slot;
-use crate::provider::wire::{Decoder, Draft, append, set, text};
+use crate::provider::wire::{Decoder, Draft, append, items, set, text};
 
 pub(super) struct Reader {
     /// The digest of the request.
@@ -33,21 +33,32 @@ impl Decoder for Reader {
             "message_start" => self.bill(&event["message"]["usage"]),
             "content_block_start" => self.open(index, &event["content_block"], draft),
             "content_block_delta" => self.add(index, &event["delta"], draft),
-            "message_delta" => {
-                self.bill(&event["usage"]);
-                // The count of output in `message_start` is only that of the first token or so.
-                draft.bill(count(&event["usage"]["output_tokens"]).and_then(|_| self.usage()));
-                draft.finish = finish(&event["delta"]).or(draft.finish.take());
-            }
+            "message_delta" => self.end(&event["delta"], &event["usage"], draft),
             "message_stop" => draft.closed = true,
             _ => {}
         }
+    }
+
+    fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
+        items(&body["content"]).for_each(|block| self.open(None, block, draft));
+        self.end(body, &body["usage"], draft);
+        body["content"].is_array()
     }
 }
 
 impl Reader {
     pub(super) fn after(digest: String) -> Self {
         Self { after: digest, blocks: HashMap::new(), usage: json!({}) }
+    }
+
+    fn end(&mut self, ending: &Value, usage: &Value, draft: &mut Draft<'_>) {
+        self.bill(usage);
+        // The count of output in `message_start` is only that of the first token or so.
+        draft.bill(count(&usage["output_tokens"]).and_then(|_| self.usage()));
+        draft.charge(stated_cost(usage));
+        if let Some(finish) = finish(ending) {
+            draft.stop(finish);
+        }
     }
 
     fn open(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft<'_>) {
@@ -121,6 +132,8 @@ fn finish(delta: &Value) -> Option<Finish> {
         "max_tokens" | "pause_turn" => Finish::Length,
         "model_context_window_exceeded" => Finish::ContextFull,
         "refusal" => Finish::Refused(text(&delta["stop_details"]["explanation"]).unwrap_or("refusal").to_owned()),
-        _ => Finish::Complete,
+        "end_turn" | "tool_use" | "stop_sequence" | "stop" | "tool_calls" => Finish::Complete,
+        // Such as `schema_enforcement_failed`, after which none of the reply's calls may run.
+        other => Finish::Refused(other.to_owned()),
     })
 }

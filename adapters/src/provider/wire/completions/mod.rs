@@ -34,7 +34,14 @@ impl Wire for Completions {
         set(&mut body, "tools", tools.collect::<Value>());
         if prompt.needs(Change::NoReasoningBesideTools) && prompt.has_tools() {
             body["reasoning_effort"] = "none".into();
+        } else if let Some(effort) = prompt.effort() {
+            match prompt.endpoint.vendor.has(Quirk::NestedEffort) {
+                true => body["reasoning"] = json!({ "effort": effort }),
+                false => body["reasoning_effort"] = json!(effort),
+            }
         }
+        set(&mut body, "top_p", prompt.top_p());
+        set(&mut body, "stop", prompt.stop());
         set(&mut body, "temperature", prompt.temperature());
         set(&mut body, "prompt_cache_key", prompt.cache_key());
         if let Some(schema) = prompt.answer_schema(Optional::Refused) {
@@ -44,7 +51,7 @@ impl Wire for Completions {
         if prompt.endpoint.vendor.serves_claude(prompt.model) {
             body["cache_control"] = json!({ "type": "ephemeral" });
         }
-        (body, Box::<reply::Reader>::default())
+        (body, Box::new(reply::Reader::offered(prompt.tool_names())))
     }
 }
 
@@ -68,12 +75,13 @@ fn message(prompt: &Prompt<'_>, message: &Message) -> Option<Value> {
 }
 
 fn assistant(prompt: &Prompt<'_>, turn: &Turn) -> Value {
-    let mut message = json!({ "role": "assistant", "content": turn.text });
+    let layout = prompt.layout(turn);
+    let mut message = json!({ "role": "assistant", "content": format!("{}{}", layout.think, turn.text) });
     if prompt.endpoint.vendor.has(Quirk::ReasoningRequired) && !turn.calls.is_empty() {
         message["reasoning_content"] = " ".into();
     }
     let mut calls = Vec::new();
-    for part in parts(turn, prompt.layout(turn)) {
+    for part in parts(turn, layout) {
         match part {
             Part::Call(call, extra_content) => {
                 let function = json!({ "name": call.name, "arguments": call.arguments.to_string() });

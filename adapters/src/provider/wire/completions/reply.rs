@@ -6,12 +6,15 @@ use depute_messages::TokenUsage;
 use depute_messages::chat::{Finish, ToolCall};
 use serde_json::{Value, json};
 
-use crate::provider::wire::bill::{Reported, count};
+use crate::provider::wire::bill::{Reported, count, dollars, stated_cost};
 use crate::provider::wire::layout::Slot;
 use crate::provider::wire::{Decoder, Draft, append, items, text};
 
 /// Where the reasoning that came inside `content` is kept.
 pub(super) const THINKING: &str = "thinking";
+
+/// The reasons with which servers end a reply that is whole.
+const COMPLETE: &str = "stop tool_calls tool_call tool_use function_call end_turn stop_sequence eos eos_token end complete completed normal";
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -19,12 +22,36 @@ pub(super) struct Reader {
     positions: HashMap<Option<u64>, (usize, usize)>,
     /// The position of the part that gathers the reasoning, by the fields that it came in.
     reasoning: Option<usize>,
+    /// The names of the tools on offer, which tell the rest of a name from the name of the next call.
+    offered: Vec<String>,
 }
 
 impl Decoder for Reader {
     fn frame(&mut self, chunk: &Value, draft: &mut Draft<'_>) {
+        self.read(chunk, &chunk["choices"][0]["delta"], draft);
+    }
+
+    fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
+        let mut message = body["choices"][0]["message"].clone();
+        for (index, call) in
+            message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten().enumerate()
+        {
+            if call.is_object() {
+                call["index"] = index.into();
+            }
+        }
+        self.read(body, &message, draft);
+        message.is_object()
+    }
+}
+
+impl Reader {
+    pub(super) fn offered(offered: Vec<String>) -> Self {
+        Self { offered, ..Self::default() }
+    }
+
+    fn read(&mut self, chunk: &Value, delta: &Value, draft: &mut Draft<'_>) {
         let choice = &chunk["choices"][0];
-        let delta = &choice["delta"];
         for field in ["reasoning_content", "reasoning"] {
             self.think(field, &delta[field], draft);
         }
@@ -45,10 +72,10 @@ impl Decoder for Reader {
         // Some servers send a running total with every chunk.
         let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
         draft.bill(places.into_iter().find_map(usage));
+        // Venice states it beside the usage.
+        draft.charge(stated_cost(&chunk["usage"]).or_else(|| dollars(&chunk["cost"]["usd"])));
     }
-}
 
-impl Reader {
     fn reasoning<'a>(&mut self, draft: &'a mut Draft<'_>) -> Option<&'a mut Value> {
         let position = *self.reasoning.get_or_insert_with(|| {
             draft.keep(json!({}));
@@ -76,7 +103,10 @@ impl Reader {
             let is_signed = text(&block["signature"]).is_some();
             is_prose && !is_signed && block["type"] == detail["type"] && block["index"] == detail["index"]
         };
-        let Some(block) = blocks.last_mut().filter(continues) else { return blocks.push(detail.clone()) };
+        let Some(block) = blocks.last_mut().filter(continues) else {
+            blocks.push(detail.clone());
+            return draft.add_part();
+        };
         for field in ["text", "summary", "signature"] {
             if let Some(more) = text(&detail[field]) {
                 append(&mut block[field], more);
@@ -87,12 +117,17 @@ impl Reader {
     fn fragment(&mut self, fragment: &Value, draft: &mut Draft<'_>) {
         let index = fragment["index"].as_u64();
         let (id, name) = (text(&fragment["id"]), text(&fragment["function"]["name"]));
-        // Some servers give every call the same index, or none. A name then starts the next call,
-        // unless the id shows that it is only being repeated.
+        let is_rest = |start: &str, rest: &str| {
+            self.offered.iter().any(|tool| tool.strip_prefix(start).is_some_and(|tool| tool.starts_with(rest)))
+        };
+        let is_offered = |name: &str| self.offered.iter().any(|tool| tool == name);
+        // Some servers give every call the same index, or none. A name then starts the next call, unless
+        // it is the rest of a name, or the id shows that it is only being repeated.
         let continues = |call: &ToolCall| match (name, id) {
             (Some(_), _) if call.name.is_empty() => true,
             (Some(_), Some(id)) => call.id.is_empty() || call.id == id,
-            (Some(_), None) => index.is_some(),
+            (Some(name), None) if call.arguments.is_empty() && is_rest(&call.name, name) => true,
+            (Some(name), None) => index.is_some() && (name == call.name || !is_offered(&call.name)),
             (None, _) => true,
         };
         let known = self.positions.get(&index).copied().filter(|&(at, _)| continues(&draft.calls[at]));
@@ -106,10 +141,14 @@ impl Reader {
 
         let call = &mut draft.calls[position];
         let before = call.name.len() + call.arguments.len();
-        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
-            if field.is_empty() {
-                field.push_str(value.unwrap_or_default());
-            }
+        if call.id.is_empty() {
+            call.id.push_str(id.unwrap_or_default());
+        }
+        match name {
+            // The name so far, once more or with more of it.
+            Some(name) if name.starts_with(&call.name) && !is_rest(&call.name, name) => name.clone_into(&mut call.name),
+            Some(name) if call.arguments.is_empty() || is_rest(&call.name, name) => call.name.push_str(name),
+            _ => {}
         }
         match &fragment["function"]["arguments"] {
             Value::Null => {}
@@ -128,13 +167,14 @@ fn finish(reason: &str, draft: &mut Draft<'_>) {
     if is(&["error", "abort", "cancelled", "insufficient_system_resource", "network_error"]) {
         draft.abandoned = Some(reason.to_owned());
     } else if is(&["length", "max_tokens"]) {
-        draft.finish = Some(Finish::Length);
+        draft.stop(Finish::Length);
     } else if is(&["model_length", "model_context_window_exceeded"]) {
-        draft.finish = Some(Finish::ContextFull);
-    } else if is(&["content_filter", "sensitive", "refusal", "safety", "recitation"]) {
-        draft.finish = Some(Finish::Refused(reason.to_owned()));
-    } else {
-        draft.finish = Some(Finish::Complete);
+        draft.stop(Finish::ContextFull);
+    } else if COMPLETE.split(' ').any(|known| known == lower) {
+        draft.stop(Finish::Complete);
+    } else if !matches!(&*lower, "null" | "none") {
+        // A filter, or a reason that is not known here. The reply may be unfit for use, so none of its calls runs.
+        draft.stop(Finish::Refused(reason.to_owned()));
     }
 }
 

@@ -5,11 +5,13 @@ mod reply;
 use std::collections::HashMap;
 
 use depute_messages::chat::Message;
+use depute_messages::model::ReasoningEffort;
 use serde_json::{Value, json};
 
 use super::prompt::{Part, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, set};
+use crate::provider::family;
 use crate::provider::vendor::Quirk;
 
 /// The signature that Google documents for a call that its model did not write.
@@ -30,9 +32,19 @@ impl Wire for Gemini {
         Some("x-goog-api-key")
     }
 
+    fn nearest_effort(&self, model: &str, effort: ReasoningEffort) -> ReasoningEffort {
+        match family::is_gemini_with_budget(model) {
+            true => effort.min(ReasoningEffort::High),
+            false => effort.clamp(ReasoningEffort::Minimal, ReasoningEffort::XHigh),
+        }
+    }
+
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
         let mut config = json!({ "maxOutputTokens": prompt.output_limit() });
         set(&mut config, "temperature", prompt.temperature());
+        set(&mut config, "topP", prompt.top_p());
+        set(&mut config, "stopSequences", prompt.stop());
+        set(&mut config, "thinkingConfig", prompt.effort().map(|effort| thinking(prompt.model, effort)));
         if let Some(schema) = prompt.answer_schema(Optional::Allowed) {
             config["responseMimeType"] = "application/json".into();
             config["responseJsonSchema"] = schema;
@@ -55,6 +67,20 @@ impl Wire for Gemini {
         }
         Some(Counting { route: method(model, "countTokens"), body, field: "totalTokens", is_exact: false })
     }
+}
+
+fn thinking(model: &str, effort: ReasoningEffort) -> Value {
+    if !family::is_gemini_with_budget(model) {
+        return json!({ "thinkingLevel": effort.to_string().to_uppercase() });
+    }
+    let tokens = match effort {
+        ReasoningEffort::None => 0,
+        ReasoningEffort::Minimal => 512,
+        ReasoningEffort::Low => 1024,
+        ReasoningEffort::Medium => 8192,
+        _ => 24_576,
+    };
+    json!({ "thinkingBudget": tokens })
 }
 
 fn method(model: &str, method: &str) -> Vec<String> {

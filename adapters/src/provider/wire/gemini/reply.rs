@@ -15,12 +15,19 @@ impl Decoder for Reader {
         items(&candidate["content"]["parts"]).for_each(|next| part(next, draft));
         match text(&candidate["finishReason"]).or(text(&chunk["promptFeedback"]["blockReason"])) {
             None | Some("FINISH_REASON_UNSPECIFIED") => {}
-            Some("STOP") => draft.finish = Some(Finish::Complete),
-            Some("MAX_TOKENS") => draft.finish = Some(Finish::Length),
+            Some("STOP") => draft.stop(Finish::Complete),
+            Some("MAX_TOKENS" | "CONTINUATION") => draft.stop(Finish::Length),
             // The rest are filters, and calls that the server could not read.
-            Some(reason) => draft.finish = Some(Finish::Refused(reason.to_owned())),
+            Some(reason) => draft.stop(Finish::Refused(reason.to_owned())),
         }
         draft.bill(usage(&chunk["usageMetadata"]));
+    }
+
+    /// Without `alt=sse`, the chunks come as one list.
+    fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
+        let chunks = body.as_array().map_or(std::slice::from_ref(body), Vec::as_slice);
+        chunks.iter().for_each(|chunk| self.frame(chunk, draft));
+        chunks.iter().any(|chunk| chunk["candidates"].is_array() || chunk["promptFeedback"].is_object())
     }
 }
 

@@ -11,12 +11,18 @@ use super::{Counting, Decoder, Prompt, Wire, names, set, without};
 use crate::provider::amend::Change;
 
 const LONGEST_ID: usize = 64;
+/// OpenAI refuses a lower output limit.
+const LOWEST_LIMIT: u64 = 16;
 
 pub(in crate::provider) struct Responses;
 
 impl Wire for Responses {
     fn route(&self, _: &str) -> Vec<String> {
         vec!["responses".into()]
+    }
+
+    fn takes_stop(&self) -> bool {
+        false
     }
 
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
@@ -32,7 +38,7 @@ impl Wire for Responses {
                 _ => {}
             }
         }
-        let limit = prompt.output_limit();
+        let limit = prompt.output_limit().max(if prompt.endpoint.is_openai() { LOWEST_LIMIT } else { 0 });
         let mut body = json!({ "model": prompt.model, "stream": true, "store": false, "max_output_tokens": limit });
         body["input"] = input.into();
         if !prompt.needs(Change::NoEncryptedReasoning) {
@@ -46,6 +52,8 @@ impl Wire for Responses {
         }
         set(&mut body, "tools", tools);
         set(&mut body, "temperature", prompt.temperature());
+        set(&mut body, "top_p", prompt.top_p());
+        set(&mut body, "reasoning", prompt.effort().map(|effort| json!({ "effort": effort })));
         set(&mut body, "prompt_cache_key", prompt.cache_key());
         if let Some(schema) = prompt.answer_schema(Optional::Refused) {
             body["text"] =
@@ -57,10 +65,10 @@ impl Wire for Responses {
     fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
         let body = without(
             self.encode(prompt).0,
-            &["stream", "store", "max_output_tokens", "include", "temperature", "prompt_cache_key"],
+            &["stream", "store", "max_output_tokens", "include", "temperature", "top_p", "prompt_cache_key"],
         );
         let route = vec!["responses".into(), "input_tokens".into()];
-        Some(Counting { route, body, field: "input_tokens", is_exact: true })
+        Some(Counting { route, body, field: "input_tokens", is_exact: prompt.request.settings().extra_body.is_empty() })
     }
 }
 

@@ -7,7 +7,7 @@ use depute_messages::TokenUsage;
 use depute_messages::chat::{Finish, ToolCall};
 use serde_json::Value;
 
-use crate::provider::wire::bill::{Reported, count};
+use crate::provider::wire::bill::{Reported, count, stated_cost};
 use crate::provider::wire::layout::Slot;
 use crate::provider::wire::{Decoder, Draft, items, set, text};
 
@@ -37,10 +37,16 @@ impl Decoder for Reader {
             _ => {}
         }
     }
+
+    fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
+        self.end(body, draft);
+        body["output"].is_array()
+    }
 }
 
 impl Reader {
     fn item(&mut self, item: &Value, draft: &mut Draft<'_>) {
+        draft.add_part();
         let mut marks = Value::Null;
         MARKS.into_iter().for_each(|field| set(&mut marks, field, item[field].clone()));
         let field = |name: &str| item[name].as_str().unwrap_or_default();
@@ -71,9 +77,10 @@ impl Reader {
         }
         draft.layout.slots = std::mem::take(&mut self.slots);
         draft.bill(usage(&response["usage"]));
-        draft.finish = Some(match text(&response["incomplete_details"]["reason"]) {
-            None if response["status"] != "incomplete" => Finish::Complete,
-            None | Some("max_output_tokens" | "max_tokens") => Finish::Length,
+        draft.charge(stated_cost(&response["usage"]));
+        draft.stop(match text(&response["incomplete_details"]["reason"]).or(text(&response["status"])) {
+            None | Some("completed") => Finish::Complete,
+            Some("incomplete" | "max_output_tokens" | "max_tokens") => Finish::Length,
             Some(reason) => Finish::Refused(reason.to_owned()),
         });
         draft.closed = true;

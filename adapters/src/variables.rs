@@ -5,18 +5,18 @@ use crate::secrets::REAL_SECRET_BYTES;
 /// Values that say where things are. Hiding them would only make errors useless.
 const NOT_SECRET: [&str; 5] = ["HOME", "PATH", "PWD", "TMPDIR", "USERPROFILE"];
 
-pub(super) struct Variables<'a> {
+pub(crate) struct Variables<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,
-    pub(super) secrets: Vec<String>,
+    pub(crate) secrets: Vec<String>,
 }
 
 impl<'a> Variables<'a> {
-    pub(super) fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self { lookup, secrets: Vec::new() }
     }
 
     /// One pass, so that a value which looks like a variable stays as it is.
-    pub(super) fn expand(&mut self, mut text: &str) -> Result<String, String> {
+    pub(crate) fn expand(&mut self, mut text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some((before, opened)) = text.split_once("${") {
             let (inside, after) = opened.split_once('}').ok_or("a `${` is not closed; write ${VAR}")?;
