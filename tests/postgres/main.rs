@@ -1,9 +1,14 @@
 //! The store in PostgreSQL. `.ci/postgres` starts a server and runs these.
 
 #[cfg(unix)]
+mod pooler;
+#[cfg(unix)]
+mod relay;
+#[cfg(unix)]
 mod replica;
 #[cfg(unix)]
 mod replicas;
+mod urls;
 
 use std::process::Command;
 use std::time::Duration;

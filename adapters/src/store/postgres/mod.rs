@@ -1,7 +1,13 @@
 //! A journal in PostgreSQL, for several replicas.
 
+mod keys;
 mod pool;
+mod settings;
+#[cfg(test)]
+mod settings_tests;
 mod tls;
+mod url;
+mod verifier;
 
 use std::fmt;
 use std::time::Duration;
@@ -15,12 +21,18 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use self::pool::{Lost, Parameters, Pool, failed};
+use self::settings::Settings;
 use super::{FORMAT, columns, from_sql, limit_columns, listing, newer_format, to_sql};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 /// For what takes as long as the journal is large.
 const LONG: Duration = Duration::from_secs(600);
 
+/// The current schema, and whether the server itself read this connection's `application_name`. A pooler does not
+/// pass on the message that has it, since its connections to the server are made for all its clients.
+const SESSION: &str = "SELECT current_schema()::text, EXISTS (
+        SELECT FROM pg_settings WHERE name = 'application_name' AND source = 'client' AND setting = $1
+    )";
 const CREATE: &str = "INSERT INTO depute_runs AS run (id, leased_until) VALUES ($1, depute_now() + $2)
     ON CONFLICT (id) DO UPDATE SET fence = run.fence + 1, leased_until = excluded.leased_until
     WHERE NOT run.finished AND run.leased_until <= depute_now() RETURNING fence";
@@ -62,22 +74,16 @@ impl Postgres {
     /// Connects to a URL such as `postgres://user:password@host/database?sslmode=verify-full`, and
     /// makes its tables, whose names start with `depute_`, unless they are there.
     ///
-    /// If the URL has no password, that in `PGPASSWORD` is used.
+    /// The URL has libpq's parameters, and may have those that hosted services add, such as `pgbouncer=true`.
+    /// One that is unknown, or asks for what cannot be given, is an error. If the URL has no password, that in
+    /// `PGPASSWORD` is used.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let (mut config, tls) = tls::parse(url).map_err(|error| failed(&*error))?;
-        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
-            config.password(password.as_encoded_bytes());
+        let mut settings = Settings::parse(url).map_err(|error| failed(&*error))?;
+        if let (None, Some(password)) = (settings.config.get_password(), std::env::var_os("PGPASSWORD")) {
+            settings.config.password(password.as_encoded_bytes());
         }
-        let pool = Pool::new(config, tls);
-        let install = async {
-            let client = pool.client(0).await?;
-            client.batch_execute(include_str!("schema.sql")).await?;
-            client.query_typed_one("SELECT version FROM depute_format", &[]).await?.try_get(0)
-        };
-        match timeout(DEFAULT_LEASE, install).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))? {
-            FORMAT => Ok(Self { pool, lease: DEFAULT_LEASE }),
-            format => Err(newer_format("the journal in PostgreSQL", format)),
-        }
+        let pool = timeout(DEFAULT_LEASE, open(settings)).await.map_err(|error| failed(&error))??;
+        Ok(Self { pool, lease: DEFAULT_LEASE })
     }
 
     /// How long an owner may be silent before its runs can be taken over: 15 seconds by default, and
@@ -89,6 +95,28 @@ impl Postgres {
 
     async fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, StoreError> {
         self.pool.query(self.lease, Lost::Repeat, statement, parameters).await
+    }
+}
+
+/// Learns whether a pooler is in between, and makes the tables in the schema that was asked for.
+async fn open(Settings { config, tls, is_pooled, schema }: Settings) -> Result<Pool, StoreError> {
+    let failed = |error| failed(&error);
+    let name = config.get_application_name().map(str::to_owned);
+    let mut pool = Pool::new(config, tls);
+    let client = pool.client(0).await.map_err(failed)?;
+    let session = client.query_typed_one(SESSION, &[(&name, Type::TEXT)]).await.map_err(failed)?;
+    pool.pipelines = !is_pooled && get(&session, 1)?;
+    let current: Option<String> = get(&session, 0)?;
+    if let Some(schema) = schema.filter(|schema| Some(schema) != current.as_ref()) {
+        return Err(StoreError::Failed(format!(
+            "cannot use the schema `{schema}` in PostgreSQL; create it, and behind a pooler make it the user's own \
+            search_path with ALTER ROLE"
+        )));
+    }
+    client.batch_execute(include_str!("schema.sql")).await.map_err(failed)?;
+    match get(&client.query_typed_one("SELECT version FROM depute_format", &[]).await.map_err(failed)?, 0)? {
+        FORMAT => Ok(pool),
+        format => Err(newer_format("the journal in PostgreSQL", format)),
     }
 }
 

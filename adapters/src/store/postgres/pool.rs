@@ -1,4 +1,6 @@
 //! A few connections, each made when it is first needed and again when it is lost.
+//!
+//! A statement has no name and leaves no state in its session, so a pooler may send each to another session.
 
 use std::error::Error;
 use std::pin::pin;
@@ -15,7 +17,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// Each carries many statements at once, but the server flushes together only what comes on several.
+/// Each can carry many statements at once, but the server flushes together only what comes on several.
 const CONNECTIONS: usize = 8;
 const BACK_OFF: Duration = Duration::from_millis(200);
 
@@ -33,6 +35,9 @@ pub(super) struct Pool {
     tls: MakeRustlsConnect,
     clients: [Mutex<Option<Arc<Client>>>; CONNECTIONS],
     next: AtomicUsize,
+    /// Whether a statement may be sent before the last one on its connection is answered. Not to a pooler, which may
+    /// give the session to another client at the first answer, and lose the rest.
+    pub(super) pipelines: bool,
 }
 
 /// `error` with its causes, none of which has the password.
@@ -45,6 +50,8 @@ fn is_lost(error: &tokio_postgres::Error) -> bool {
     match error.as_db_error() {
         // A server that has become a standby has to be left for the new primary.
         Some(error) if *error.code() == SqlState::READ_ONLY_SQL_TRANSACTION => true,
+        // PgBouncer's code for all its own errors, such as a server that is away. It closes the connection next.
+        Some(error) if *error.code() == SqlState::PROTOCOL_VIOLATION => true,
         Some(error) => matches!(error.parsed_severity(), Some(Severity::Fatal | Severity::Panic)),
         None => error.is_closed() || error.source().is_some_and(|cause| cause.is::<std::io::Error>()),
     }
@@ -59,21 +66,45 @@ async fn sleep_awake(time: Duration) {
 }
 
 impl Pool {
-    pub(super) fn new(mut config: Config, tls: MakeRustlsConnect) -> Self {
-        if config.get_application_name().is_none() {
-            config.application_name("depute");
+    pub(super) fn new(config: Config, tls: MakeRustlsConnect) -> Self {
+        Self { config, tls, clients: Default::default(), next: AtomicUsize::new(0), pipelines: false }
+    }
+
+    async fn reuse_or_connect(&self, kept: Option<Arc<Client>>) -> Result<Arc<Client>, tokio_postgres::Error> {
+        if let Some(client) = kept.filter(|client| !client.is_closed()) {
+            return Ok(client);
         }
-        Self { config, tls, clients: Default::default(), next: AtomicUsize::new(0) }
+        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        tokio::spawn(connection);
+        Ok(Arc::new(client))
     }
 
     pub(super) async fn client(&self, place: usize) -> Result<Arc<Client>, tokio_postgres::Error> {
         let mut kept = self.clients[place].lock().await;
-        if let Some(client) = kept.as_ref().filter(|client| !client.is_closed()) {
-            return Ok(client.clone());
+        let client = self.reuse_or_connect(kept.take()).await?;
+        Ok(kept.insert(client).clone())
+    }
+
+    /// Sends a statement on one connection, and sets `is_sent` once it may have run.
+    async fn attempt(
+        &self,
+        place: usize,
+        is_sent: &mut bool,
+        statement: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        if self.pipelines {
+            let client = self.client(place).await?;
+            *is_sent = true;
+            return client.query_typed(statement, parameters).await;
         }
-        let (client, connection) = self.config.connect(self.tls.clone()).await?;
-        tokio::spawn(connection);
-        Ok(kept.insert(Arc::new(client)).clone())
+        // The connection is put back only after a whole answer. After an error, or a caller that gives up, more is due.
+        let mut kept = self.clients[place].lock().await;
+        let client = self.reuse_or_connect(kept.take()).await?;
+        *is_sent = true;
+        let rows = client.query_typed(statement, parameters).await?;
+        *kept = Some(client);
+        Ok(rows)
     }
 
     /// Runs one statement as a transaction of its own, and keeps trying to reach the server for `patience`.
@@ -89,14 +120,9 @@ impl Pool {
         let mut time_up = pin!(sleep_awake(patience));
         loop {
             let (place, mut is_sent) = (self.next.fetch_add(1, Relaxed) % CONNECTIONS, false);
-            let attempt = async {
-                let client = self.client(place).await?;
-                is_sent = true;
-                client.query_typed(statement, parameters).await
-            };
             let answer = tokio::select! {
                 biased;
-                answer = attempt => Some(answer),
+                answer = self.attempt(place, &mut is_sent, statement, parameters) => Some(answer),
                 () = &mut time_up => None,
             };
             let is_last = answer.is_none() || (is_sent && lost == Lost::Fail);
