@@ -8,6 +8,7 @@ mod envelope_tests;
 mod parcels;
 mod presence;
 mod queue;
+mod sizes;
 
 use std::fmt;
 use std::sync::Arc;

@@ -3,20 +3,27 @@
 use std::time::Duration;
 
 use async_nats::jetstream::object_store::{Config, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::stream;
 use async_nats::{Client, jetstream};
 use depute_messages::remote::{Frame, PoolError};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::envelope::{self, Content};
+use super::sizes::{self, Share};
 use super::unavailable;
 
 const BUCKET: &str = "depute";
+/// The stream that holds the bucket.
+const STREAM: &str = "OBJ_depute";
+const SHARE: Share = Share { parts: 2, most_bytes: 8 * envelope::LIMIT as i64 };
 /// How long an ending waits for a parent to be resumed.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A job hears nothing else while it waits for chunks, which the server may have lost.
 const FETCH: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 128 * 1024;
+/// More than the server stores beside a chunk, or as an object's description.
+const OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone)]
 pub(super) struct Parcels {
@@ -31,7 +38,24 @@ async fn bucket(jetstream: &jetstream::Context) -> Result<ObjectStore, PoolError
         return Ok(store);
     }
     let config = Config { bucket: BUCKET.to_owned(), max_age: KEPT, ..Config::default() };
-    jetstream.create_object_store(config).await.map_err(unavailable("cannot make the object store"))
+    match jetstream.create_object_store(config).await {
+        Err(error) if sizes::is_demanded(&error) => sized_bucket(jetstream).await,
+        store => store.map_err(unavailable("cannot make the object store")),
+    }
+}
+
+/// Makes the bucket's stream as the client would, except that the client's refuses what is new when it is full.
+async fn sized_bucket(jetstream: &jetstream::Context) -> Result<ObjectStore, PoolError> {
+    let config = stream::Config {
+        name: STREAM.to_owned(),
+        subjects: vec![format!("$O.{BUCKET}.C.>"), format!("$O.{BUCKET}.M.>")],
+        max_age: KEPT,
+        allow_rollup: true,
+        allow_direct: true,
+        ..Default::default()
+    };
+    sizes::make(jetstream, config, SHARE).await?;
+    jetstream.get_object_store(BUCKET).await.map_err(unavailable("cannot make the object store"))
 }
 
 impl Parcels {
@@ -68,8 +92,9 @@ impl Parcels {
     }
 
     pub(super) async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<(), PoolError> {
-        let chunk_size = Some(CHUNK_BYTES.min(self.client.max_payload()));
-        let object = ObjectMetadata { name: name.to_owned(), chunk_size, ..ObjectMetadata::default() };
+        let chunk_size = CHUNK_BYTES.min(self.client.max_payload());
+        self.must_fit(bytes.len() + (bytes.len().div_ceil(chunk_size) + 1) * OVERHEAD_BYTES).await?;
+        let object = ObjectMetadata { name: name.to_owned(), chunk_size: Some(chunk_size), ..Default::default() };
         // Looked up each time, since the server may have come back without its data.
         bucket(&self.jetstream)
             .await?
@@ -77,6 +102,16 @@ impl Parcels {
             .await
             .map(drop)
             .map_err(unavailable("cannot use the object store"))
+    }
+
+    /// An object that is larger than the bucket would push out all the others, and then its own start.
+    async fn must_fit(&self, bytes: usize) -> Result<(), PoolError> {
+        match self.jetstream.get_stream(STREAM).await.map(|stream| stream.cached_info().config.max_bytes) {
+            Ok(most @ 1..) if bytes as i64 > most => Err(PoolError::Unavailable(format!(
+                "a frame needs {bytes} bytes, and the object store has {most}; raise max_bytes of the stream {STREAM}"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn get(&self, name: &str) -> Option<Frame> {

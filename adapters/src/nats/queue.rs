@@ -18,11 +18,15 @@ use tokio::time::{sleep, timeout};
 use super::envelope::{self, Content};
 use super::parcels::opened;
 use super::presence::Presence;
+use super::sizes::{self, Share};
 use super::unavailable;
 
 const STREAM: &str = "DEPUTE_JOBS";
 /// An owner that still wants a job offers it again.
 const KEPT: Duration = Duration::from_secs(24 * 3600);
+/// An offer takes about 200 bytes. One that a full queue drops is offered again. The size is not round, so
+/// that on a server with a small, round limit it leaves room for the object store.
+const SHARE: Share = Share { parts: 16, most_bytes: 15 << 20 };
 /// How long a worker has to settle a job that it drew, before another may draw it.
 const ACK_WAIT: Duration = Duration::from_secs(5);
 /// How long one draw waits for jobs.
@@ -39,7 +43,10 @@ pub(super) async fn stream(jetstream: &jetstream::Context) -> Result<stream::Str
         max_age: KEPT,
         ..Default::default()
     };
-    jetstream.get_or_create_stream(config).await.map_err(unavailable("cannot use JetStream; is it on (`-js`)?"))
+    match jetstream.get_or_create_stream(config.clone()).await {
+        Err(error) if sizes::is_demanded(&error) => sizes::make(jetstream, config, SHARE).await,
+        stream => stream.map_err(unavailable("cannot use JetStream; is it on (`-js`)?")),
+    }
 }
 
 pub(super) async fn offer(jetstream: &jetstream::Context, pool: &str, job: JobId) -> Result<(), PoolError> {
