@@ -17,6 +17,7 @@ use tokio::sync::{Semaphore, mpsc};
 #[derive(Default)]
 pub struct Bus {
     listening: AtomicBool,
+    is_closed: AtomicBool,
     audience: Mutex<Option<Audience>>,
 }
 
@@ -33,7 +34,7 @@ impl Bus {
         let (sender, receiver) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
         let mut audience = self.audience.lock();
         let audience = audience.get_or_insert_default();
-        audience.subscribers.push(sender);
+        audience.subscribers.extend((!self.is_closed.load(Relaxed)).then_some(sender));
         self.listening.store(true, Relaxed);
         let seen = *audience.last.lock();
         Events { receiver, seen, last: audience.last.clone(), after_gap: None }
@@ -58,8 +59,9 @@ impl Bus {
         Some(*last)
     }
 
-    /// Ends every stream.
+    /// Ends every stream, also those that are asked for later.
     pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
         *self.audience.lock() = None;
     }
 }

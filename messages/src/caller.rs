@@ -75,7 +75,7 @@ impl Stop {
 /// }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Caller(Arc<Inner>, Option<CallKey>);
+pub struct Caller(Arc<Inner>, Option<CallKey>, HostData);
 
 #[derive(Debug)]
 struct Inner {
@@ -83,7 +83,6 @@ struct Inner {
     session: SessionId,
     posture: Name,
     depth: u32,
-    data: HostData,
     parent: Option<Caller>,
     stop: OnceLock<Stop>,
 }
@@ -116,7 +115,7 @@ impl Caller {
 
     /// The value of this type that the host put on the run. No model can see or set it.
     pub fn data<T: 'static>(&self) -> Option<&T> {
-        self.0.data.get()
+        self.2.get()
     }
 
     /// For a tool or an approver: a name of this call that no other call has, and that is the same
@@ -134,13 +133,18 @@ impl Caller {
 #[doc(hidden)]
 impl Caller {
     pub fn root(run: RunId, session: SessionId, posture: Name, data: HostData) -> Self {
-        Self(Arc::new(Inner { run, session, posture, depth: 0, data, parent: None, stop: OnceLock::new() }), None)
+        Self(Arc::new(Inner { run, session, posture, depth: 0, parent: None, stop: OnceLock::new() }), None, data)
     }
 
     pub fn child(&self, session: SessionId, posture: Name) -> Self {
-        let (run, depth, data) = (self.0.run, self.0.depth + 1, self.0.data.clone());
-        let inner = Inner { run, session, posture, depth, data, parent: Some(self.clone()), stop: OnceLock::new() };
-        Self(Arc::new(inner), None)
+        let (run, depth) = (self.0.run, self.0.depth + 1);
+        let inner = Inner { run, session, posture, depth, parent: Some(self.clone()), stop: OnceLock::new() };
+        Self(Arc::new(inner), None, self.2.clone())
+    }
+
+    /// The same root without the host's data, for whatever that data may itself hold.
+    pub fn without_data(&self) -> Self {
+        Self(self.0.clone(), None, HostData::default())
     }
 
     /// [`posture`](Self::posture), shared and not copied.
@@ -172,7 +176,7 @@ impl Caller {
     }
 
     pub fn calling(&self, call: CallKey) -> Self {
-        Self(self.0.clone(), Some(call))
+        Self(self.0.clone(), Some(call), self.2.clone())
     }
 
     /// Whether it is stopping only for now, so that the stop is not to be recorded.
@@ -181,7 +185,7 @@ impl Caller {
     }
 
     pub fn host_data(&self) -> &HostData {
-        &self.0.data
+        &self.2
     }
 
     /// Marks the subtree as stopping, at once for all of it. The first cause stands.

@@ -101,8 +101,15 @@ pub struct CallKey {
 }
 
 impl CallKey {
-    /// The turn of what the host asks of a run in progress.
-    pub const HOST: u32 = u32::MAX;
+    /// The key of the host's call of this number on a run in progress. Journals store it as the last possible turn.
+    pub fn of_host(index: u32) -> Self {
+        Self { turn: u32::MAX, index }
+    }
+
+    /// Whether the host made the call, and not a model.
+    pub fn is_hosts(self) -> bool {
+        self == Self::of_host(self.index)
+    }
 
     /// The name of this call among all calls of all runs.
     pub fn among_all(self, run: RunId, session: SessionId) -> String {

@@ -74,6 +74,11 @@ impl Output {
 
     #[doc(hidden)]
     pub fn empty(caller: &crate::Caller, posture_version: PostureVersion, status: Status) -> Self {
+        Self::of(caller.session(), caller.posture_name(), posture_version, caller.depth(), status)
+    }
+
+    #[doc(hidden)]
+    pub fn of(session: SessionId, posture: Name, posture_version: PostureVersion, depth: u32, status: Status) -> Self {
         Self {
             result: String::new(),
             status,
@@ -81,10 +86,10 @@ impl Output {
             tokens_used: Tokens::default(),
             tool_calls_used: 0,
             elapsed: Duration::ZERO,
-            session: caller.session(),
-            posture: caller.posture_name(),
+            session,
+            posture,
             posture_version,
-            depth: caller.depth(),
+            depth,
         }
     }
 }

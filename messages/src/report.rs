@@ -89,19 +89,19 @@ pub struct SessionReport {
 
 impl SessionReport {
     #[doc(hidden)]
-    pub fn new(output: &Output, parent: Option<SessionId>, task: Name, usage: Usage, restarts: u32) -> Self {
+    pub fn new(output: Output, parent: Option<SessionId>, task: Name, usage: Usage, restarts: u32) -> Self {
         Self {
             id: output.session,
             parent,
-            posture: output.posture.clone(),
+            posture: output.posture,
             depth: output.depth,
             status: output.status,
             task,
             usage,
             elapsed: output.elapsed,
             restarts,
-            result: output.result.clone(),
-            error: output.error.clone(),
+            result: output.result,
+            error: output.error,
         }
     }
 }

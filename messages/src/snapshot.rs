@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::output::Status;
-use crate::{Caller, Name, SessionId, SessionReport, Usage};
+use crate::{Name, SessionId, SessionReport, Usage};
 
 /// What a session is doing. Of several calls at once, it is the last that is still under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,14 +44,6 @@ pub struct SessionView {
     pub usage: Usage,
     /// How long it has run.
     pub elapsed: Duration,
-}
-
-impl SessionView {
-    #[doc(hidden)]
-    pub fn live(caller: &Caller, task: Name, activity: Activity, usage: Usage, elapsed: Duration) -> Self {
-        let (id, posture, depth) = (caller.session(), caller.posture_name(), caller.depth());
-        Self { id, parent: caller.parent_session(), posture, depth, task, activity, usage, elapsed }
-    }
 }
 
 impl From<&SessionReport> for SessionView {

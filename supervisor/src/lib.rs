@@ -1,43 +1,22 @@
 //! The supervision tree: the runtime, its runs, their nodes, and the gateway between a parent and a child.
 //!
+//! Imports run one way: `api` → `durable`, `pools` → `tree` → `catalog` → `error`.
+//!
 //! This crate is internal to depute and may change in any release. Depend on `depute`.
 
-mod builder;
-mod cache;
+mod api;
 mod catalog;
+mod durable;
 mod error;
-mod extract;
-mod gateway;
-mod handle;
-mod journal;
-mod launch;
-mod live;
-mod models;
-mod node;
-mod registry;
-mod remote;
-mod restart;
-mod run;
-mod run_builder;
-mod runtime;
-mod seat;
-mod settings;
-mod steering;
-mod survey;
+mod pools;
+mod tree;
 
-pub use builder::RuntimeBuilder;
+pub use api::{ExtractError, Load, Run, RunBuilder, RunHandle, Runtime, RuntimeBuilder, Worker};
+pub use catalog::survey::{Obstacle, RefusedRoutes, Standing, Survey};
 pub use depute_actors::Events;
 pub use depute_actors::budget::Account;
 pub use depute_actors::fault::{Checkpoint, Fault};
-pub use depute_actors::journal::Wait;
+pub use depute_actors::state::Wait;
+pub use durable::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
 pub use error::{BuildError, StartError};
-pub use extract::ExtractError;
-pub use handle::RunHandle;
-pub use journal::{Journal, RunSummary, Span, SpanKind, StoredRun, StoredSession};
-pub use launch::Settlement;
-pub use remote::Worker;
-pub use restart::RestartPolicy;
-pub use run::Run;
-pub use run_builder::RunBuilder;
-pub use runtime::{Load, Runtime};
-pub use survey::{Obstacle, RefusedRoutes, Standing, Survey};
+pub use tree::RestartPolicy;

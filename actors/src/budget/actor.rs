@@ -3,31 +3,28 @@
 //! It owns a run's [`Ledger`], and accepts holds, settlements and counts from every session of the
 //! run. If it dies, nothing more is granted, and the root node fails the run closed.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use depute_messages::{Balance, Budget, Cost, Funds, Tokens, Usage};
+use depute_messages::{Balance, Budget, Cost, Tokens, Usage};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use tokio::sync::{Mutex, oneshot};
 
-use super::account::Account;
 use super::ledger::{Ask, Ledger, Waiter};
-use super::stored::StoredAccount;
 use super::terms::{Amount, Backer, Payer, Share, Ticket, Verdict};
-use crate::journal::Wait;
-use crate::spawn_now;
-use crate::telemetry::Level;
-use crate::uplink::Uplink;
+use crate::spawn::spawn_now;
+use crate::state::Wait;
+use crate::telemetry::Gauge;
 
 pub(super) enum BudgetMessage {
     Reserve(Ticket, Ask, oneshot::Sender<Verdict>),
     Settle(Ticket, Amount),
-    Delegate(Payer, Budget, Option<Box<Usage>>, oneshot::Sender<Option<Payer>>),
+    Delegate(Payer, Budget, oneshot::Sender<Option<Payer>>),
+    Reopen(Payer, Box<(Budget, Usage)>, oneshot::Sender<Payer>),
     CallTool(Payer, oneshot::Sender<bool>),
 }
 
 /// A request that wants a verdict. It counts as waiting from when it is first queued.
-pub(super) struct Asker(oneshot::Sender<Verdict>, Option<Level>);
+pub(super) struct Asker(oneshot::Sender<Verdict>, Option<Gauge>);
 
 impl From<oneshot::Sender<Verdict>> for Asker {
     fn from(reply: oneshot::Sender<Verdict>) -> Self {
@@ -42,7 +39,7 @@ impl Waiter for Asker {
     }
 
     fn queued(&mut self) {
-        self.1.get_or_insert_with(|| Level::wait(Wait::Budget));
+        self.1.get_or_insert_with(|| Gauge::wait(Wait::Budget));
     }
 }
 
@@ -66,10 +63,8 @@ impl Actor for BudgetActor {
         match message {
             BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter.into()),
             BudgetMessage::Settle(ticket, spent) => ledger.settle(ticket, spent),
-            BudgetMessage::Delegate(payer, limits, None, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
-            BudgetMessage::Delegate(payer, limits, Some(spent), reply) => {
-                let _ = reply.send(Some(ledger.reopen(payer, &limits, &spent)));
-            }
+            BudgetMessage::Delegate(payer, limits, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
+            BudgetMessage::Reopen(payer, child, reply) => drop(reply.send(ledger.reopen(payer, &child.0, &child.1))),
             BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
         }
         Ok(())
@@ -77,38 +72,20 @@ impl Actor for BudgetActor {
 }
 
 /// An account that a run draws on, with its balance when the run started.
-pub struct Backing(Box<dyn Backer>, Balance);
-
-impl Backing {
-    /// An account in this process.
-    pub fn local(account: Account) -> Self {
-        let balance = account.balance();
-        Self(Box::new(account), balance)
-    }
-
-    /// The ledger of the run that this one is a job of.
-    pub fn owner(uplink: Arc<Uplink>) -> Self {
-        Self(Box::new(uplink), Balance::new(None, None, Funds::default(), Funds::default()))
-    }
-
-    /// An account in the run's store.
-    pub fn stored(account: Arc<StoredAccount>, balance: Balance) -> Self {
-        Self(Box::new(account), balance)
-    }
-}
+pub struct Backing(pub Box<dyn Backer>, pub Balance);
 
 /// A run's way to its budget actor, and to the host's account behind it.
-pub struct Treasury {
+pub struct BudgetClient {
     pub(super) actor: ActorRef<BudgetMessage>,
     pub(super) tickets: AtomicU64,
     /// The account, and how much of it the run could spend when it started.
     pub(super) account: Option<(Box<dyn Backer>, Amount)>,
     /// Lets one request of the run at a time wait at the account, so that runs take turns there.
-    pub(super) turnstile: Mutex<()>,
+    pub(super) queue: Mutex<()>,
     pub(super) share: Share,
 }
 
-impl Treasury {
+impl BudgetClient {
     /// Starts the budget actor of a run. The root node is to link it.
     pub fn open(limits: &Budget, share: Share, spent: &Usage, account: Option<Backing>) -> Result<Self, SpawnErr> {
         let actor = spawn_now(BudgetActor, Ledger::after(limits, share, spent), None)?;
@@ -122,7 +99,7 @@ impl Treasury {
                 Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) },
             )
         };
-        Ok(Self { actor, tickets: AtomicU64::new(0), account: account.map(reach), turnstile: Mutex::new(()), share })
+        Ok(Self { actor, tickets: AtomicU64::new(0), account: account.map(reach), queue: Mutex::new(()), share })
     }
 
     /// The actor, to supervise it.
@@ -131,16 +108,18 @@ impl Treasury {
     }
 
     /// Takes one delegation, and opens the child's account. `None` if the actor is dead.
-    ///
-    /// A child that is resumed, and `spent` so much before, has been counted already.
-    pub async fn delegate(&self, payer: Payer, limits: Budget, spent: Option<Box<Usage>>) -> Option<Option<Payer>> {
-        let is_counted = spent.is_some();
-        let child = self.ask(|reply| BudgetMessage::Delegate(payer, limits, spent, reply)).await.ok()?;
-        match self.account.as_ref().filter(|_| child.is_some() && !is_counted) {
+    pub async fn delegate(&self, payer: Payer, limits: Budget) -> Option<Option<Payer>> {
+        let child = self.ask(|reply| BudgetMessage::Delegate(payer, limits, reply)).await.ok()?;
+        match self.account.as_ref().filter(|_| child.is_some()) {
             // The account is asked last: its counts never come back, so the run has no more use for the one that it took.
             Some((account, _)) => Some(account.delegate().await.then_some(child).flatten()),
             None => Some(child),
         }
+    }
+
+    /// Opens the account of a child that was counted before a resume, and `spent` so much. `None` if the actor is dead.
+    pub async fn reopen(&self, payer: Payer, limits: Budget, spent: Usage) -> Option<Payer> {
+        self.ask(|reply| BudgetMessage::Reopen(payer, Box::new((limits, spent)), reply)).await.ok()
     }
 
     /// Takes one tool call. `None` if the actor is dead.

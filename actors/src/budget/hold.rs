@@ -4,92 +4,68 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use depute_messages::{SessionId, Usage};
 
-use super::actor::BudgetMessage;
+use super::actor::{BudgetClient, BudgetMessage};
 use super::ledger::Ask;
 use super::terms::{Amount, Denial, Payer, Spender, Ticket, Verdict, Want};
-use crate::Desk;
-use crate::journal::{Fact, Scribe};
-use crate::meter::Reported;
 
-/// A place in line, and then a hold. However it is dropped, the ledger and the meter agree: a
-/// request that waits is withdrawn, one that was never sent is free, and one that was sent and
-/// not settled is charged an estimate.
-pub(crate) struct Hold<'a> {
-    desk: &'a Desk,
+/// A place in the ledger's queue, and then a hold. Dropping it books what it has been [charged](Self::charge) and
+/// releases the rest, or withdraws a request that still waits.
+pub struct Hold<'a> {
+    budget: &'a BudgetClient,
     /// Kept from one try to the next, so that counting the input does not lose the place.
     ticket: Ticket,
     on_ledger: bool,
     on_account: Option<Ticket>,
-    in_journal: bool,
+    charge: Amount,
 }
 
 impl<'a> Hold<'a> {
-    pub(crate) fn new(desk: &'a Desk) -> Self {
-        let ticket = desk.run.treasury.tickets.fetch_add(1, Relaxed);
-        Self { desk, ticket, on_ledger: false, on_account: None, in_journal: false }
-    }
-
-    /// Waits until the journal has the hold, which a crash then turns into a bill.
-    pub(crate) async fn store(&mut self, journal: &dyn Scribe, held: Fact) {
-        self.in_journal = true;
-        journal.record(self.desk.caller.session(), held);
-        journal.stored().await;
-    }
-
-    /// Waits for a hold for the desk's own session.
-    pub(crate) fn reserve(&mut self, want: Want) -> impl Future<Output = Verdict> {
-        self.reserve_for(want, self.desk.payer, self.desk.caller.session())
+    /// Takes a place, and holds nothing yet.
+    pub fn new(budget: &'a BudgetClient) -> Self {
+        let ticket = budget.tickets.fetch_add(1, Relaxed);
+        Self { budget, ticket, on_ledger: false, on_account: None, charge: Amount::default() }
     }
 
     /// Waits for a hold on the run's ledger and then on the host's account. The order is the same
     /// for all, so whoever blocks a request at the account needs nothing more, and will settle.
-    pub(super) async fn reserve_for(&mut self, want: Want, payer: Payer, session: SessionId) -> Verdict {
-        let (treasury, ticket) = (&self.desk.run.treasury, self.ticket);
+    pub async fn reserve(&mut self, want: Want, payer: Payer, session: SessionId) -> Verdict {
+        let (budget, ticket) = (self.budget, self.ticket);
         self.on_ledger = true;
-        let verdict = treasury
-            .ask(|waiter| BudgetMessage::Reserve(ticket, Ask { payer, want, spare: Amount::default() }, waiter));
+        let verdict =
+            budget.ask(|waiter| BudgetMessage::Reserve(ticket, Ask { payer, want, spare: Amount::default() }, waiter));
         let mut verdict = verdict.await.unwrap_or(Err(Denial::LedgerLost));
-        if let (Ok(output), Some((account, reach))) = (verdict, &treasury.account) {
-            let kept = |reach| treasury.share.kept(reach, payer.level);
+        if let (Ok(output), Some((account, reach))) = (verdict, &budget.account) {
+            let kept = |reach| budget.share.kept(reach, payer.level);
             let spare = Amount { tokens: kept(reach.tokens), micros: kept(reach.micros) };
-            let _turn = Box::pin(treasury.turnstile.lock()).await;
-            let spender = Spender { session, level: payer.level, spare };
-            let (ticket, answer) = account.reserve(Want { output, ..want }, spender);
+            let _turn = Box::pin(budget.queue.lock()).await;
+            let (ticket, answer) =
+                account.reserve(Want { output, ..want }, Spender { session, level: payer.level, spare });
             self.on_account = Some(ticket);
             verdict = answer.await;
         }
         if verdict.is_err() {
-            self.settle(Reported::default());
+            self.settle();
         }
         verdict
     }
 
-    /// Bills the request that the meter has open, if any, and releases the rest of the hold.
-    pub(crate) fn settle(&mut self, reported: Reported) -> Usage {
-        if !self.on_ledger {
-            return Usage::default();
-        }
-        let bill = self.desk.meter.lock().close(reported);
-        if std::mem::take(&mut self.in_journal) {
-            self.desk.record(|| Fact::Billed(bill));
-        }
-        self.release(&bill);
-        bill
+    /// Sets what is booked when it is dropped.
+    pub fn charge(&mut self, bill: &Usage) {
+        self.charge = bill.into();
     }
 
-    /// Books `bill` in place of the hold.
-    pub(super) fn release(&mut self, bill: &Usage) {
-        self.on_ledger = false;
-        let treasury = &self.desk.run.treasury;
-        let _ = treasury.actor.cast(BudgetMessage::Settle(self.ticket, bill.into()));
-        if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &treasury.account) {
-            account.settle(ticket, bill.into());
+    fn settle(&mut self) {
+        if std::mem::take(&mut self.on_ledger) {
+            let _ = self.budget.actor.cast(BudgetMessage::Settle(self.ticket, self.charge));
+        }
+        if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &self.budget.account) {
+            account.settle(ticket, self.charge);
         }
     }
 }
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        self.settle(Reported::default());
+        self.settle();
     }
 }

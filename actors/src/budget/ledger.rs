@@ -39,7 +39,7 @@ pub(super) struct Account<W> {
     queue: BTreeMap<Ticket, (Ask, W)>,
 }
 
-enum Claim {
+enum TicketState {
     Held { account: usize, amount: Amount },
     Waiting { account: usize },
 }
@@ -51,7 +51,7 @@ enum Decision {
 
 pub(super) struct Ledger<W> {
     pub(super) accounts: Vec<Account<W>>,
-    claims: BTreeMap<Ticket, Claim>,
+    tickets: BTreeMap<Ticket, TicketState>,
     share: Share,
 }
 
@@ -92,7 +92,7 @@ impl<W: Waiter> Ledger<W> {
 
     /// The ledger of a run that `spent` so much before it was resumed.
     pub(super) fn after(limits: &Budget, share: Share, spent: &Usage) -> Self {
-        Self { accounts: vec![Account::new(None, 0, limits, spent)], claims: BTreeMap::new(), share }
+        Self { accounts: vec![Account::new(None, 0, limits, spent)], tickets: BTreeMap::new(), share }
     }
 
     /// Takes one delegation from `payer` and its ancestors, and says where the child is booked.
@@ -122,8 +122,8 @@ impl<W: Waiter> Ledger<W> {
 
     /// Releases a hold and books `spent`, or withdraws a request that waits. A second time does nothing.
     pub(super) fn settle(&mut self, ticket: Ticket, spent: Amount) {
-        match self.claims.remove(&ticket) {
-            Some(Claim::Held { account, amount }) => {
+        match self.tickets.remove(&ticket) {
+            Some(TicketState::Held { account, amount }) => {
                 self.along(account, |account| {
                     account.held = account.held.minus(amount);
                     account.spent = account.spent.plus(spent);
@@ -134,7 +134,7 @@ impl<W: Waiter> Ledger<W> {
                     next = self.accounts[account].parent;
                 }
             }
-            Some(Claim::Waiting { account }) => {
+            Some(TicketState::Waiting { account }) => {
                 self.accounts[account].queue.remove(&ticket);
                 self.serve(account);
             }
@@ -149,7 +149,7 @@ impl<W: Waiter> Ledger<W> {
             if matches!(decision, Decision::Wait { account: blocker } if blocker == account) {
                 return;
             }
-            self.claims.remove(&ticket);
+            self.tickets.remove(&ticket);
             if let Some((ask, waiter)) = self.accounts[account].queue.remove(&ticket) {
                 self.carry_out(decision, ticket, ask, waiter);
             }
@@ -181,14 +181,14 @@ impl<W: Waiter> Ledger<W> {
                 if let Ok(output) = verdict {
                     let (account, amount) = (ask.payer.account, ask.want.amount(output));
                     self.along(account, |account| account.held = account.held.plus(amount));
-                    self.claims.insert(ticket, Claim::Held { account, amount });
+                    self.tickets.insert(ticket, TicketState::Held { account, amount });
                 }
                 waiter.answer(verdict);
             }
             Decision::Wait { account } => {
                 waiter.queued();
                 self.accounts[account].queue.insert(ticket, (ask, waiter));
-                self.claims.insert(ticket, Claim::Waiting { account });
+                self.tickets.insert(ticket, TicketState::Waiting { account });
             }
         }
     }

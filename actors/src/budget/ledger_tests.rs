@@ -129,7 +129,7 @@ impl World {
             self.sessions[top].limits.delegations.is_none_or(|most| self.subtree(top).count() as u64 <= most)
         };
         let expected = self.sessions[parent].line.iter().all(has_room);
-        let payer = self.ledger.delegate(self.sessions[parent].payer.below(), &limits);
+        let payer = self.ledger.delegate(self.sessions[parent].payer.below(1), &limits);
         assert_eq!(payer.is_some(), expected);
         let line = [&[self.sessions.len()], &self.sessions[parent].line[..]].concat();
         self.sessions.extend(payer.map(|payer| Session { payer, limits, line, tool_calls: 0 }));

@@ -2,18 +2,15 @@
 
 mod account;
 mod actor;
+mod bill;
 mod hold;
-mod lease;
 mod ledger;
 #[cfg(test)]
 mod ledger_tests;
-mod stored;
 mod terms;
 
 pub use account::Account;
-pub use actor::{Backing, Treasury};
-pub(crate) use hold::Hold;
-pub use lease::Lease;
-pub use stored::StoredAccount;
-pub(crate) use terms::{Denial, Want};
-pub use terms::{Payer, Share};
+pub use actor::{Backing, BudgetClient};
+pub(crate) use bill::Reported;
+pub use hold::Hold;
+pub use terms::{Amount, Backer, Denial, Dimension, Payer, Share, Spender, Ticket, Verdict, Want};

@@ -7,7 +7,7 @@ use depute_messages::{Cost, Funds, Price, SessionId, TokenUsage, Usage};
 use futures_util::future::BoxFuture;
 
 /// Names one hold. A lower ticket has waited longer.
-pub(super) type Ticket = u64;
+pub type Ticket = u64;
 
 /// Where a session's spending is booked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +22,9 @@ impl Payer {
     /// The root of a run.
     pub const ROOT: Self = Self { account: 0, level: 0 };
 
-    /// This payer as its children see it, if it keeps a share back from them.
-    pub fn below(self) -> Self {
-        Self { level: self.level + 1, ..self }
+    /// This payer as a session sees it that is below so many `levels` of sessions, each of which keeps a share back.
+    pub fn below(self, levels: u32) -> Self {
+        Self { level: self.level + levels, ..self }
     }
 }
 
@@ -43,17 +43,23 @@ impl Share {
 
 /// The two dimensions that are held before they are spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Amount {
-    pub(super) tokens: u64,
-    pub(super) micros: u64,
+pub struct Amount {
+    /// Tokens.
+    pub tokens: u64,
+    /// Micro-dollars.
+    pub micros: u64,
 }
 
 impl Amount {
-    pub(super) fn plus(self, other: Self) -> Self {
+    /// The sum.
+    #[must_use]
+    pub fn plus(self, other: Self) -> Self {
         Self { tokens: self.tokens.saturating_add(other.tokens), micros: self.micros.saturating_add(other.micros) }
     }
 
-    pub(super) fn minus(self, other: Self) -> Self {
+    /// The difference, or zero.
+    #[must_use]
+    pub fn minus(self, other: Self) -> Self {
         Self { tokens: self.tokens.saturating_sub(other.tokens), micros: self.micros.saturating_sub(other.micros) }
     }
 
@@ -87,19 +93,21 @@ impl From<Amount> for Funds {
 
 /// Who asks a [`Backer`] for a hold.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Spender {
-    pub(super) session: SessionId,
+pub struct Spender {
+    /// The session.
+    pub session: SessionId,
     /// How many sessions above it keep a share back.
-    pub(super) level: u32,
+    pub level: u32,
     /// What their shares come to, which the hold must leave.
-    pub(super) spare: Amount,
+    pub spare: Amount,
 }
 
 /// An allowance outside the run, against which each request is held as well.
-pub(super) trait Backer: Send + Sync {
+pub trait Backer: Send + Sync {
     /// Asks for a hold. The ticket is to be settled, whatever becomes of the future.
     fn reserve(&self, want: Want, spender: Spender) -> (Ticket, BoxFuture<'static, Verdict>);
 
+    /// Releases the hold, and books what was `spent`.
     fn settle(&self, ticket: Ticket, spent: Amount);
 
     /// Takes one delegation, if it counts them.
@@ -115,20 +123,21 @@ pub(super) trait Backer: Send + Sync {
 
 /// The worst case of one request.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Want {
+pub struct Want {
     /// An upper bound of its input.
-    pub(crate) input: u64,
+    pub input: u64,
     /// Its output limit.
-    pub(crate) output: u64,
+    pub output: u64,
     /// How far the output limit may be clamped.
-    pub(crate) min_output: u64,
+    pub min_output: u64,
     /// The dearest price that could apply.
-    pub(crate) price: Option<Price>,
+    pub price: Option<Price>,
 }
 
 /// Why a request can never be paid for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Denial {
+#[expect(missing_docs, reason = "the variant tells of its fields")]
+pub enum Denial {
     /// What is left of this dimension would pay for at most `max_input`, beside the least output.
     /// It is what is left `of_account`, or else of the run's own budget.
     Exhausted { dimension: Dimension, max_input: u64, of_account: bool },
@@ -140,7 +149,8 @@ pub(crate) enum Denial {
 
 impl Denial {
     /// This denial, as the host's account gives it.
-    pub(super) fn by_account(mut self) -> Self {
+    #[must_use]
+    pub fn by_account(mut self) -> Self {
         if let Self::Exhausted { of_account, .. } = &mut self {
             *of_account = true;
         }
@@ -150,8 +160,10 @@ impl Denial {
 
 /// What has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dimension {
+pub enum Dimension {
+    /// Tokens.
     Tokens,
+    /// Money.
     Cost,
 }
 
@@ -162,17 +174,17 @@ impl fmt::Display for Dimension {
 }
 
 /// The output limit that was granted.
-pub(super) type Verdict = Result<u64, Denial>;
+pub type Verdict = Result<u64, Denial>;
 
 impl Want {
     /// What to hold for it at this output limit.
-    pub(super) fn amount(&self, output: u64) -> Amount {
+    pub fn amount(&self, output: u64) -> Amount {
         let usage = TokenUsage::new(self.input, output);
         Amount { tokens: usage.total().get(), micros: self.price.map_or(0, |price| price.of(&usage).micros()) }
     }
 
     /// The greatest output limit that `room` pays for.
-    pub(super) fn clamp(&self, room: Amount) -> Verdict {
+    pub fn clamp(&self, room: Amount) -> Verdict {
         let (input_rate, output_rate) = self.price.as_ref().map(Price::dearest).unwrap_or_default();
         // How many tokens at `rate` the money buys, once `bought` tokens at `paid` are paid for.
         let affordable = |bought: u64, paid: Cost, rate: Cost| {

@@ -9,9 +9,9 @@ use depute_messages::Price;
 use depute_messages::chat::Message;
 use depute_messages::model::{NamedModel, Request, TokenCount};
 
-use crate::Desk;
 use crate::budget::{Denial, Hold, Want};
-use crate::history::{Ending, shorten};
+use crate::node::NodeContext;
+use crate::state::{Ending, shorten};
 
 /// An output limit below this is not worth a request.
 const USEFUL_OUTPUT: u64 = 128;
@@ -21,10 +21,11 @@ const ROOMY_OUTPUT: u64 = 1024;
 
 /// What a hold was taken for.
 pub(super) struct Afforded {
-    pub(super) input: u64,
+    pub(super) want: Want,
     /// The bound of the request as it now is. Bytes that are cut can be taken from this, but not from a count.
     pub(super) bound: u64,
-    pub(super) price: Option<Price>,
+    /// The model's own price, before any surcharge.
+    pub(super) listed: Option<Price>,
 }
 
 /// The bound of a request of which the provider has counted nothing.
@@ -34,15 +35,15 @@ pub(super) fn byte_bound(request: &Request) -> u64 {
 
 /// Takes `hold` for `request`, which it may clamp and cut. A cut is noted in `cut_to`.
 pub(super) async fn reserve(
-    desk: &Desk,
+    context: &NodeContext,
     hold: &mut Hold<'_>,
     model: &NamedModel,
     request: &mut Request,
     bound: u64,
     cut_to: &mut Option<usize>,
 ) -> Result<Afforded, Ending> {
-    match try_for(desk, hold, model, request, bound, u64::MAX).await {
-        Err(Denial::Exhausted { .. }) => Box::pin(economise(desk, hold, model, request, bound, cut_to)).await,
+    match try_for(context, hold, model, request, bound, u64::MAX).await {
+        Err(Denial::Exhausted { .. }) => Box::pin(economise(context, hold, model, request, bound, cut_to)).await,
         other => other,
     }
     .map_err(|denial| match denial {
@@ -58,20 +59,22 @@ pub(super) async fn reserve(
 }
 
 async fn try_for(
-    desk: &Desk,
+    context: &NodeContext,
     hold: &mut Hold<'_>,
     model: &NamedModel,
     request: &mut Request,
     input: u64,
     min_output: u64,
 ) -> Result<Afforded, Denial> {
-    let (output, price) = (request.output_limit, desk.run.services.surcharges.worst_price(model, input));
-    request.output_limit = hold.reserve(Want { input, output, min_output: min_output.min(output), price }).await?;
-    Ok(Afforded { input, bound: input, price })
+    let (output, listed) = (request.output_limit, model.model.price(input.into()));
+    let price = listed.map(|listed| context.run.services.surcharges.raise(model, listed, input));
+    let want = Want { input, output, min_output: min_output.min(output), price };
+    request.output_limit = hold.reserve(want, context.payer, context.caller.session()).await?;
+    Ok(Afforded { want: Want { output: request.output_limit, ..want }, bound: input, listed })
 }
 
 async fn economise(
-    desk: &Desk,
+    context: &NodeContext,
     hold: &mut Hold<'_>,
     model: &NamedModel,
     request: &mut Request,
@@ -85,12 +88,12 @@ async fn economise(
         let bound = bound.saturating_sub(whole_bytes.saturating_sub(bytes));
         let input = match model.model.count_tokens(request).await {
             Some(TokenCount::Exact(count)) => count.get(),
-            Some(TokenCount::Estimate(count)) if !desk.run.services.strict => count.get().min(bound),
+            Some(TokenCount::Estimate(count)) if !context.run.services.strict => count.get().min(bound),
             _ => bound,
         };
         let can_cut = !lengths.is_empty() && *cut_to != Some(shorten::SHORTEST);
         let min_output = if can_cut { (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT) } else { USEFUL_OUTPUT };
-        match try_for(desk, hold, model, request, input, min_output).await {
+        match try_for(context, hold, model, request, input, min_output).await {
             Err(Denial::Exhausted { max_input, .. }) if can_cut => {
                 // Tokens become bytes at this transcript's own ratio. Each round saves at least a
                 // fifth of what is left to save from, so that there are few rounds.

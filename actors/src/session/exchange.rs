@@ -1,101 +1,127 @@
-//! One request on the wire. However it ends, it is settled and its response is published.
+//! One request, from the record of its hold to its bill. However it ends, it is billed and its response is published.
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use depute_messages::Activity;
+use depute_messages::Usage;
 use depute_messages::chat::Reply;
 use depute_messages::event::EventKind;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
 use tracing::Instrument;
 
-use super::afford::Afforded;
-use crate::Desk;
-use crate::budget::Hold;
-use crate::meter::Reported;
-use crate::quotas::Quota;
+use crate::budget::{Hold, Reported, Want};
+use crate::limits::Quota;
+use crate::node::NodeContext;
+use crate::state::Fact;
 use crate::telemetry::Chat;
 
-struct Exchange<'a> {
-    desk: &'a Desk,
-    sent: Option<u64>,
+/// A hold that is on record. If it is dropped unsent, the request is free.
+pub(super) struct Exchange<'a> {
+    context: &'a NodeContext,
+    /// What the hold covers.
+    want: Want,
     hold: Option<Hold<'a>>,
+    sent: Option<Sent<'a>>,
+    /// The bytes of output so far.
+    streamed: AtomicU64,
+}
+
+struct Sent<'a> {
+    event: Option<u64>,
     quota: Option<Box<Quota>>,
     chat: Chat<'a>,
 }
 
-pub(super) async fn send(
-    desk: &Desk,
-    hold: Hold<'_>,
-    quota: Option<Box<Quota>>,
-    model: &NamedModel,
-    request: &Request,
-    Afforded { input, price, .. }: Afforded,
-) -> Result<Reply, ModelError> {
-    let output = request.output_limit;
-    let sent = desk.emit(desk.last_reply().or(desk.origin), || {
-        EventKind::llm_request(model.name.clone(), request.turn(), input.saturating_add(output).into(), output.into())
-    });
-    *desk.activity.lock() = Activity::Asking;
-    desk.meter.lock().open(input, output, price);
-    let chat = Chat::open(&desk.trace, model, request);
-    let mut exchange = Exchange { desk, sent, hold: Some(hold), quota: quota.map(Quota::start), chat };
-    let result = model.model.complete(request, Progress(&exchange)).instrument(exchange.chat.span.clone()).await;
-    exchange.chat.ended(&result);
-    let reported = match &result {
-        Ok(Reply { turn, usage, cost, .. }) => {
-            desk.meter.lock().replied(&turn.text, if usage.is_none() { turn.token_bound() } else { 0 });
-            // Before the hold is released, so that whoever gets it next sees the higher price.
-            if let (Some(price), Some(usage), Some(cost)) = (price, usage, cost) {
-                desk.run.services.surcharges.learn(model, price, usage, *cost);
-            }
-            Reported { usage: *usage, price: usage.and_then(|usage| model.model.price(usage.input)), cost: *cost }
-        }
-        Err(ModelError::Interrupted(_)) => Reported::default(),
-        Err(_) => {
-            desk.meter.lock().void();
-            Reported::default()
-        }
-    };
-    exchange.close(reported, result.as_ref().map_err(|error| error as &dyn Display));
-    result
-}
+impl<'a> Exchange<'a> {
+    /// Records the hold, which a crash from now on turns into a bill.
+    pub(super) fn open(context: &'a NodeContext, model: &NamedModel, hold: Hold<'a>, want: Want) -> Self {
+        context.record(Fact::Held { model: model.name.clone(), worst: want.worst_bill() });
+        Self { context, want, hold: Some(hold), sent: None, streamed: AtomicU64::new(0) }
+    }
 
-impl Exchange<'_> {
-    fn close(&mut self, reported: Reported, result: Result<&Reply, &dyn Display>) {
-        let Some(bill) = self.hold.take().map(|mut hold| hold.settle(reported)) else { return };
-        self.chat.billed(&bill, reported.usage.as_ref());
-        if let Some(quota) = self.quota.take() {
+    pub(super) async fn send(
+        &mut self,
+        quota: Option<Box<Quota>>,
+        model: &NamedModel,
+        request: &Request,
+    ) -> Result<Reply, ModelError> {
+        let (context, Want { input, output, .. }) = (self.context, self.want);
+        let event = context.emit(context.last_reply().or(context.origin), || {
+            EventKind::llm_request(
+                model.name.clone(),
+                request.turn(),
+                input.saturating_add(output).into(),
+                output.into(),
+            )
+        });
+        let chat = Chat::open(&context.trace, model, request);
+        let span = chat.span.clone();
+        self.sent = Some(Sent { event, quota: quota.map(Quota::start), chat });
+        let result = model.model.complete(request, Progress(&*self)).instrument(span).await;
+        self.sent.iter_mut().for_each(|sent| sent.chat.ended(&result));
+        let reported = match &result {
+            Ok(Reply { turn, usage, cost, .. }) => {
+                self.streamed.fetch_max(if usage.is_none() { turn.token_bound() } else { 0 }, Relaxed);
+                let price = usage.and_then(|usage| model.model.price(usage.input));
+                // Before the hold is released, so that whoever gets it next sees the higher price.
+                if let (Some(price), Some(usage), Some(cost)) = (price, usage, cost) {
+                    context.run.services.surcharges.learn(model, price, usage, *cost);
+                }
+                Some(Reported { usage: *usage, price, cost: *cost })
+            }
+            Err(ModelError::Interrupted(_)) => Some(Reported::default()),
+            Err(_) => None,
+        };
+        if !matches!(result, Err(ModelError::Interrupted(_))) {
+            *context.streamed.lock() = String::new();
+        }
+        self.close(reported, result.as_ref().map_err(|error| error as &dyn Display));
+        result
+    }
+
+    /// Bills the request. One of which nothing is `reported` was not served, and is free.
+    fn close(&mut self, reported: Option<Reported>, result: Result<&Reply, &dyn Display>) {
+        let (context, Some(mut hold)) = (self.context, self.hold.take()) else { return };
+        let bill = reported.map_or_else(Usage::default, |it| self.want.bill(it, self.streamed.load(Relaxed)));
+        // The bill is recorded before the hold is released, since a stored account is set from the journal.
+        context.record(Fact::Billed(bill));
+        hold.charge(&bill);
+        drop(hold);
+        let Some(Sent { event, quota, chat }) = self.sent.take() else { return };
+        chat.billed(&bill, reported.and_then(|it| it.usage).as_ref());
+        if let Some(quota) = quota {
             quota.spend(bill.tokens.get());
         }
         if bill.overrun_tokens > 0 || bill.overrun_cost.micros() > 0 {
-            let (session, tokens, cost) = (self.desk.caller.session(), bill.overrun_tokens, bill.overrun_cost);
+            let (session, tokens, cost) = (context.caller.session(), bill.overrun_tokens, bill.overrun_cost);
             tracing::warn!(%session, %tokens, %cost, "the provider billed past the hold");
         }
-        let replied = self.desk.emit(self.sent, || {
+        let replied = context.emit(event, || {
             let (text, calls) =
                 result.map(|reply| (reply.turn.text.clone(), reply.turn.calls.len())).unwrap_or_default();
             EventKind::llm_response(text, calls, bill.tokens, bill.cost, result.err().map(ToString::to_string))
         });
-        self.desk.last_reply.store(replied.unwrap_or(0), Relaxed);
+        context.last_reply.store(replied.unwrap_or(0), Relaxed);
     }
 }
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        self.close(Reported::default(), Err(&"the request was cut off"));
+        self.close(self.sent.is_some().then(Reported::default), Err(&"the request was cut off"));
     }
 }
 
 impl Listener for Exchange<'_> {
     fn unseen(&self) {
-        self.desk.meter.lock().unseen();
+        self.streamed.fetch_max(self.want.output, Relaxed);
     }
 
     fn heard(&self, text: &str, bytes: usize) {
-        self.desk.meter.lock().heard(text, bytes);
+        let _ = self.streamed.fetch_update(Relaxed, Relaxed, |so_far| Some(so_far.saturating_add(bytes as u64)));
         if !text.is_empty() {
-            self.desk.emit(self.sent, || EventKind::llm_delta(text.to_owned()));
+            self.context.streamed.lock().push_str(text);
+            self.context.emit(self.sent.as_ref().and_then(|sent| sent.event), || EventKind::llm_delta(text.to_owned()));
         }
     }
 }

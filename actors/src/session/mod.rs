@@ -1,7 +1,7 @@
 //! The session actor.
 //!
 //! It owns no state that matters: it accepts each [`Step`] from its history and launches it as
-//! flights of its node, whose results go to the history. If it dies, its successor is told the same
+//! tasks of its node, which record their results. If it dies, its successor is told the same
 //! step, finds it in flight, and waits. So a crash repeats no request and no call.
 
 mod afford;
@@ -15,19 +15,20 @@ use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
-use depute_messages::{Activity, CallKey, Tokens};
+use depute_messages::{CallKey, Tokens};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 pub use self::shape::{Decoder, Shape};
 use crate::fault::Checkpoint;
-use crate::history::{Ending, Entry, InputBound, Step};
-use crate::{Flight, Node, contain};
+use crate::node::{SessionNode, TaskGuard};
+use crate::state::{Ending, Entry, InputBound, Step};
+use crate::untrusted::contain;
 
 const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
 
 /// How a session talks to its model. Siblings share one.
-pub struct Brief {
+pub struct RequestTemplate {
     /// What each request starts with.
     pub preamble: Arc<Preamble>,
     /// The bound of the preamble's tokens.
@@ -38,8 +39,8 @@ pub struct Brief {
     pub shape: Option<Arc<Shape>>,
 }
 
-impl Brief {
-    /// A brief whose prompt states `shape`, since not every provider can be told in another way.
+impl RequestTemplate {
+    /// A template whose prompt states `shape`, since not every provider can be told in another way.
     pub fn new(mut preamble: Preamble, max_output_tokens: Option<u64>, shape: Option<Arc<Shape>>) -> Arc<Self> {
         if let Some(schema) = shape.as_deref().map(Shape::schema) {
             let demand = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:";
@@ -71,11 +72,11 @@ impl Brief {
 }
 
 /// What a session is started with, the first time and every time after.
-pub struct Assignment<N> {
+pub struct SessionSetup<N> {
     /// Its node.
     pub node: Arc<N>,
     /// Its prompt and tools.
-    pub brief: Arc<Brief>,
+    pub template: Arc<RequestTemplate>,
     /// Its model.
     pub model: Arc<NamedModel>,
     /// How many turns it may take.
@@ -91,41 +92,54 @@ impl<N> Default for SessionActor<N> {
     }
 }
 
-impl<N: Node> Actor for SessionActor<N> {
-    type Msg = Step;
-    type State = Assignment<N>;
-    type Arguments = Assignment<N>;
+impl<N: SessionNode> Actor for SessionActor<N> {
+    type Msg = (u64, Step);
+    type State = SessionSetup<N>;
+    type Arguments = SessionSetup<N>;
 
-    async fn pre_start(&self, _: ActorRef<Step>, work: Assignment<N>) -> Result<Self::State, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        _: ActorRef<Self::Msg>,
+        work: SessionSetup<N>,
+    ) -> Result<Self::State, ActorProcessingErr> {
         Ok(work)
     }
 
-    async fn handle(&self, _: ActorRef<Step>, step: Step, work: &mut Self::State) -> Result<(), ActorProcessingErr> {
-        work.take(step);
+    async fn handle(
+        &self,
+        _: ActorRef<Self::Msg>,
+        (number, step): Self::Msg,
+        work: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        work.take(number, step);
         Ok(())
     }
 }
 
-impl<N: Node> Assignment<N> {
-    fn take(&self, step: Step) {
-        let (node, desk) = (&self.node, self.node.desk());
+impl<N: SessionNode> SessionSetup<N> {
+    fn take(&self, number: u64, step: Step) {
+        let (node, context) = (&self.node, self.node.context());
         match step {
+            // A step that was on its way when the node stopped may be of a log that has since been released.
+            Step::Ask(..) if context.caller.is_stopping() => {}
             Step::Ask(turn, ..) if turn >= self.max_turns => {
-                desk.commit(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
+                context.commit(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
             }
             Step::Ask(turn, transcript, bound) => {
                 node.reached(Checkpoint::BeforeRequest);
-                if desk.claim(u64::from(turn) * 2 + 1) {
-                    self.ask(Request::new(self.brief.preamble.clone(), transcript, desk.caller.session(), turn), bound);
+                if context.claim(number) {
+                    self.ask(
+                        Request::new(self.template.preamble.clone(), transcript, context.caller.session(), turn),
+                        bound,
+                    );
                 }
                 node.reached(Checkpoint::DuringRequest);
             }
             Step::Call(turn, calls, owed) => {
                 node.reached(Checkpoint::BeforeCalls);
-                if desk.claim(u64::from(turn) * 2 + 2) {
-                    *desk.activity.lock() = Activity::Delegating;
-                    let each = move |flight, index| call(flight, CallKey { turn, index }, calls.clone());
-                    Flight::launch_in_order(node, |launcher| launcher.launch_each(owed, each));
+                if context.claim(number) {
+                    let each = move |guard, index| call(guard, CallKey { turn, index }, calls.clone());
+                    TaskGuard::launch_in_order(node, |launcher| launcher.launch_each(owed, each));
                 }
                 node.reached(Checkpoint::DuringCalls);
             }
@@ -137,31 +151,31 @@ impl<N: Node> Assignment<N> {
     }
 
     fn ask(&self, request: Request, bound: InputBound) {
-        let Some(flight) = Flight::new(&self.node) else { return };
-        let (model, brief) = (self.model.clone(), self.brief.clone());
-        let preamble = bound.counted.unwrap_or(self.brief.preamble_bound);
+        let Some(guard) = TaskGuard::new(&self.node) else { return };
+        let (model, template) = (self.model.clone(), self.template.clone());
+        let preamble = bound.counted.unwrap_or(self.template.preamble_bound);
         // Boxed, because tokio would copy so large a future several times.
         tokio::spawn(Box::pin(async move {
-            let desk = flight.desk();
+            let context = guard.context();
             let entry = {
                 let asking =
-                    pin!(request::ask(&**flight, &brief, &model, request, preamble.saturating_add(bound.since)));
-                contain(desk.unless_stopped(asking)).instrument(desk.trace.span()).await
+                    pin!(request::ask(&**guard, &template, &model, request, preamble.saturating_add(bound.since)));
+                contain(context.unless_stopped(asking)).instrument(context.trace.span()).await
             };
             match entry {
-                Ok(Some(Ok(entry))) => desk.commit(entry),
-                Ok(Some(Err(ending))) => desk.commit(Entry::Halted(ending)),
+                Ok(Some(Ok(entry))) => context.commit(entry),
+                Ok(Some(Err(ending))) => context.commit(Entry::Halted(ending)),
                 Ok(None) => {}
-                Err(panic) => desk.commit(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
+                Err(panic) => context.commit(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
             }
         }));
     }
 }
 
-async fn call<N: Node>(flight: Flight<N>, key: CallKey, calls: Arc<[ToolCall]>) {
-    let result = contain(flight.call(key, &calls[key.index as usize])).instrument(flight.desk().trace.span()).await;
+async fn call<N: SessionNode>(guard: TaskGuard<N>, key: CallKey, calls: Arc<[ToolCall]>) {
+    let result = contain(guard.call(key, &calls[key.index as usize])).instrument(guard.context().trace.span()).await;
     let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
     if let Some(result) = result {
-        flight.desk().commit(Entry::Returned(key, result));
+        guard.context().commit(Entry::Returned(key, result));
     }
 }

@@ -3,19 +3,20 @@
 use std::future::pending;
 use std::time::Duration;
 
+use depute_messages::Tokens;
 use depute_messages::chat::{self, Reply};
 use depute_messages::hook::Subject;
 use depute_messages::model::{ModelError, NamedModel, RateLimits, Request, TokenCount};
 use depute_messages::output::Status;
-use depute_messages::{Activity, Tokens};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Brief, afford, exchange};
+use super::exchange::Exchange;
+use super::{RequestTemplate, afford};
 use crate::budget::Hold;
-use crate::history::{Ending, Entry};
-use crate::journal::{Fact, Wait, Waiting};
-use crate::telemetry::Level;
-use crate::{Desk, Meter, Node, run_hooks};
+use crate::node::{NodeContext, SessionNode, Waiting};
+use crate::state::{Ending, Entry, Wait};
+use crate::telemetry::Gauge;
+use crate::untrusted::run_hooks;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
@@ -31,22 +32,26 @@ enum Failure {
 ///
 /// The rare paths are boxed, because every waiting child pays for the size of this future.
 pub(super) async fn ask(
-    node: &impl Node,
-    brief: &Brief,
+    node: &impl SessionNode,
+    template: &RequestTemplate,
     first: &NamedModel,
     mut request: Request,
     mut bound: u64,
 ) -> Result<Entry, Ending> {
-    let desk = node.desk();
-    if !desk.run.services.hooks.is_empty() {
+    let context = node.context();
+    if !context.run.services.hooks.is_empty() {
         // A hook may read the limit.
-        request.output_limit = brief.output_limit(first);
-        bound = Box::pin(consult_hooks(desk, &mut request)).await?.unwrap_or(bound);
+        request.output_limit = template.output_limit(first);
+        bound = Box::pin(consult_hooks(context, &mut request)).await?.unwrap_or(bound);
+        // The cache's key has the posture's own prompt, and a hook's may differ the next time.
+        if request.is_rewritten() {
+            node.forbid_caching();
+        }
     }
     let (mut model, mut cut_to) = (first, None);
     let mut reply = loop {
-        request.output_limit = brief.output_limit(model);
-        match (persist(desk, model, &mut request, bound, &mut cut_to).await, &model.fallback) {
+        request.output_limit = template.output_limit(model);
+        match (persist(context, model, &mut request, bound, &mut cut_to).await, &model.fallback) {
             (Ok(reply), _) => break reply,
             (Err(Failure::Declined(why)), Some(fallback)) => {
                 tracing::warn!(model = %model.name, fallback = %fallback.name, ?why, "asking the fallback");
@@ -59,67 +64,68 @@ pub(super) async fn ask(
     let is_the_logs = std::ptr::eq(model, first) && !request.is_rewritten();
     let counted =
         reply.usage.map(|usage| usage.input.get()).filter(|&input| input > 0 && is_the_logs && model.only_appends);
-    let objection = brief.objection(&mut reply);
+    let objection = template.objection(&mut reply);
     Ok(Entry::Replied { turn: request.turn(), reply, counted, cut_to, objection, running: node.running() })
 }
 
 /// Asks one model, and again for as long as that is free and allowed.
 async fn persist(
-    desk: &Desk,
+    context: &NodeContext,
     model: &NamedModel,
     request: &mut Request,
     mut bound: u64,
     cut_to: &mut Option<usize>,
 ) -> Result<Reply, Failure> {
-    let services = &desk.run.services;
+    let services = &context.run.services;
     if let Some(window) = request.settings().context_window.filter(|&window| window < bound) {
         Box::pin(check_window(model, request, window)).await?;
     }
     let (output, mut failures) = (request.output_limit, 0);
     loop {
-        *desk.activity.lock() = Activity::Queued;
         if let Some(until) = services.pauses.until(&model.group) {
             let why = "the provider is rate-limited";
             if model.fallback.is_some() {
                 return Err(Failure::Declined(Ending::error(why)));
             }
-            Box::pin(wait(desk, Wait::RateLimit, until, why)).await?;
+            Box::pin(wait(context, Wait::RateLimit, until, why)).await?;
         }
         request.output_limit = output;
         let mut quota = None;
         if model.rate_limits != RateLimits::default() {
-            let _waiting = Waiting::on(desk, Wait::RateLimit);
-            quota = Some(Box::pin(services.quotas.take(model, desk.caller.run(), bound.saturating_add(output))).await);
+            let _waiting = Waiting::on(context, Wait::RateLimit);
+            quota =
+                Some(Box::pin(services.quotas.take(model, context.caller.run(), bound.saturating_add(output))).await);
         }
-        let mut hold = Hold::new(desk);
+        let mut hold = Hold::new(&context.run.budget);
         let afforded = {
-            let _waiting = Waiting::on(desk, Wait::Budget);
-            afford::reserve(desk, &mut hold, model, request, bound, cut_to).await.map_err(Failure::Final)?
+            let _waiting = Waiting::on(context, Wait::Budget);
+            afford::reserve(context, &mut hold, model, request, bound, cut_to).await.map_err(Failure::Final)?
         };
         // The request may have been cut, and another try sends it as it now is.
         bound = afforded.bound;
         let permit = {
-            let _waiting = Waiting::on(desk, Wait::Permit);
-            services.permits.acquire(desk.caller.run(), 1).await
+            let _waiting = Waiting::on(context, Wait::Permit);
+            services.permits.acquire(context.caller.run(), 1).await
         };
         // While this request waited, a sibling's bill may have shown that the hold is too small.
-        if afforded.price.is_some_and(|price| services.surcharges.raise(model, price) != price) {
+        let raised = afforded.listed.map(|listed| services.surcharges.raise(model, listed, afforded.want.input));
+        if raised != afforded.want.price {
             continue;
         }
-        // After the permit, or a crash would charge for all that only waited.
-        if let Some(journal) = desk.run.journal.as_ref().filter(|_| !desk.is_stopping()) {
-            let worst = Meter::worst(afforded.input, request.output_limit, afforded.price);
-            let held = Fact::Held { model: model.name.clone(), worst };
-            Box::pin(hold.store(&**journal, held)).await;
+        // The hold is recorded after the permit, or a crash would charge for all that only waited.
+        let mut exchange =
+            (!context.is_stopping_or_late()).then(move || Exchange::open(context, model, hold, afforded.want));
+        if exchange.is_some() {
+            context.run.recorder.stored().await;
         }
-        if desk.is_stopping() {
-            drop((hold, permit, quota));
+        let Some(open) = exchange.as_mut().filter(|_| !context.is_stopping_or_late()) else {
+            drop((exchange, permit, quota));
             return pending().await;
-        }
+        };
         if services.pauses.until(&model.group).is_some() {
             continue;
         }
-        let error = match exchange::send(desk, hold, quota, model, request, afforded).await {
+        let error = match open.send(quota, model, request).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -140,41 +146,40 @@ async fn persist(
         if failures > services.retries {
             return Err(Failure::Declined(Ending::error(format!("{error} (tried {failures} times)"))));
         }
-        *desk.activity.lock() = Activity::Queued;
-        Box::pin(wait(desk, Wait::Retry, Instant::now() + delay, &error.to_string())).await?;
+        Box::pin(wait(context, Wait::Retry, Instant::now() + delay, &error.to_string())).await?;
     }
 }
 
 /// Refuses a request whose input is counted above the context window that its posture states.
 async fn check_window(model: &NamedModel, request: &Request, window: Tokens) -> Result<(), Failure> {
     match model.model.count_tokens(request).await {
-        Some(TokenCount::Exact(input) | TokenCount::Estimate(input)) if input > window => {
-            let why = format!("the context window is full: about {input} tokens, and `context_window` is {window}");
-            Err(Failure::Declined(Ending::partial(why)))
-        }
-        _ => Ok(()),
+        Some(TokenCount::Exact(input)) if input > window => {}
+        // An estimate errs on the high side, so it must be above the window by half.
+        Some(TokenCount::Estimate(input)) if input.get() / 3 * 2 > window.get() => {}
+        _ => return Ok(()),
     }
+    Err(Failure::Declined(Ending::partial(format!("the context window is full: `context_window` is {window}"))))
 }
 
 /// Returns a new bound of the input if a hook rewrote the request.
-async fn consult_hooks(desk: &Desk, request: &mut Request) -> Result<Option<u64>, Ending> {
-    let mut verdict = run_hooks(&desk.run.services.hooks, &desk.caller, Subject::Request(request)).await;
+async fn consult_hooks(context: &NodeContext, request: &mut Request) -> Result<Option<u64>, Ending> {
+    let mut verdict = run_hooks(&context.run.services.hooks, &context.caller, Subject::Request(request)).await;
     if verdict.is_ok() && request.is_rewritten() && !chat::is_valid(request.messages()) {
         verdict = Err("a hook left a transcript that no provider takes; keep each call's result next to it".into());
     }
     if let Err(veto) = verdict {
-        desk.denied("llm.request", true, &veto);
+        context.denied("llm.request", true, &veto);
         return Err(Ending::error(format!("the request was denied: {veto}")));
     }
     Ok(request.is_rewritten().then(|| afford::byte_bound(request)))
 }
 
-async fn wait(desk: &Desk, on: Wait, until: Instant, why: &str) -> Result<(), Failure> {
-    if desk.deadline.is_some_and(|deadline| until >= deadline) {
+async fn wait(context: &NodeContext, on: Wait, until: Instant, why: &str) -> Result<(), Failure> {
+    if context.deadline.is_some_and(|deadline| until >= deadline) {
         let why = format!("{why}, and the next try would be past the deadline");
         return Err(Failure::Declined(Ending::Short(Status::Timeout, why)));
     }
-    let _waiting = (Waiting::on(desk, on), (until > Instant::now()).then(|| Level::wait(on)));
+    let _waiting = (Waiting::on(context, on), (until > Instant::now()).then(|| Gauge::wait(on)));
     sleep_until(until).await;
     Ok(())
 }

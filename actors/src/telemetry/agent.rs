@@ -9,10 +9,9 @@ use parking_lot::Mutex;
 use tracing::Span;
 use tracing::field::{Empty, display};
 
-use super::{Level, content, fail, measures, operation, signed};
+use super::{Gauge, content, fail, measures, operation, signed};
 
-/// A node's span and gauges. They end with the node, though a handle may keep its desk for longer.
-#[derive(Default)]
+/// A node's span and gauges. They end with the node, though a task may keep its context for longer.
 pub struct Trace {
     /// Whether prompts, results and the text of errors are recorded.
     pub(super) content: bool,
@@ -24,14 +23,14 @@ struct Open {
     /// What the provider counted for its own requests.
     input: Tokens,
     output: Tokens,
-    run: Option<Level>,
-    session: Option<Level>,
+    run: Option<Gauge>,
+    session: Option<Gauge>,
 }
 
 impl Trace {
     /// Opens that of a run's root, under the current span.
     pub fn root(caller: &Caller, resumed: bool, content: bool) -> Self {
-        Self::open(caller, resumed, content, Some(Level::run()))
+        Self::open(caller, resumed, content, Some(Gauge::run()))
     }
 
     /// Opens that of a child of this node.
@@ -39,7 +38,7 @@ impl Trace {
         self.span().in_scope(|| Self::open(caller, resumed, self.content, None))
     }
 
-    fn open(caller: &Caller, resumed: bool, content: bool, run: Option<Level>) -> Self {
+    fn open(caller: &Caller, resumed: bool, content: bool, run: Option<Gauge>) -> Self {
         macro_rules! node {
             ($name:literal, $($field:tt)*) => {
                 operation!(
@@ -72,19 +71,19 @@ impl Trace {
             false => node!("invoke_workflow",),
         };
         let (input, output) = Default::default();
-        let open = Open { span, input, output, run, session: is_session.then(Level::session) };
+        let open = Open { span, input, output, run, session: is_session.then(Gauge::session) };
         Self { content, open: Mutex::new(Some(open)) }
     }
 
-    /// The span. A flight lets go of it before it lands, so that it is closed by the time of the report.
+    /// The span. A task lets go of it before it ends, so that it is closed by the time of the report.
     pub fn span(&self) -> Span {
         self.open.lock().as_ref().map_or_else(Span::none, |open| open.span.clone())
     }
 
     /// Notes the messages that the session starts from.
-    pub fn asked(&self, opening: &[Message]) {
+    pub fn asked(&self, opening: impl FnOnce() -> Vec<Message>) {
         if let Some(span) = self.content.then(|| self.span()).filter(|span| !span.is_disabled()) {
-            span.record("gen_ai.input.messages", content::input(opening));
+            span.record("gen_ai.input.messages", content::input(&opening()));
         }
     }
 

@@ -6,13 +6,13 @@ use depute_messages::{TokenUsage, Usage};
 use tracing::Span;
 use tracing::field::{Empty, display};
 
-use super::{Level, Trace, content, cut_short, fail, measures, operation, signed};
+use super::{Gauge, Trace, content, cut_short, fail, measures, operation, signed};
 
 /// A request that is with the provider. Dropped before it has [`ended`](Self::ended), it counts as cut short.
 pub(crate) struct Chat<'a> {
     trace: &'a Trace,
     pub(crate) span: Span,
-    live: Option<Level>,
+    live: Option<Gauge>,
 }
 
 impl<'a> Chat<'a> {
@@ -45,7 +45,7 @@ impl<'a> Chat<'a> {
             span.record("gen_ai.system_instructions", content::instructions(request.system()))
                 .record("gen_ai.input.messages", content::input(request.examples().iter().chain(request.messages())));
         }
-        Self { trace, span, live: Some(Level::request()) }
+        Self { trace, span, live: Some(Gauge::request()) }
     }
 
     pub(crate) fn ended(&mut self, result: &Result<Reply, ModelError>) {

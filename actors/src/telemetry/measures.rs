@@ -2,9 +2,9 @@
 
 use depute_messages::output::Status;
 use depute_messages::{TokenUsage, Usage};
-use metrics::{Gauge, counter, gauge};
+use metrics::{counter, gauge};
 
-use crate::journal::Wait;
+use crate::state::Wait;
 
 /// The series of `$name` whose `$label` is that of the first pattern that matches `$value`.
 macro_rules! series {
@@ -54,10 +54,10 @@ macro_rules! by_outcome {
 
 /// Raises a gauge by one for as long as it lives.
 #[must_use]
-pub struct Level(Gauge);
+pub struct Gauge(metrics::Gauge);
 
-impl Level {
-    fn raise(gauge: Gauge) -> Self {
+impl Gauge {
+    fn raise(gauge: metrics::Gauge) -> Self {
         gauge.increment(1.0);
         Self(gauge)
     }
@@ -85,7 +85,7 @@ impl Level {
     }
 }
 
-impl Drop for Level {
+impl Drop for Gauge {
     fn drop(&mut self) {
         self.0.decrement(1.0);
     }

@@ -15,7 +15,7 @@ use tracing::Span;
 
 pub use self::agent::Trace;
 pub(crate) use self::chat::Chat;
-pub use self::measures::Level;
+pub use self::measures::Gauge;
 pub use self::tool::ToolSpan;
 
 /// A span of the GenAI operation `$name`, under the current span.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use depute::{Activity, Budget, Caller, Cost, RunId, SessionId, SessionView, Status, Usage};
+use depute::{Activity, Budget, Cost, Output, SessionId, SessionReport, SessionView, Status, Usage};
 use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
@@ -15,10 +15,12 @@ struct Tree(Vec<SessionView>);
 
 impl Tree {
     fn new() -> Self {
-        let root = Caller::root(RunId::random(), SessionId::random(), "lead".into(), Default::default());
+        let output = Output::of(SessionId::random(), "lead".into(), Default::default(), 0, Status::Success);
         let mut usage = Usage::default();
         (usage.tokens, usage.cost) = (1200.into(), Cost::from_dollars(0.01));
-        Self(vec![SessionView::live(&root, "Sum it up".into(), Activity::Delegating, usage, Duration::from_secs(75))])
+        let mut root = SessionView::from(&SessionReport::new(output, None, "Sum it up".into(), usage, 0));
+        (root.activity, root.elapsed) = (Activity::Delegating, Duration::from_secs(75));
+        Self(vec![root])
     }
 
     fn add(&mut self, parent: usize, posture: &str, task: &str, activity: Activity) -> usize {

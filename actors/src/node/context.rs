@@ -1,0 +1,195 @@
+//! What a node shares with its session and its tasks. It outlives a crash of any of them.
+
+use std::fmt::Display;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use depute_messages::event::{Event, EventKind};
+use depute_messages::hook::DynHook;
+use depute_messages::{Caller, Stop, text};
+use parking_lot::Mutex;
+use ractor::ActorRef;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::budget::{BudgetClient, Payer};
+use crate::events::Bus;
+use crate::history::HistoryMessage;
+use crate::limits::{Pauses, Permits, Quotas, Surcharges};
+use crate::state::{Entry, Fact, Recorder, SessionState};
+use crate::telemetry::Trace;
+
+/// What all the sessions of a runtime share.
+pub struct Services {
+    /// The limit on model requests at once.
+    pub permits: Permits,
+    /// The providers that asked for a pause.
+    pub pauses: Pauses,
+    /// The providers' limits by the minute.
+    pub quotas: Quotas,
+    /// The models that have cost more than their price.
+    pub surcharges: Surcharges,
+    /// The host's hooks.
+    pub hooks: Vec<Box<dyn DynHook>>,
+    /// Whether a tokenizer's estimate is forbidden as the bound of a hold.
+    pub strict: bool,
+    /// How often a request that the provider refused or never got is sent again.
+    pub retries: u32,
+}
+
+/// What all the sessions of a run share.
+pub struct RunShared {
+    /// The runtime's part.
+    pub services: Arc<Services>,
+    /// The run's ledger, and the host's account behind it.
+    pub budget: BudgetClient,
+    /// The run's events.
+    pub events: Bus,
+    /// The run's state and its journal.
+    pub recorder: Arc<Recorder>,
+}
+
+/// What a node is, and what it needs only while this process runs it. All that it has done is in the run's state.
+pub struct NodeContext {
+    /// Who the node is.
+    pub caller: Caller,
+    /// Its index in the run's state.
+    pub index: usize,
+    /// Its run.
+    pub run: Arc<RunShared>,
+    /// Where its spending is booked.
+    pub payer: Payer,
+    /// The earliest deadline along its ancestry.
+    pub deadline: Option<Instant>,
+    /// Its span and its gauges.
+    pub trace: Trace,
+    /// The event that started it.
+    pub origin: Option<u64>,
+    /// What has streamed of a reply that is not whole. It is no fact, and only an early ending shows it.
+    pub streamed: Mutex<String>,
+    /// Its history, if it has a session.
+    pub history: OnceLock<ActorRef<HistoryMessage>>,
+    /// The event of the last reply, which causes the calls that follow; 0 for none.
+    pub(crate) last_reply: AtomicU64,
+    /// Counts the requests and calls in progress. It starts at 1, and the node takes that 1 away when it stops, so
+    /// 0 means stopped and idle.
+    pub(crate) tasks: AtomicUsize,
+    /// The number of the last step that was launched.
+    launched: AtomicU64,
+    stopped: Notify,
+}
+
+impl NodeContext {
+    /// The context of a node that is about to start, with no deadline and no history yet.
+    pub fn new(
+        caller: Caller,
+        index: usize,
+        run: Arc<RunShared>,
+        payer: Payer,
+        trace: Trace,
+        origin: Option<u64>,
+    ) -> Self {
+        let (deadline, streamed, history, last_reply, launched, stopped) = Default::default();
+        let tasks = AtomicUsize::new(1);
+        Self {
+            caller,
+            index,
+            run,
+            payer,
+            deadline,
+            trace,
+            origin,
+            streamed,
+            history,
+            last_reply,
+            tasks,
+            launched,
+            stopped,
+        }
+    }
+
+    /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true
+    /// a moment before the timer that stops the node has fired.
+    pub fn is_stopping_or_late(&self) -> bool {
+        self.caller.is_stopping() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Tells the tasks to stop. Returns whether there are none; if there are, the last to end tells the node.
+    pub fn stop_tasks(&self, cause: Stop) -> bool {
+        self.caller.mark(cause);
+        let quiet = self.tasks.fetch_sub(1, SeqCst) == 1;
+        if !quiet {
+            self.stopped.notify_waiters();
+        }
+        quiet
+    }
+
+    /// Completes once the node winds down.
+    pub async fn stopped(&self) {
+        let notified = self.stopped.notified();
+        if !self.caller.is_stopping() {
+            notified.await;
+        }
+    }
+
+    /// The output of `work`, unless the node winds down first.
+    ///
+    /// It takes a pinned reference because a future passed by value would be stored twice.
+    pub async fn unless_stopped<F: Future>(&self, work: Pin<&mut F>) -> Option<F::Output> {
+        if self.caller.is_stopping() {
+            return None;
+        }
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = self.stopped() => None,
+        }
+    }
+
+    /// Claims the step of this number. A restarted session is refused the one that is already in flight.
+    pub(crate) fn claim(&self, number: u64) -> bool {
+        self.launched.fetch_max(number, Relaxed) < number
+    }
+
+    /// A number that grows whenever the session gets further.
+    pub fn progress(&self) -> u64 {
+        self.launched.load(Relaxed)
+    }
+
+    /// Reads the session's state.
+    pub fn read<T>(&self, read: impl FnOnce(&SessionState) -> T) -> T {
+        read(&self.run.recorder.lock().sessions[self.index])
+    }
+
+    /// Applies and journals a fact of this session, and wakes its history if a step follows.
+    pub fn record(&self, fact: Fact) {
+        let has_step = self.run.recorder.lock().record(self.caller.session(), fact);
+        // If the history has died, the node is about to hear of it.
+        let _ = self.history.get().filter(|_| has_step).map(|history| history.cast(HistoryMessage::Advanced));
+    }
+
+    /// Records an entry of the session's log.
+    pub fn commit(&self, entry: Entry) {
+        self.record(Fact::Step(entry));
+    }
+
+    /// Publishes and records that the tool or route `name` was refused. A name that is not known is a model's text.
+    pub fn denied(&self, name: &str, is_known: bool, reason: &dyn Display) {
+        self.trace.denied(name, is_known, reason);
+        let name = || text::cut(name, 128).into_owned();
+        self.record(Fact::Denied { name: name(), reason: reason.to_string() });
+        self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));
+    }
+
+    /// The event of the last reply.
+    pub fn last_reply(&self) -> Option<u64> {
+        Some(self.last_reply.load(Relaxed)).filter(|&sequence| sequence > 0)
+    }
+
+    /// Publishes an event of this session, which is built only if someone listens.
+    pub fn emit(&self, cause: Option<u64>, kind: impl FnOnce() -> EventKind) -> Option<u64> {
+        self.run.events.emit(|| Event::new(Some(self.caller.clone()), cause, kind()))
+    }
+}

@@ -1,0 +1,9 @@
+//! A node as its session and its tasks see it. The node's actor is in the supervisor.
+
+mod context;
+mod task;
+mod wait;
+
+pub use context::{NodeContext, RunShared, Services};
+pub use task::{SessionNode, TaskGuard};
+pub use wait::Waiting;

@@ -1,0 +1,98 @@
+//! The tasks that run a node's requests and calls. The node counts them, and ends only when none is left.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Waker};
+
+use depute_messages::CallKey;
+use depute_messages::chat::{ToolCall, ToolResult};
+
+use super::NodeContext;
+use crate::fault::Checkpoint;
+use crate::state::Ending;
+
+/// How many tasks start together, which covers an ordinary turn.
+const AT_ONCE: usize = 32;
+/// How many more start between yields. tokio runs some 60 tasks in a yield, and a child's life is about 30.
+const STRIDE: usize = 2;
+
+/// A node, as its session and its tasks see it.
+pub trait SessionNode: Send + Sync + Sized + 'static {
+    /// What the node shares with them.
+    fn context(&self) -> &NodeContext;
+
+    /// Carries out one call. There is no result if the node stopped first.
+    fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send;
+
+    /// How many of the session's children run in the background.
+    fn running(&self) -> usize;
+
+    /// A hook has rewritten a request, so the session's result is not to be cached.
+    fn forbid_caching(&self);
+
+    /// The session has no next step.
+    fn ended(&self, ending: Ending);
+
+    /// The last task has ended, after [`NodeContext::stop_tasks`].
+    fn quiet(&self);
+
+    /// The session has reached a point at which a test may inject a fault.
+    fn reached(&self, checkpoint: Checkpoint);
+}
+
+/// Keeps a node from ending. A task holds one for as long as it works for the node.
+pub struct TaskGuard<N: SessionNode>(Arc<N>);
+
+impl<N: SessionNode> TaskGuard<N> {
+    /// A new guard, unless the node has stopped and its last task has ended.
+    pub fn new(node: &Arc<N>) -> Option<Self> {
+        let tasks = &node.context().tasks;
+        tasks.fetch_update(SeqCst, SeqCst, |count| (count > 0).then(|| count + 1)).ok()?;
+        Some(Self(node.clone()))
+    }
+
+    /// Runs `work` up to its first wait, and the rest of it as a task.
+    ///
+    /// Calls thus reach the ledger in call order, so that under a limit it is the first ones that run.
+    pub fn launch_in_order<F: Future<Output = ()> + Send + 'static>(node: &Arc<N>, work: impl FnOnce(Self) -> F) {
+        let Some(guard) = Self::new(node) else { return };
+        let mut work = Box::pin(work(guard));
+        // The task's first poll replaces the waker, and sees whatever happened in between.
+        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(work);
+        }
+    }
+
+    /// Launches `work` for each of `items`, in order, a few at a time.
+    ///
+    /// The first of many children thus run, and end, while the last have yet to start. To start them
+    /// all at once would keep them all in memory, and would hold a thread for as long as that takes.
+    pub async fn launch_each<T, F>(self, items: impl IntoIterator<Item = T>, work: impl Fn(Self, T) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        for (launched, item) in items.into_iter().enumerate() {
+            if launched >= AT_ONCE && launched % STRIDE == 0 {
+                tokio::task::yield_now().await;
+            }
+            Self::launch_in_order(&self, |guard| work(guard, item));
+        }
+    }
+}
+
+impl<N: SessionNode> Deref for TaskGuard<N> {
+    type Target = Arc<N>;
+
+    fn deref(&self) -> &Arc<N> {
+        &self.0
+    }
+}
+
+impl<N: SessionNode> Drop for TaskGuard<N> {
+    fn drop(&mut self) {
+        if self.context().tasks.fetch_sub(1, SeqCst) == 1 {
+            self.quiet();
+        }
+    }
+}

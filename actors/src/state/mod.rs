@@ -1,0 +1,29 @@
+//! A run's state, which is a fold of its facts.
+//!
+//! [`TreeState::apply`] is the only way that the state changes, and has no I/O and no clock. A running run calls it
+//! through its [`Recorder`], which journals the fact in the same step. A resume, `show` and the owner of a pool's
+//! job apply stored or relayed facts with the same function.
+//!
+//! This module imports no other module of the crate.
+
+mod children;
+mod entry;
+mod fact;
+mod log;
+#[cfg(test)]
+mod log_tests;
+mod record;
+mod recorder;
+mod report;
+mod session;
+pub(crate) mod shorten;
+mod tree;
+
+pub use children::{NamedChild, NamedChildren};
+pub use entry::{Ending, Entry};
+pub use fact::{Fact, Hit, Relayed, RunSpec, Wait, Work};
+pub use log::{InputBound, Log, Step};
+pub use record::{Record, check_nesting};
+pub use recorder::{Clock, Closed, FactSink, Observer, Recorder, Transaction};
+pub use session::{Progress, SessionState, headline};
+pub use tree::TreeState;

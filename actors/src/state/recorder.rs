@@ -1,0 +1,147 @@
+//! A running run's state behind one lock, under which each fact is applied and journalled in one step.
+//!
+//! So the order in which facts changed the state is the order in which they are stored, whoever records them.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use depute_messages::store::StoreError;
+use depute_messages::{Report, SessionId};
+use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+use super::{Fact, Record, TreeState};
+
+/// Takes a run's report, once the run has been let go.
+pub type Closed = Box<dyn FnOnce(Report) + Send>;
+
+/// For tests: sees the state after each stored fact.
+pub type Observer = Box<dyn Fn(&TreeState) + Send + Sync>;
+
+/// Where a run's records go, in order: to a store, or on a worker, to the owner of the job.
+pub trait FactSink: Send + Sync {
+    /// Queues records of which all are stored, or none. It does not wait.
+    fn append(&self, records: Vec<String>);
+
+    /// Waits until all that is queued so far is stored, under a lease that still holds. If it
+    /// cannot be, this never returns: the run is being stopped.
+    fn stored(&self) -> BoxFuture<'_, ()>;
+
+    /// Adds the `last` record, of the root's ending if it has ended, and lets the run go. If not all could be
+    /// stored, the `report` that `closed` gets says so.
+    fn close(&self, last: Option<Record>, report: Report, closed: Closed);
+}
+
+/// A run's running time, which stands still while no process owns the run.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    /// The milliseconds for which earlier owners ran it.
+    pub before: u64,
+    since: Instant,
+}
+
+impl Clock {
+    /// The clock of a run that has run for so many milliseconds `before` now.
+    pub fn after(before: u64) -> Self {
+        Self { before, since: Instant::now() }
+    }
+
+    /// The running time in milliseconds.
+    pub fn now(&self) -> u64 {
+        self.before.saturating_add(self.since.elapsed().as_millis() as u64)
+    }
+}
+
+/// The owner of a running run's state.
+pub struct Recorder {
+    state: Mutex<TreeState>,
+    /// The run's clock.
+    pub clock: Clock,
+    /// The run's journal.
+    pub sink: Option<Arc<dyn FactSink>>,
+    observer: Option<Observer>,
+}
+
+/// The lock on the state. The facts that are recorded under it are stored together, or not at all.
+///
+/// Nothing of the host's may be called while it is held.
+pub struct Transaction<'a> {
+    recorder: &'a Recorder,
+    state: MutexGuard<'a, TreeState>,
+    records: Vec<String>,
+}
+
+impl Recorder {
+    /// Goes on from `state`, all of which `sink` has been given.
+    pub fn new(state: TreeState, clock: Clock, sink: Option<Arc<dyn FactSink>>, observer: Option<Observer>) -> Self {
+        Self { state: Mutex::new(state), clock, sink, observer }
+    }
+
+    /// Takes the lock, to read the state or to record facts.
+    pub fn lock(&self) -> Transaction<'_> {
+        Transaction { recorder: self, state: self.state.lock(), records: Vec::new() }
+    }
+
+    /// Waits until the journal, if there is one, has all that has been recorded.
+    pub async fn stored(&self) {
+        if let Some(sink) = &self.sink {
+            sink.stored().await;
+        }
+    }
+}
+
+impl Transaction<'_> {
+    /// Applies and journals a fact, and returns whether its session has a new step.
+    /// A fact that makes no sense is refused, and so cannot damage the journal.
+    pub fn try_record(&mut self, of: SessionId, fact: Fact) -> Result<bool, StoreError> {
+        let record = Record::new(self.recorder.clock.now(), of, fact);
+        let json = self.recorder.sink.is_some().then(|| record.to_json());
+        let has_step = self.state.apply(record)?;
+        self.records.extend(json);
+        self.recorder.observer.iter().for_each(|observe| observe(&self.state));
+        Ok(has_step)
+    }
+
+    /// As [`try_record`](Self::try_record), for a fact of this process. Such a fact is refused only if it comes
+    /// from a thread that outlived its session.
+    pub fn record(&mut self, of: SessionId, fact: Fact) -> bool {
+        self.try_record(of, fact).unwrap_or(false)
+    }
+
+    /// Records how something ended. If that is only because the run is being `set_aside`, the fact is applied for
+    /// the report and is not stored, so that a resume takes the work up again.
+    pub fn record_ending(&mut self, of: SessionId, fact: Fact, set_aside: bool) {
+        match set_aside {
+            true => _ = self.state.apply(Record::new(self.recorder.clock.now(), of, fact)),
+            false => _ = self.record(of, fact),
+        }
+    }
+
+    /// Whether anything that has been recorded under this lock is for a journal.
+    pub fn has_records(&self) -> bool {
+        !self.records.is_empty()
+    }
+
+    /// Frees the transcript of a session that has ended and will not be continued. The journal keeps it.
+    pub fn release(&mut self, index: usize) {
+        let session = &mut self.state.sessions[index];
+        session.progress.take_if(|_| session.ended.is_some());
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = TreeState;
+
+    fn deref(&self) -> &TreeState {
+        &self.state
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if let Some(sink) = self.recorder.sink.as_ref().filter(|_| self.has_records()) {
+            sink.append(std::mem::take(&mut self.records));
+        }
+    }
+}

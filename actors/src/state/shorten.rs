@@ -1,0 +1,62 @@
+//! Cuts the results of a parent's children to what it can afford to read.
+
+use depute_messages::chat::{Message, ToolResult};
+use depute_messages::output::Wire;
+use depute_messages::text;
+
+/// No result is cut below this many bytes, where the marker would be most of it.
+pub(crate) const SHORTEST: usize = 96;
+
+/// An error keeps this much more, since it has to give the cause and to warn of writes.
+const ERROR_EXTRA: usize = 256;
+
+/// The `Output` that a result is, or those that it lists.
+fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
+    let outputs = match result.content.as_bytes().first() {
+        _ if !result.is_delegation => return Vec::new(),
+        Some(b'[') => serde_json::from_str(&result.content),
+        _ => serde_json::from_str(&result.content).map(|output| vec![output]),
+    };
+    outputs.unwrap_or_default()
+}
+
+/// The lengths of the last turn's results and errors that could be cut.
+pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
+    let results = transcript.iter().rev().map_while(|message| match message {
+        Message::Tool(result) => Some(result),
+        _ => None,
+    });
+    let lengths = |output: Wire<'_>| [output.result.len(), output.error.len().saturating_sub(ERROR_EXTRA)];
+    results.flat_map(outputs_in).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
+}
+
+/// The greatest cap that saves `bytes`, so that short results stay whole and long ones share the rest.
+pub(crate) fn cap_that_saves(lengths: &[usize], bytes: usize) -> usize {
+    let saved = |cap: usize| lengths.iter().map(|length| length.saturating_sub(cap)).sum::<usize>();
+    let (mut enough, mut too_high) = (SHORTEST, lengths.iter().copied().max().unwrap_or(0));
+    while enough + 1 < too_high {
+        let middle = enough.midpoint(too_high);
+        *(if saved(middle) >= bytes { &mut enough } else { &mut too_high }) = middle;
+    }
+    enough
+}
+
+/// Cuts the `Result` and the `Error` of each of the last turn's children to `cap` bytes.
+/// Returns the messages that it changed, as they were, with their positions.
+pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize, Message)> {
+    let mut originals = Vec::new();
+    for (position, message) in transcript.iter_mut().enumerate().rev() {
+        let Message::Tool(result) = message else { break };
+        let cut = |mut output: Wire<'_>| {
+            output.result = text::cut(&output.result, cap).into_owned().into();
+            output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
+            output.to_json()
+        };
+        let outputs = outputs_in(result).into_iter().map(cut).collect::<Vec<_>>().join(",");
+        if !outputs.is_empty() {
+            originals.push((position, Message::Tool(result.clone())));
+            result.content = if result.content.starts_with('[') { format!("[{outputs}]") } else { outputs };
+        }
+    }
+    originals
+}

@@ -1,0 +1,336 @@
+//! Describes a runtime, and catches its mistakes before any run.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_actors::Bus;
+use depute_actors::budget::Share;
+use depute_actors::limits::Permits;
+use depute_actors::node::Services;
+use depute_actors::session::Shape;
+use depute_actors::state::Wait;
+use depute_messages::hook::{DynHook, Hook};
+use depute_messages::middleware::Middleware;
+use depute_messages::model::{Model, NamedModel, ReasoningEffort};
+use depute_messages::posture::Posture;
+use depute_messages::remote::Transport;
+use depute_messages::tool::Tool;
+use depute_messages::{Approver, Budget, Name, Report, Tokens};
+use parking_lot::RwLock;
+use serde_json::Value;
+
+use super::Runtime;
+use super::live::{Live, Sink};
+use super::runtime::Inner;
+use crate::catalog::{Catalog, Choices, ModelDefaults, Resolver, Route};
+use crate::durable::Journal;
+use crate::error::BuildError;
+use crate::pools::Pools;
+use crate::tree::cache::Cache;
+use crate::tree::{RestartPolicy, Settings};
+
+/// Describes a [`Runtime`].
+#[must_use]
+pub struct RuntimeBuilder {
+    settings: Settings,
+    models: Choices,
+    model_defaults: ModelDefaults,
+    tools: Vec<Tool>,
+    postures: Vec<Posture>,
+    schemas: Vec<(Name, Value)>,
+    hooks: Vec<Box<dyn DynHook>>,
+    sink: Option<Sink>,
+    journal: Option<Journal>,
+    transport: Option<Arc<dyn Transport>>,
+    worker_lease: Duration,
+    cache: bool,
+    cache_size: usize,
+    cache_ttl: Duration,
+    max_concurrency: usize,
+    max_runs: usize,
+    retries: u32,
+    strict: bool,
+}
+
+impl Default for RuntimeBuilder {
+    fn default() -> Self {
+        Self {
+            settings: Settings::default(),
+            models: Choices::default(),
+            model_defaults: ModelDefaults::default(),
+            tools: Vec::new(),
+            postures: Vec::new(),
+            schemas: Vec::new(),
+            hooks: Vec::new(),
+            sink: None,
+            journal: None,
+            transport: None,
+            worker_lease: Pools::TIMEOUT,
+            cache: true,
+            cache_size: 256,
+            cache_ttl: Duration::from_secs(300),
+            max_concurrency: 256,
+            max_runs: usize::MAX,
+            retries: 4,
+            strict: false,
+        }
+    }
+}
+
+impl RuntimeBuilder {
+    /// Sets the model that serves every posture that asks for no role that has one.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.models.default = Some(NamedModel::new(model, None));
+        self
+    }
+
+    /// Sets the model for postures with this `model_role`, or whose file names this `provider:model`.
+    pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
+        self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
+        self
+    }
+
+    /// As [`role`](Self::role), with a model to ask when the first is rate-limited, refuses a request
+    /// or stays unreachable. Each request starts with the first again.
+    pub fn role_with_fallback(mut self, role: impl AsRef<str>, model: impl Model, fallback: impl Model) -> Self {
+        self.models.roles.insert(role.as_ref().into(), NamedModel::new(model, Some(NamedModel::new(fallback, None))));
+        self
+    }
+
+    /// Sets the [output limit](Posture::max_output_tokens) of each posture that sets none.
+    pub fn max_output_tokens(mut self, tokens: impl Into<Tokens>) -> Self {
+        self.model_defaults.max_output_tokens = Some(tokens.into().get());
+        self
+    }
+
+    /// Sets the [reasoning effort](Posture::reasoning_effort) of each posture that sets none.
+    pub fn reasoning_effort(mut self, effort: ReasoningEffort) -> Self {
+        self.model_defaults.reasoning_effort = Some(effort);
+        self
+    }
+
+    /// Registers a JSON Schema, for posture files to name as their `output_schema`.
+    pub fn schema(mut self, name: impl AsRef<str>, schema: Value) -> Self {
+        self.schemas.push((name.as_ref().into(), schema));
+        self
+    }
+
+    /// Registers a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Registers tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Registers a posture, to be a root or to be reached through the `delegate` tool.
+    pub fn posture(self, posture: Posture) -> Self {
+        self.postures([posture])
+    }
+
+    /// Registers postures.
+    pub fn postures(mut self, postures: impl IntoIterator<Item = Posture>) -> Self {
+        self.postures.extend(postures);
+        self
+    }
+
+    /// Adds middleware around every delegation. The first one added is outermost.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.settings.middleware.push(Box::new(middleware));
+        self
+    }
+
+    /// Adds a hook on every request, call and result.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Box::new(hook));
+        self
+    }
+
+    /// Sets who approves each call of a tool that is not read-only. With nobody set, a session may
+    /// make any call that it has the authority for.
+    pub fn approver(mut self, approver: impl Approver) -> Self {
+        self.settings.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// Sets the sink that gets exactly one report for each run that started, however it ended.
+    ///
+    /// The run's handle gets the report once the sink is done, or after the grace period if it is
+    /// slower. The run counts against [`max_runs`](Self::max_runs) until the sink is done.
+    pub fn on_finish<F>(self, sink: impl Fn(Report) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { sink: Some(Box::new(move |report| Box::pin(sink(report)))), ..self }
+    }
+
+    /// Records every run in `journal`, so that it can be resumed after a crash, by any process.
+    pub fn journal(self, journal: Journal) -> Self {
+        Self { journal: Some(journal), ..self }
+    }
+
+    /// Connects it to the pools in which postures with a [`pool`](Posture::pool) run, and for
+    /// which it can [work](Runtime::worker). `pools` is a `depute::pools::Nats`.
+    pub fn pools(self, pools: impl Transport) -> Self {
+        Self { transport: Some(Arc::new(pools)), ..self }
+    }
+
+    /// Sets how long a child in a pool may go unheard, or its pool without workers, before it ends
+    /// as an error (default: 15 seconds; from a second to an hour). Its worker stops after two thirds of that.
+    pub fn worker_lease(self, worker_lease: Duration) -> Self {
+        Self { worker_lease, ..self }
+    }
+
+    /// Changes the limits of a run that sets none (default: 2,000,000 tokens, 100 delegations, an
+    /// hour, and 50 turns a session).
+    pub fn default_budget(mut self, budget: Budget) -> Self {
+        self.settings.default_budget = budget.or(self.settings.default_budget);
+        self
+    }
+
+    /// Caps the depth of every tree, where the root is 0 (default: 3).
+    pub fn max_depth(mut self, depth: u32) -> Self {
+        self.settings.max_depth = depth;
+        self
+    }
+
+    /// Sets the percentage of tokens and cost that a parent keeps back from its children (default: 10).
+    pub fn parent_share(mut self, percent: u8) -> Self {
+        self.settings.share = Share(percent);
+        self
+    }
+
+    /// Sets how much of a child's result its parent reads (default: 16 KiB). The report has all of it.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_result_bytes = bytes;
+        self
+    }
+
+    /// Sets how many unread events a subscriber may have before it misses some (default: 16,384).
+    pub fn event_buffer(mut self, events: usize) -> Self {
+        self.settings.event_buffer = events;
+        self
+    }
+
+    /// Puts prompts, replies, tools' arguments and results, and the text of errors into spans (default: off).
+    pub fn trace_content(mut self, trace_content: bool) -> Self {
+        self.settings.trace_content = trace_content;
+        self
+    }
+
+    /// Sets how crashed sessions and started writes are treated.
+    pub fn restart_policy(mut self, policy: RestartPolicy) -> Self {
+        self.settings.restart = policy;
+        self
+    }
+
+    /// Turns the cache of children's results on or off (default: on).
+    pub fn cache(self, cache: bool) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Sets how many results the cache keeps (default: 256). With 0 it never evicts.
+    pub fn cache_size(self, cache_size: usize) -> Self {
+        Self { cache_size, ..self }
+    }
+
+    /// Sets how long after its first read a result that used tools is served (default: 5 minutes).
+    pub fn cache_ttl(self, cache_ttl: Duration) -> Self {
+        Self { cache_ttl, ..self }
+    }
+
+    /// Limits the model requests in flight, across all runs, which take turns (default: 256).
+    pub fn max_concurrency(self, max_concurrency: usize) -> Self {
+        Self { max_concurrency, ..self }
+    }
+
+    /// Limits the runs in progress (default: no limit). One more is refused as overloaded.
+    pub fn max_runs(self, max_runs: usize) -> Self {
+        Self { max_runs, ..self }
+    }
+
+    /// Sets how often a request that the provider refused or never got is sent again (default: 4).
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Forbids a tokenizer's estimate as the bound of a hold, and refuses a run with a model that is known to
+    /// bill past its holds (default: off).
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Checks the names and settings, and builds the runtime.
+    pub fn build(self) -> Result<Runtime, BuildError> {
+        if self.max_concurrency == 0 {
+            return Err(BuildError::BadSetting("max_concurrency is 0, so no request could ever be sent".to_owned()));
+        }
+        if self.settings.share.0 >= 100 {
+            return Err(BuildError::BadSetting("parent_share leaves children nothing; keep it under 100".to_owned()));
+        }
+        if !(Pools::SHORTEST..=Pools::LONGEST).contains(&self.worker_lease) {
+            return Err(BuildError::BadSetting("worker_lease must be from a second to an hour".to_owned()));
+        }
+        if self.model_defaults.max_output_tokens == Some(0) {
+            return Err(BuildError::BadSetting("max_output_tokens is 0, so no model could ever answer".to_owned()));
+        }
+        let mut catalog = Catalog::default();
+        catalog.model_defaults = self.model_defaults;
+        let once = |replaced: bool, name: Name| if replaced { Err(BuildError::DuplicateName(name)) } else { Ok(()) };
+        for tool in self.tools {
+            let name = tool.spec().name.clone();
+            once(catalog.add_tool(tool.into_parts())?, name)?;
+        }
+        for (name, schema) in self.schemas {
+            let shape = Shape::new(schema, None).map_err(|why| BuildError::BadSchema { name: name.clone(), why })?;
+            once(catalog.schemas.insert(name.clone(), shape).is_some(), name)?;
+        }
+        for posture in self.postures {
+            let route = Route::new(posture.into_fields())?;
+            once(catalog.add_posture(route.clone())?, route.name.clone())?;
+        }
+        catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
+
+        let permits = Permits::new(self.max_concurrency, Wait::Permit);
+        let services = Services {
+            permits,
+            pauses: Default::default(),
+            quotas: Default::default(),
+            surcharges: Default::default(),
+            hooks: self.hooks,
+            strict: self.strict,
+            retries: self.retries,
+        };
+        let pools = self.transport.map(|transport| Pools { transport, worker_timeout: self.worker_lease });
+        Ok(Runtime(Arc::new(Inner {
+            services: Arc::new(services),
+            resolver: RwLock::new(Arc::new(Resolver::new(catalog, self.settings.max_depth))),
+            models: Choices::default().over(&self.models),
+            choices: self.models,
+            live: Live::new(self.max_runs, self.sink, self.settings.restart.grace),
+            events: Bus::default(),
+            journal: self.journal,
+            shapes: Default::default(),
+            warned: Default::default(),
+            settings: Arc::new(Settings {
+                cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
+                pools: pools.clone().map(|pools| Box::new(pools) as _),
+                ..self.settings
+            }),
+            pools,
+        })))
+    }
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder")
+            .field("tools", &self.tools)
+            .field("postures", &self.postures)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,74 @@
+//! A handle on a run that exists, in place of a second start.
+
+use std::time::Duration;
+
+use depute_messages::output::{Output, Status};
+use depute_messages::store::Claim;
+use depute_messages::{Caller, Name, Report, RunId, SessionId, Stop, Usage};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::durable::take_up;
+use super::{Launch, Plan};
+use crate::api::{Run, RunHandle};
+use crate::durable::Journal;
+use crate::error::StartError;
+
+/// How often an attached handle looks at the run.
+const POLL: Duration = Duration::from_millis(250);
+
+/// A handle on a run that has ended, or that somebody else owns. The `plan` serves if that owner never stores it.
+pub(super) fn attach(launch: Launch, journal: Journal, id: RunId, plan: Option<Plan>) -> Run {
+    let caller = Caller::root(id, SessionId::random(), Name::default(), launch.data.clone());
+    let (handle, (mut tell, report)) = (RunHandle::new(&caller), oneshot::channel());
+    let (span, own) = (tracing::Span::current(), caller.clone());
+    tokio::spawn(async move {
+        let report = tokio::select! {
+            report = follow(launch, &journal, &caller, plan).instrument(span) => report,
+            () = tell.closed() => {
+                // The `Run` was dropped, perhaps before a cancel that came just ahead of that was passed on.
+                if caller.stop_cause() == Some(Stop::Cancelled) {
+                    let _ = journal.cancel(id).await;
+                }
+                return;
+            }
+        };
+        let _ = tell.send(report.unwrap_or_else(|error| {
+            let mut output = Output::empty(&caller, Default::default(), Status::Error);
+            output.error = format!("cannot follow the run: {error}");
+            let mut report = Report::new(&caller, output, Usage::default());
+            report.resumable = true;
+            report
+        }));
+    });
+    Run::new(handle, own, report)
+}
+
+/// Waits for the run's report. If it loses its owner, this becomes the next.
+async fn follow(launch: Launch, journal: &Journal, caller: &Caller, plan: Option<Plan>) -> Result<Report, StartError> {
+    let id = caller.run();
+    let mut run = loop {
+        if caller.is_stopping() && !caller.is_set_aside() {
+            journal.cancel(id).await?;
+        }
+        match journal.claim(id, false).await? {
+            Ok(claimed) => match launch.runtime.0.live.has_room() {
+                Ok(()) => break take_up(launch, journal, claimed, plan).await?,
+                Err(StartError::Overloaded { .. }) => claimed.guard.release().await,
+                Err(error) => return Err(error),
+            },
+            // A handle that is suspended leaves the run to its owner, with the report so far.
+            Err(Claim::Owned) if !caller.is_set_aside() => {}
+            Err(_) => return Ok(journal.state(id).await?.0.ok_or(StartError::NoSuchRun(id))?.report(launch.data)),
+        }
+        sleep(POLL).await;
+    };
+    loop {
+        match (timeout(POLL, &mut run).await, caller.stop_cause()) {
+            (Ok(report), _) => return Ok(report),
+            (Err(_), Some(cause)) => run.handle().stop(cause),
+            (Err(_), None) => {}
+        }
+    }
+}

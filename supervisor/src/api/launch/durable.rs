@@ -1,0 +1,128 @@
+//! The start of a run that has a journal: claim it, and then open it or take it up.
+
+use std::sync::Arc;
+
+use depute_actors::budget::Backing;
+use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
+use depute_messages::store::{Claim, Lease};
+use depute_messages::{Refusal, RunId, SessionId};
+
+use super::attach::attach;
+use super::{Launch, Origin, Plan, Resources, begin};
+use crate::api::Run;
+use crate::durable::{Claimed, Journal, StoredAccount, Summary, Writer, resume_facts};
+use crate::error::StartError;
+use crate::tree::{check_context, check_posture};
+
+pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, StartError> {
+    let plan = plan_afresh(&mut launch, &journal).await?;
+    let id = if let Origin::Resume(id) = launch.origin { id } else { launch.id.unwrap_or_else(RunId::random) };
+    if let Err(error) = launch.runtime.0.live.has_room() {
+        // To attach takes no place.
+        let exists = launch.id.is_some() && journal.state(id).await?.0.is_some();
+        return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
+    }
+    match journal.claim(id, plan.is_some()).await? {
+        Ok(claimed) => take_up(launch, &journal, claimed, plan).await,
+        Err(Claim::Missing) => Err(StartError::NoSuchRun(id)),
+        Err(Claim::Owned) if plan.is_none() => Err(StartError::InProgress(id)),
+        Err(_) => Ok(attach(launch, journal, id, plan)),
+    }
+}
+
+/// The plan of the run if it turns out to be new. A resume has none.
+async fn plan_afresh(launch: &mut Launch, journal: &Journal) -> Result<Option<Plan>, StartError> {
+    let plan = match &launch.origin {
+        Origin::Resume(_) => return Ok(None),
+        Origin::New(posture, work) => Plan::new(launch, posture.as_deref(), work.clone())?,
+        &Origin::Continue(earlier, ref message) => {
+            let (message, state) =
+                (message.clone(), journal.state(earlier).await?.0.ok_or(StartError::NoSuchRun(earlier))?);
+            Plan::continuation(launch, &state, message)?
+        }
+    };
+    check_storable(launch, &plan)?;
+    if let Some(account) = &launch.stored_account {
+        journal.balance(account).await?;
+    }
+    Ok(Some(plan))
+}
+
+fn check_storable(launch: &Launch, plan: &Plan) -> Result<(), Refusal> {
+    check_nesting("the note", &launch.note)?;
+    launch.shape.iter().try_for_each(|shape| check_nesting("the schema of the answer", shape.schema()))?;
+    if let Work::Host(delegations) = &plan.work {
+        delegations.iter().try_for_each(check_context)?;
+    }
+    plan.resolved.route.iter().try_for_each(|route| check_posture(&route.posture))
+}
+
+/// Starts the run, and returns once the store has that.
+pub(super) async fn take_up(
+    mut launch: Launch,
+    journal: &Journal,
+    claimed: Claimed,
+    plan: Option<Plan>,
+) -> Result<Run, StartError> {
+    let Claimed { guard, lease, stored, state } = claimed;
+    let (root, before) = state.as_ref().map_or_else(|| (SessionId::random(), 0), |it| (it.sessions[0].id, it.clock));
+    let (clock, is_resumed) = (Clock::after(before), state.is_some());
+    let writer = Writer::new(journal.0.clone(), lease, root, clock);
+    let started = async {
+        let (plan, facts, state) = match state {
+            Some(state) => (
+                Plan::resumed(&mut launch, &state)?,
+                resume_facts(&state, std::mem::take(&mut launch.settlements))?,
+                state,
+            ),
+            None => {
+                let mut plan = plan.ok_or(StartError::NoSuchRun(lease.run))?;
+                let state = open(&mut launch, &mut plan, lease, root, &writer);
+                (plan, Vec::new(), state)
+            }
+        };
+        let (mut backing, mut account) = (None, None);
+        if let Some(name) = launch.stored_account.take() {
+            let (balance, spent) = (journal.balance(&name).await?, is_resumed.then(|| state.sessions[0].total()));
+            backing = Some(Backing(
+                Box::new(account.insert(StoredAccount::new(name, writer.clone(), spent)).clone()),
+                balance,
+            ));
+        }
+        let recorder = Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.observer.take());
+        facts.into_iter().try_for_each(|(session, fact)| recorder.lock().try_record(session, fact).map(drop))?;
+        Ok((begin(launch, plan, recorder, Resources { account: backing, job: None, is_resumed })?, account))
+    };
+    match started.await {
+        Ok((run, account)) => {
+            let (handle, receipt) = (run.handle(), writer.receipt());
+            writer.clone().start(guard, stored, account, move |cause| handle.stop(cause));
+            let (Err(_), Some(error)) = (receipt.await, writer.failure()) else { return Ok(run) };
+            run.await;
+            Err(error.clone().into())
+        }
+        // Nothing of the writer's has been stored, so the run is as it was.
+        Err(error) => {
+            guard.release().await;
+            Err(error)
+        }
+    }
+}
+
+/// Gives the journal a new run's first record, and returns the state that follows from it.
+fn open(launch: &mut Launch, plan: &mut Plan, lease: Lease, root: SessionId, writer: &Writer) -> TreeState {
+    let spec = RunSpec {
+        held: plan.resolved.authority.held.clone(),
+        depth_cap: plan.resolver.depth_cap,
+        max_turns: plan.max_turns,
+        schema: launch.shape.as_ref().map(|shape| (**shape.schema()).clone()),
+        account: launch.stored_account.clone(),
+        note: launch.note.take(),
+        ..plan.take_spec()
+    };
+    writer.append(vec![Record::new(0, root, Fact::Opened(Box::new(spec.clone()))).to_json()]);
+    let state = TreeState::new(lease.run, root, 0, spec);
+    let (posture, task) = (state.spec.posture.clone().unwrap_or_default(), state.sessions[0].task.clone());
+    writer.summarise(Summary { posture, task, ..Summary::default() }.to_json());
+    state
+}

@@ -1,0 +1,170 @@
+//! From a run's options to its root node: check all that can be checked, and only then start.
+
+mod attach;
+mod check_models;
+mod durable;
+mod plan;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use depute_actors::Bus;
+use depute_actors::budget::{Account, Backing, BudgetClient, Payer};
+use depute_actors::fault::Injector;
+use depute_actors::node::{NodeContext, RunShared};
+use depute_actors::session::Shape;
+use depute_actors::state::{Clock, FactSink, Observer, Recorder, TreeState, Work};
+use depute_actors::telemetry::Trace;
+use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, RunId, SessionId};
+use serde_json::Value;
+
+use self::plan::Plan;
+use super::{Run, Runtime};
+use crate::catalog::Choices;
+use crate::durable::Settlement;
+use crate::error::StartError;
+use crate::pools::Terms;
+use crate::pools::job::Job;
+use crate::tree::RunContext;
+use crate::tree::node::{self, Body, Exit, Start};
+
+/// All that the host has asked of a run. Each option is documented at the method of `RunBuilder` that sets it.
+pub(crate) struct Launch {
+    pub(super) runtime: Runtime,
+    pub(super) origin: Origin,
+    pub(super) id: Option<RunId>,
+    pub(super) budget: Budget,
+    pub(super) capabilities: Option<CapabilitySet>,
+    pub(super) data: HostData,
+    pub(super) models: Choices,
+    pub(super) account: Option<Account>,
+    pub(super) stored_account: Option<String>,
+    pub(super) cache_scope: Option<Name>,
+    pub(super) faults: Option<Injector>,
+    pub(super) observer: Option<Observer>,
+    pub(super) shape: Option<Arc<Shape>>,
+    pub(super) note: Value,
+    pub(super) settlements: HashMap<String, Settlement>,
+    pub(super) events: Bus,
+}
+
+/// Where a run comes from.
+pub(crate) enum Origin {
+    /// The posture of the root, which the host may go without, and what it does.
+    New(Option<Name>, Work),
+    /// The journal, under this id.
+    Resume(RunId),
+    /// The conversation of a run that has ended, and one more message.
+    Continue(RunId, String),
+}
+
+impl Launch {
+    pub(super) fn new(runtime: Runtime, origin: Origin) -> Self {
+        let (id, budget, capabilities, data, models, account, stored_account) = Default::default();
+        let (cache_scope, faults, observer, shape, note, settlements, events) = Default::default();
+        Self {
+            runtime,
+            origin,
+            id,
+            budget,
+            capabilities,
+            data,
+            models,
+            account,
+            stored_account,
+            cache_scope,
+            faults,
+            observer,
+            shape,
+            note,
+            settlements,
+            events,
+        }
+    }
+}
+
+/// What a run has besides its plan and its state.
+#[derive(Default)]
+struct Resources {
+    account: Option<Backing>,
+    job: Option<(Job, Vec<(SessionId, Name)>)>,
+    is_resumed: bool,
+}
+
+pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
+    if let Some(journal) = launch.runtime.0.journal.clone() {
+        return Box::pin(durable::start(launch, journal)).await;
+    }
+    let (Origin::New(posture, work), None) = (&mut launch.origin, &launch.stored_account) else {
+        return Err(StartError::NoJournal);
+    };
+    let (posture, work) = (posture.take(), std::mem::take(work));
+    let mut plan = Plan::new(&launch, posture.as_deref(), work)?;
+    let state = TreeState::new(launch.id.unwrap_or_else(RunId::random), SessionId::random(), 0, plan.take_spec());
+    let recorder = Recorder::new(state, Clock::after(0), None, None);
+    begin(launch, plan, recorder, Resources::default())
+}
+
+/// Starts `job` with what both its `terms` and `launch` allow, or says why not.
+/// There is no run if the queue gave this runtime the same job twice.
+pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Result<Option<Run>, String> {
+    let mut plan = Plan::of_job(&mut launch, &mut terms)?;
+    let state = TreeState::new(job.id.run, job.id.session, plan.resolved.authority.depth, plan.take_spec());
+    let recorder = Recorder::new(state, Clock::after(0), Some(job.link.clone() as Arc<dyn FactSink>), None);
+    let resources = Resources { account: Some(job.account()), job: Some((job, terms.lineage)), is_resumed: false };
+    match begin(launch, plan, recorder, resources) {
+        Err(StartError::InProgress(_)) => Ok(None),
+        begun => begun.map(Some).map_err(|error| error.to_string()),
+    }
+}
+
+/// Starts the root node of the run whose state `recorder` has.
+fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -> Result<Run, StartError> {
+    let (runtime, Resources { account, job, is_resumed }) = (&launch.runtime.0, resources);
+    let settings = runtime.settings.clone();
+    let cache = settings.cache.as_ref().map(|cache| cache.scope(launch.cache_scope, !launch.data.is_empty()));
+    let (job, lineage) = job.unzip();
+    let (caller, body, spent) = {
+        let state = recorder.lock();
+        let root = &state.sessions[0];
+        let mut lineage = lineage.into_iter().flatten();
+        let (top, posture) = lineage.next().unwrap_or_else(|| (root.id, root.posture.clone()));
+        let body = match state.spec.work {
+            Work::Session(_) => Body::Session,
+            Work::Host(_) => Body::Batch,
+            Work::Open => Body::Open,
+        };
+        (Caller::root(state.run, top, posture, launch.data).descendant(lineage), body, root.total())
+    };
+    let (handle, delivery, report) = runtime.live.admit(&caller)?;
+
+    let account = account.or_else(|| {
+        launch.account.map(|account| (account.balance(), account)).map(|(balance, it)| Backing(Box::new(it), balance))
+    });
+    let budget =
+        BudgetClient::open(&plan.limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
+    let shared =
+        RunShared { services: runtime.services.clone(), budget, events: launch.events, recorder: Arc::new(recorder) };
+    let trace = Trace::root(&caller, is_resumed, settings.trace_content);
+    let run = Arc::new(RunContext {
+        shared: Arc::new(shared),
+        settings,
+        resolver: plan.resolver,
+        models: plan.models,
+        cache,
+        max_turns: plan.max_turns,
+        shape: launch.shape,
+        faults: launch.faults,
+        withheld: plan.withheld,
+        owner: job.map(|job| Box::new(job) as _),
+        nodes: Default::default(),
+        hosts_children: Default::default(),
+    });
+    plan.resolved.route.iter().try_for_each(|route| run.record_posture(caller.session(), route))?;
+    handle.set_run(run.clone(), plan.resolved.clone(), plan.limits);
+    let context = NodeContext::new(caller.clone(), 0, run.shared.clone(), Payer::ROOT, trace, None);
+    let start = Start { context, resolved: plan.resolved, run, body, is_resumed, is_named: false };
+    node::spawn_root(start, Exit::Host(Box::new(|report| delivery.deliver(report))))
+        .map_err(|_| StartError::ShuttingDown)?;
+    Ok(Run::new(handle, caller, report))
+}

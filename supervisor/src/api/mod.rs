@@ -1,0 +1,22 @@
+//! What a host holds: the runtime, the builders, and the handles of a run. No other module imports this one.
+
+mod builder;
+mod extract;
+mod handle;
+mod launch;
+mod live;
+mod registry;
+mod run;
+mod run_builder;
+mod runtime;
+mod survey;
+mod take_over;
+mod worker;
+
+pub use self::builder::RuntimeBuilder;
+pub use self::extract::ExtractError;
+pub use self::handle::RunHandle;
+pub use self::run::Run;
+pub use self::run_builder::RunBuilder;
+pub use self::runtime::{Load, Runtime};
+pub use self::worker::Worker;

@@ -1,0 +1,160 @@
+//! The options of one run.
+
+use std::fmt;
+
+use depute_actors::Events;
+use depute_actors::budget::Account;
+use depute_actors::fault::{Checkpoint, Fault};
+use depute_actors::state::Observer;
+use depute_messages::model::{Model, NamedModel};
+use depute_messages::{Budget, Caller, CapabilitySet, Report, RunId};
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::launch::{self, Launch, Origin};
+use super::{Run, Runtime};
+use crate::durable::Settlement;
+use crate::error::StartError;
+use crate::pools::ForWorkers;
+
+/// A run that has not started. Await it for its [`Report`], or [`start`](Self::start) it for a handle.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use depute::*;
+/// # let model = testing::ScriptedModel::new(|_| Reply::text("Hello."));
+/// # let runtime = Runtime::builder().model(model).posture(Posture::new("clerk")).build()?;
+/// struct Tenant(&'static str);
+/// let account = Account::with_tokens(1_000_000);
+///
+/// let report = runtime.run("clerk", "Greet them.").data(Tenant("acme")).account(&account).await?;
+/// assert_eq!(report.data::<Tenant>().unwrap().0, "acme");
+/// assert_eq!(account.balance().tokens_spent, report.usage.tokens);
+/// # Ok(()) }
+/// ```
+#[must_use = "a run does nothing until it is awaited or started"]
+pub struct RunBuilder(pub(super) Launch);
+
+impl RunBuilder {
+    pub(super) fn new(runtime: Runtime, origin: Origin) -> Self {
+        Self(Launch::new(runtime, origin))
+    }
+
+    /// Gives the run its id. If the journal has a run of that id, nothing new starts: the handle is
+    /// attached to that run, and gives its report. One that has lost its owner is resumed.
+    ///
+    /// So whoever can name an id can read its run: put the tenant into [`RunId::from_key`].
+    pub fn id(self, id: RunId) -> Self {
+        Self(Launch { id: Some(id), ..self.0 })
+    }
+
+    /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self(Launch { budget, ..self.0 })
+    }
+
+    /// Names the tools and routes that the run holds (default: all that is registered).
+    pub fn capabilities(self, capabilities: impl Into<CapabilitySet>) -> Self {
+        Self(Launch { capabilities: Some(capabilities.into()), ..self.0 })
+    }
+
+    /// Attaches a value that tools, hooks and middleware read with [`Caller::data`], one of each type.
+    ///
+    /// A run that carries data shares cached results with no other, unless it names a [scope](Self::cache_scope).
+    pub fn data<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.0.data.insert(value);
+        self
+    }
+
+    /// Sends `note` with each child that runs in a pool, for the worker to [prepare](crate::Worker::prepare)
+    /// it with: the tenant's name, say, but no key. It counts as host data, and no other host data travels.
+    pub fn tell_workers(self, note: Value) -> Self {
+        self.data(ForWorkers(note))
+    }
+
+    /// Replaces the runtime's default model, and so its key, for this run. Roles keep their models.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.0.models.default = Some(NamedModel::new(model, None));
+        self
+    }
+
+    /// Replaces the model of one role for this run.
+    pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
+        self.0.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
+        self
+    }
+
+    /// Draws on `account`, besides keeping to the run's own budget.
+    pub fn account(self, account: &Account) -> Self {
+        Self(Launch { account: Some(account.clone()), stored_account: None, ..self.0 })
+    }
+
+    /// Draws on the account of this name in the journal's store, in place of an [`Account`]. Its
+    /// ceiling holds across all the processes that share the store.
+    pub fn stored_account(self, account: impl Into<String>) -> Self {
+        Self(Launch { stored_account: Some(account.into()), account: None, ..self.0 })
+    }
+
+    /// Stores `note` with the run, for whoever resumes it: the tenant's name, say, but no key.
+    pub fn note(self, note: Value) -> Self {
+        Self(Launch { note, ..self.0 })
+    }
+
+    /// For a resume: says what became of the interrupted [`Write`](depute_messages::Write) with this
+    /// `key`. Of one that is not settled, the model is told that its outcome is unknown.
+    pub fn settle(mut self, key: impl Into<String>, settlement: Settlement) -> Self {
+        self.0.settlements.insert(key.into(), settlement);
+        self
+    }
+
+    /// Shares cached results with the runs that name the same scope, such as one tenant's, and with no others.
+    pub fn cache_scope(self, scope: impl AsRef<str>) -> Self {
+        Self(Launch { cache_scope: Some(scope.as_ref().into()), ..self.0 })
+    }
+
+    /// For tests: asks `injector` at each checkpoint of each session whether a fault strikes.
+    pub fn inject_faults(
+        self,
+        injector: impl Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Launch { faults: Some(Box::new(injector)), ..self.0 })
+    }
+
+    /// For depute's own tests: shows `observer` the run's state after each fact that is stored.
+    #[doc(hidden)]
+    pub fn observe_state(self, observer: Observer) -> Self {
+        Self(Launch { observer: Some(observer), ..self.0 })
+    }
+
+    /// A stream of the events of the run's whole tree, from the first on. Each stream is read at its own pace.
+    pub fn events(&self) -> Events {
+        self.0.events.subscribe(self.0.runtime.0.settings.event_buffer)
+    }
+
+    /// Starts the run. With a journal, it returns once the run is stored.
+    pub async fn start(self) -> Result<Run, StartError> {
+        launch::start(self.0).await
+    }
+
+    /// Starts the run, with a stream of the events of its whole tree from the first on.
+    pub async fn watch(self) -> Result<(Run, Events), StartError> {
+        let events = self.events();
+        Ok((self.start().await?, events))
+    }
+}
+
+impl IntoFuture for RunBuilder {
+    type Output = Result<Report, StartError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { Ok(self.start().await?.await) })
+    }
+}
+
+impl fmt::Debug for RunBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunBuilder").field("id", &self.0.id).field("budget", &self.0.budget).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,65 @@
+//! Surveys what a run could do, without starting it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use depute_messages::posture::Allowed;
+use depute_messages::{Budget, CapabilitySet};
+
+use super::Runtime;
+use crate::catalog::survey::{Standing, Survey, walk};
+use crate::catalog::{Admission, Authority, Catalog, Route};
+use crate::error::StartError;
+
+impl Runtime {
+    /// Works out what a run of the posture `root` could do under `budget`, if it held all that is registered.
+    ///
+    /// It needs no model. It follows the routes of the `delegate` tool and not child routes, and
+    /// does not ask middleware, hooks or the approver, which can only refuse more.
+    pub fn survey(&self, root: &str, budget: Budget) -> Result<Survey, StartError> {
+        let (resolver, settings) = (self.0.resolver.read().clone(), &self.0.settings);
+        let (catalog, resolved) = (&resolver.catalog, resolver.root(Some(root), None, Admission::New)?);
+        let route = &catalog.postures[root];
+        let most = settings.run_limits(budget, Some(&route.posture));
+        let root = Standing {
+            name: route.name.clone(),
+            depth: Some(0),
+            refusal: None,
+            tools: resolved.authority.callable.clone(),
+            delegates: Arc::new(resolved.authority.reachable.clone()),
+            max_budget: most,
+        };
+
+        let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
+        let mut stand = |route: &Route| {
+            let mut standing = under_host(catalog, &host, route);
+            let held = standing.delegates.iter().filter(|name| resolved.authority.held.contains(name));
+            standing.delegates = Arc::new(held.cloned().collect());
+            standing.max_budget = most.within(route.posture.max_budget);
+            standing.max_budget.turns = settings.child_limits(Budget::new(), &route.posture, budget.turns).turns;
+            // Equal sets become one, so that the walk can tell them by their address.
+            reaches.insert(standing.delegates.clone());
+            standing.delegates = reaches.get(&standing.delegates).cloned().unwrap_or_default();
+            standing
+        };
+        let mut postures = catalog.postures.iter().map(|(name, route)| (name.clone(), stand(route))).collect();
+        let refused = walk(catalog, &root, &resolved.authority, &mut postures);
+        Ok(Survey {
+            root,
+            max_depth: resolved.authority.depth_cap,
+            postures: postures.into_values().collect(),
+            refused,
+        })
+    }
+}
+
+fn under_host(catalog: &Catalog, host: &Authority, route: &Route) -> Standing {
+    let admitted = host.admit(catalog, route).and_then(|authority| catalog.shape_of(route).map(|_| authority));
+    let (tools, delegates, refusal) = match (admitted, &route.posture.allowed_tools) {
+        (Ok(authority), _) => (authority.callable, authority.reachable, None),
+        (Err(refusal), Allowed::Named(tools)) => (tools.clone(), CapabilitySet::new(), Some(refusal)),
+        (Err(refusal), _) => (CapabilitySet::new(), CapabilitySet::new(), Some(refusal)),
+    };
+    let (name, delegates) = (route.name.clone(), Arc::new(delegates));
+    Standing { name, depth: None, refusal, tools, delegates, max_budget: Budget::new() }
+}

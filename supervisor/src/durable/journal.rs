@@ -1,0 +1,144 @@
+//! The runs of a store, as the host reads and cancels them, and as a runtime claims them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_actors::state::{Clock, Fact, Record, TreeState};
+use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
+use depute_messages::{Balance, Cost, HostData, RunId, Tokens};
+use tokio::sync::oneshot;
+
+use super::lease::LeaseGuard;
+use super::timeline::Timeline;
+use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer};
+
+/// The runs in a [`Store`]. Give it to a runtime's builder, and keep a clone to read and cancel
+/// runs with, whichever process owns them.
+#[derive(Clone)]
+pub struct Journal(pub(crate) Arc<dyn Store>);
+
+/// A run that has been claimed, with all that it has done.
+pub(crate) struct Claimed {
+    pub(crate) guard: LeaseGuard,
+    pub(crate) lease: Lease,
+    /// How many records it has.
+    pub(crate) stored: u64,
+    pub(crate) state: Option<TreeState>,
+}
+
+fn in_run(run: RunId, error: StoreError) -> StoreError {
+    match error {
+        StoreError::Unreadable(why) => StoreError::Unreadable(format!("cannot read run {run}: {why}")),
+        other => other,
+    }
+}
+
+impl Journal {
+    /// The journal that `store` keeps.
+    pub fn new(store: impl Store) -> Self {
+        Self(Arc::new(store))
+    }
+
+    /// The runs that match, the newest first.
+    pub async fn runs(&self, query: Query) -> Result<Vec<RunSummary>, StoreError> {
+        Ok(self.0.list(query).await?.into_iter().map(RunSummary::of).collect())
+    }
+
+    /// One run, whether it has ended or not.
+    pub async fn read(&self, run: RunId) -> Result<Option<StoredRun>, StoreError> {
+        let Some(summary) = self.runs(Query::default().run(run)).await?.pop() else { return Ok(None) };
+        let (records, mut timeline) = (self.0.read(run).await?, Timeline::default());
+        let records = records.iter().map(|json| Record::parse(json).inspect(|record| timeline.add(record)));
+        let state = TreeState::fold(run, records).map_err(|error| in_run(run, error))?;
+        Ok(state.map(|state| StoredRun::new(summary, state, timeline)))
+    }
+
+    /// Cancels a run, and returns whether there was one that had not ended.
+    ///
+    /// An owner hears of it within a heartbeat. A run with no owner is ended here and now, and no
+    /// `on_finish` sink gets its report.
+    pub async fn cancel(&self, run: RunId) -> Result<bool, StoreError> {
+        self.0.request_cancel(run).await?;
+        let (Claimed { guard, lease, stored, .. }, state) = match self.claim(run, false).await? {
+            Ok(mut claimed) => match claimed.state.take() {
+                Some(state) => (claimed, state),
+                None => return Ok(false),
+            },
+            Err(claim) => return Ok(claim == Claim::Owned),
+        };
+        let mut report = state.report(HostData::default());
+        report.resumable = false;
+        let (root, (tell, closed)) = (state.sessions[0].id, oneshot::channel());
+        let writer = Writer::new(self.0.clone(), lease, root, Clock::after(state.clock));
+        let ended = Record::new(state.clock, root, Fact::Ended(Box::new(state.output(0))));
+        writer.finish(Some(ended), Summary::of(&report), Box::new(|result| _ = tell.send(result)));
+        let account = state.spec.account.map(|name| StoredAccount::new(name, writer.clone(), Some(report.usage)));
+        writer.start(guard, stored, account, |_| {});
+        closed.await.unwrap_or_else(|_| Err(shutting_down())).map(|()| true)
+    }
+
+    /// Deletes the runs that no process owns and that have done nothing for `age`, and counts them.
+    pub async fn prune(&self, age: Duration) -> Result<u64, StoreError> {
+        self.0.prune(age).await
+    }
+
+    /// Adds tokens to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
+    pub async fn top_up_tokens(&self, account: &str, tokens: impl Into<Tokens>) -> Result<(), StoreError> {
+        self.0.top_up(account, Some(tokens.into()), None).await
+    }
+
+    /// Adds money to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
+    pub async fn top_up_cost(&self, account: &str, cost: Cost) -> Result<(), StoreError> {
+        self.0.top_up(account, None, Some(cost)).await
+    }
+
+    /// What is left, spent and held in a stored account now.
+    pub async fn balance(&self, account: &str) -> Result<Balance, StoreError> {
+        self.0.balance(account).await
+    }
+
+    /// What `run` has done, and how many records say so.
+    pub(crate) async fn state(&self, run: RunId) -> Result<(Option<TreeState>, u64), StoreError> {
+        let records = self.0.read(run).await?;
+        let state = TreeState::fold(run, records.iter().map(|json| Record::parse(json)));
+        Ok((state.map_err(|error| in_run(run, error))?, records.len() as u64))
+    }
+
+    /// Takes `run`, or says why not. As a task, so that a caller who gives up leaves no lease behind.
+    pub(crate) async fn claim(&self, run: RunId, create: bool) -> Result<Result<Claimed, Claim>, StoreError> {
+        let journal = self.clone();
+        let claiming = tokio::spawn(async move {
+            let lease = match journal.0.claim(run, create).await? {
+                Claim::Won(lease) => lease,
+                other => return Ok(Err(other)),
+            };
+            let guard = LeaseGuard::new(journal.0.clone(), lease);
+            match journal.state(run).await {
+                Ok((state, stored)) => Ok(Ok(Claimed { guard, lease, stored, state })),
+                Err(error) => {
+                    guard.release().await;
+                    Err(error)
+                }
+            }
+        });
+        claiming.await.unwrap_or_else(|_| Err(shutting_down()))
+    }
+}
+
+/// The journal of a store that is chosen at run time.
+impl From<Box<dyn Store>> for Journal {
+    fn from(store: Box<dyn Store>) -> Self {
+        Self(store.into())
+    }
+}
+
+fn shutting_down() -> StoreError {
+    StoreError::Failed("the store panicked, or the process is shutting down".to_owned())
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Journal").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! Runs that outlive their process: writing a run's records to a store, owning it there, and reading it back.
+//!
+//! The facts themselves, and what they add up to, are in `depute_actors::state`.
+
+mod account;
+mod committer;
+mod journal;
+mod lease;
+mod settlement;
+mod timeline;
+mod view;
+mod writer;
+
+pub(crate) use self::account::StoredAccount;
+pub(crate) use self::journal::Claimed;
+pub use self::journal::Journal;
+pub use self::settlement::Settlement;
+pub(crate) use self::settlement::resume_facts;
+pub use self::timeline::{Span, SpanKind};
+pub(crate) use self::view::Summary;
+pub use self::view::{RunSummary, StoredRun, StoredSession};
+pub(crate) use self::writer::Writer;

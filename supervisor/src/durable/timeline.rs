@@ -1,0 +1,118 @@
+//! What each session of a stored run spent its time on.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use depute_actors::state::{Entry, Fact, Record, Wait};
+use depute_messages::{CallKey, Name, SessionId, Usage};
+
+/// A stretch of a session's time.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Span {
+    /// Its start, in the run's running time.
+    pub start: Duration,
+    /// Its end, which is its start if it is a moment, and `None` if it was cut off or still goes on.
+    pub end: Option<Duration>,
+    /// What it was.
+    pub kind: SpanKind,
+}
+
+/// What a [`Span`] was.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum SpanKind {
+    /// A wait of 10 ms or more, which is recorded when it ends.
+    Wait(Wait),
+    /// A request to a model.
+    #[non_exhaustive]
+    Request {
+        /// The model.
+        model: Name,
+        /// Its worst case, which was held while it was in flight.
+        held: Usage,
+        /// What it was charged: nothing if the provider refused it, and its hold if it has no end.
+        bill: Usage,
+    },
+    /// A call of a tool.
+    #[non_exhaustive]
+    Call {
+        /// The tool.
+        tool: Name,
+    },
+    /// The session crashed, and was restarted.
+    #[non_exhaustive]
+    Restart {
+        /// Why it crashed.
+        cause: String,
+    },
+    /// A request, a call or a delegation was refused.
+    #[non_exhaustive]
+    Denial {
+        /// The tool or route, or `llm.request`.
+        name: String,
+        /// Why.
+        reason: String,
+    },
+}
+
+/// Gathers spans from records.
+#[derive(Default)]
+pub(super) struct Timeline {
+    spans: HashMap<SessionId, Vec<Span>>,
+    /// The place of each open call, and under no key, of the open request.
+    open: HashMap<(SessionId, Option<CallKey>), usize>,
+    pub(super) resumed: Vec<Duration>,
+}
+
+impl Timeline {
+    pub(super) fn take(&mut self, session: SessionId) -> Vec<Span> {
+        let mut spans = self.spans.remove(&session).unwrap_or_default();
+        spans.sort_by_key(|span| span.start);
+        spans
+    }
+
+    pub(super) fn add(&mut self, &Record { at, of, ref fact, .. }: &Record) {
+        let (now, spans) = (Duration::from_millis(at), self.spans.entry(of).or_default());
+        let (key, kind) = match fact {
+            Fact::Held { model, worst } => {
+                (None, Some(SpanKind::Request { model: model.clone(), held: *worst, bill: *worst }))
+            }
+            &Fact::Waited(on, millis) => {
+                let start = Duration::from_millis(at.saturating_sub(millis));
+                return spans.push(Span { start, end: Some(now), kind: SpanKind::Wait(on) });
+            }
+            Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call { tool: tool.clone() })),
+            Fact::Billed(_) => (None, None),
+            Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
+            Fact::Restarted(cause) => {
+                return spans.push(Span {
+                    start: now,
+                    end: Some(now),
+                    kind: SpanKind::Restart { cause: cause.clone() },
+                });
+            }
+            Fact::Denied { name, reason } => {
+                return spans.push(Span {
+                    start: now,
+                    end: Some(now),
+                    kind: SpanKind::Denial { name: name.clone(), reason: reason.clone() },
+                });
+            }
+            Fact::Resumed => {
+                self.resumed.push(now);
+                return self.open.clear();
+            }
+            _ => return,
+        };
+        if let Some(kind) = kind {
+            self.open.insert((of, key), spans.len());
+            spans.push(Span { start: now, end: None, kind });
+        } else if let Some(span) = self.open.remove(&(of, key)).map(|place| &mut spans[place]) {
+            span.end = Some(now);
+            if let (SpanKind::Request { bill, .. }, Fact::Billed(billed)) = (&mut span.kind, fact) {
+                *bill = *billed;
+            }
+        }
+    }
+}

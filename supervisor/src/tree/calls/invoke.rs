@@ -1,0 +1,100 @@
+//! Runs a tool's own code, and turns whatever comes of that into a result.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use depute_actors::contain;
+use depute_actors::fault::{Checkpoint, Fault};
+use depute_messages::chat::ToolResult;
+use depute_messages::tool::{Body, Returned, ToolError};
+use depute_messages::{CallKey, text};
+use futures_util::future::poll_immediate;
+use serde_json::Value;
+use tokio::time::timeout;
+use tracing::Span;
+
+use crate::catalog::RegisteredTool;
+use crate::tree::node::{Node, NodeMessage};
+
+/// The most of a tool's result that enters a history.
+const MAX_RESULT_BYTES: usize = 1024 * 1024;
+const MAX_ERROR_BYTES: usize = 4 * 1024;
+
+/// Why a tool that started returned nothing.
+pub(super) enum Lost {
+    Failed(String),
+    Interrupted,
+}
+
+pub(super) async fn invoke(
+    node: &Node,
+    key: CallKey,
+    tool: &RegisteredTool,
+    arguments: Value,
+    guards: Arc<dyn Send + Sync>,
+) -> Result<Returned, Lost> {
+    let caller = node.context.caller.calling(key);
+    let body = contain(async {
+        match tool.parts.body.clone() {
+            Body::Async(run) => run(arguments, caller).await,
+            Body::Blocking(run) => {
+                let span = Span::current();
+                let thread = tokio::task::spawn_blocking(move || {
+                    let _guards = (guards, span.entered());
+                    // The pool may have kept it waiting.
+                    if caller.is_stopping() {
+                        Err(ToolError::rejected("stopped before it started"))
+                    } else {
+                        run(arguments, caller)
+                    }
+                });
+                match thread.await.map_err(|error| error.try_into_panic()) {
+                    Ok(returned) => returned,
+                    Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                    Err(Err(_)) => Err(ToolError::rejected("the process is shutting down")),
+                }
+            }
+        }
+    });
+    // The checkpoint comes after the tool's start and before its result, even if it never waits.
+    let mut body = pin!(body);
+    let at_once = poll_immediate(body.as_mut()).await;
+    match node.fault_at(Checkpoint::InTool) {
+        Some(Fault::InterruptTool) => return Err(Lost::Interrupted),
+        Some(fault) => node.tell(NodeMessage::Inject(fault)),
+        None => {}
+    }
+    let returned = match (at_once, tool.parts.timeout) {
+        (Some(returned), _) => returned,
+        (None, None) => body.await,
+        (None, Some(limit)) => {
+            timeout(limit, body).await.map_err(|_| Lost::Failed(format!("the tool timed out after {limit:?}")))?
+        }
+    };
+    match returned.map_err(|panic| Lost::Failed(format!("the tool panicked: {panic}")))? {
+        Err(error) if error.is_unanswered() => Err(Lost::Failed(error.to_string())),
+        returned => Ok(returned),
+    }
+}
+
+pub(super) fn error_kind(returned: &Result<Returned, Lost>) -> Option<&'static str> {
+    match returned {
+        Ok(Ok(_)) => None,
+        Ok(Err(_)) => Some("tool_error"),
+        Err(Lost::Failed(_)) => Some("no_answer"),
+        Err(Lost::Interrupted) => Some("cancelled"),
+    }
+}
+
+pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool) -> ToolResult {
+    let why = match returned {
+        Ok(Ok(content)) if content.len() <= MAX_RESULT_BYTES => return ToolResult::ok(content),
+        Ok(Ok(content)) => return ToolResult::ok(text::cut(&content, MAX_RESULT_BYTES).into_owned()),
+        Ok(Err(error)) => return ToolResult::error(text::cut(&error.to_string(), MAX_ERROR_BYTES)),
+        Err(Lost::Failed(why)) => why,
+        Err(Lost::Interrupted) => "the call was interrupted".to_owned(),
+    };
+    let advice =
+        if is_write { "; outcome unknown: it may have taken effect, so check before you repeat it" } else { "" };
+    ToolResult::error(format_args!("{}{advice}", text::cut(&why, MAX_ERROR_BYTES)))
+}

@@ -1,0 +1,177 @@
+//! One call of a model's turn: rewrite, then to the gateway or to a tool, then back through the hooks.
+
+mod clear;
+mod invoke;
+mod steering;
+mod tool;
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use depute_actors::run_hooks;
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::event::EventKind;
+use depute_messages::hook::{Subject, Veto};
+use depute_messages::output::{Output, Wire};
+use depute_messages::{Budget, CallKey, Refusal};
+use tokio::time::timeout;
+
+use super::children::{self, Expected};
+use super::gateway::{self, Order};
+use super::node::Node;
+use crate::catalog::{DELEGATE, delegate_tool, listing, steering_tools};
+
+/// A call as the hooks leave it.
+struct Hooked<'a> {
+    call: ToolCall,
+    _start: Option<Expected<'a>>,
+}
+
+/// The result of `call`, unless the node stops first.
+///
+/// Only a delegation's path is inline, because every waiting child pays for the size of this future.
+pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+    let hooked = !node.context.run.services.hooks.is_empty();
+    let mut rewritten = hooked.then(|| {
+        let is_start = node.resolved.steers() && call.name == steering_tools::START;
+        Box::new(Hooked { call: call.clone(), _start: is_start.then(|| node.children(key).expect()) })
+    });
+    if let Some(Hooked { call: rewritten, .. }) = rewritten.as_deref_mut() {
+        if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
+            let denial = match node.is_route(&call.name) {
+                true => {
+                    let refusal = Box::pin(node.children(key).disown(Refusal::Denied(veto.to_string()))).await;
+                    turn_away(node, key, &route_of(node, call), refusal)
+                }
+                false => deny(node, &call.name, format!("denied: {veto}")),
+            };
+            return is_read(node, key).then_some(denial);
+        }
+        rewritten.id.clone_from(&call.id);
+    }
+    let (asked, call) = (call, rewritten.as_ref().map_or(call, |hooked| &hooked.call));
+
+    let (mut result, invoked) = match node.is_route(&call.name) {
+        true if steering_tools::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
+        true => (delegate(node, key, call).await?, None),
+        false if call.name == listing::FIND && node.searches() => {
+            (listing::find(&node.run.resolver.reachable(&node.resolved.authority), &call.arguments), None)
+        }
+        false => Box::pin(tool::run(node, key, call, asked)).await?,
+    };
+
+    let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
+    if hooked {
+        is_lasting &= Box::pin(review(node, key, call, &mut result)).await;
+    }
+    if let Some(invoked) = invoked.and_then(|invoked| invoked.event) {
+        node.context.emit(Some(invoked), || {
+            EventKind::tool_result(call.id.clone(), (*call.name).into(), result.content.clone(), result.is_error)
+        });
+    }
+    // What the stop itself did to a call is not its result, since a resume can still make the call.
+    (is_lasting || is_read(node, key)).then_some(result)
+}
+
+/// A model that is stopping reads nothing more. The host still wants to know how its child ended.
+fn is_read(node: &Node, key: CallKey) -> bool {
+    key.is_hosts() || !node.context.caller.is_stopping()
+}
+
+async fn consult(node: &Node, subject: Subject<'_>) -> Option<Result<(), Veto>> {
+    let context = &node.context;
+    context.unless_stopped(pin!(run_hooks(&context.run.services.hooks, &context.caller, subject))).await
+}
+
+/// Passes `result` through the hooks, and returns whether they saw it. One that they did not see is withheld.
+async fn review(node: &Node, key: CallKey, call: &ToolCall, result: &mut ToolResult) -> bool {
+    let context = &node.context;
+    let verdict = {
+        let mut hooks = pin!(run_hooks(&context.run.services.hooks, &context.caller, Subject::Result(call, result)));
+        match context.unless_stopped(hooks.as_mut()).await {
+            // The host reads its result even after a stop, so the hooks get the grace period to pass it.
+            None if key.is_hosts() => timeout(node.run.grace(), hooks).await.ok(),
+            verdict => verdict,
+        }
+    };
+    let withheld = "the call ran, but its result is withheld";
+    match &verdict {
+        Some(Ok(())) => {}
+        Some(Err(veto)) => *result = deny(node, &call.name, format!("{withheld}: {veto}")),
+        None => *result = ToolResult::error(format_args!("{withheld}: the session stopped")),
+    }
+    verdict.is_some()
+}
+
+fn deny(node: &Node, name: &str, reason: String) -> ToolResult {
+    node.denied(name, &reason);
+    ToolResult::error(reason)
+}
+
+/// The route that `call` means, so far as that can be told.
+fn route_of(node: &Node, call: &ToolCall) -> String {
+    node.resolved
+        .child_route(&call.name)
+        .map_or_else(|| delegate_tool::posture_in(&call.arguments), |_| call.name.clone())
+}
+
+async fn delegate(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+    let parsed = match parent.resolved.child_route(&call.name) {
+        Some(route) => delegate_tool::parse_child(&call.arguments).map(|task| (route, task, Budget::new())),
+        None => delegate_tool::parse(&call.arguments).and_then(|(posture, task, overrides)| {
+            Ok((parent.run.resolver.route(&parent.resolved, &posture)?, task, overrides))
+        }),
+    };
+    let (route, task, overrides) = match parsed {
+        Ok(parsed) => parsed,
+        Err(refusal) => return Some(turn_away(parent, key, &route_of(parent, call), refusal)),
+    };
+    let order = Order::new(parent, key, route, overrides);
+    let result = match parent.resolved.steers() {
+        true => Box::pin(children::delegate(order, task)).await,
+        false => gateway::delegate(&order, task).await,
+    };
+    is_read(parent, key).then(|| match result {
+        Ok(output) => parent.read(&output),
+        Err(refusal) => refuse(parent, &route.name, &refusal),
+    })
+}
+
+fn turn_away(parent: &Node, key: CallKey, name: &str, refusal: Refusal) -> ToolResult {
+    refuse(parent, name, &gateway::refuse_again(parent, key, refusal))
+}
+
+/// Refuses a delegation to the route `name`, in the shape of an `Output`.
+fn refuse(parent: &Node, name: &str, refusal: &Refusal) -> ToolResult {
+    parent.refused(name, refusal);
+    parent.read_refusal(name, refusal)
+}
+
+impl Node {
+    /// Whether a call of `name` leads to the gateway.
+    pub(super) fn is_route(&self, name: &str) -> bool {
+        name == DELEGATE
+            || (self.resolved.steers() && steering_tools::is_tool(name))
+            || self.resolved.child_route(name).is_some()
+    }
+
+    /// Whether it is offered `find_postures`.
+    fn searches(&self) -> bool {
+        self.run.resolver.reaching(&self.resolved.authority).iter().any(|tool| &*tool.name == listing::FIND)
+    }
+
+    /// A child's `Output`, as its model reads it.
+    fn read(&self, output: &Output) -> ToolResult {
+        ToolResult::delegation(Wire::of(output, self.run.settings.max_result_bytes).to_json(), false)
+    }
+
+    fn read_refusal(&self, name: &str, refusal: &Refusal) -> ToolResult {
+        let why = match refusal {
+            Refusal::UnknownPosture { .. } | Refusal::RouteNotHeld { .. } if self.searches() => {
+                format!("{refusal}; search them with {}", listing::FIND)
+            }
+            _ => refusal.to_string(),
+        };
+        ToolResult::delegation(Wire::refused(name, self.context.caller.depth() + 1, why).to_json(), true)
+    }
+}

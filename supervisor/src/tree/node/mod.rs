@@ -1,0 +1,162 @@
+//! The node: one agent's place in the supervision tree.
+
+mod actor;
+mod exit;
+mod guard;
+mod wind_down;
+
+use std::fmt::Display;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+use depute_actors::budget::Payer;
+use depute_actors::fault::{Checkpoint, Fault};
+use depute_actors::node::{NodeContext, SessionNode};
+use depute_actors::state::Ending;
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::{CallKey, Name, Refusal};
+use parking_lot::Mutex;
+use ractor::ActorRef;
+
+pub(crate) use self::actor::{NodeMessage, Start, spawn_root};
+pub(crate) use self::exit::{Exit, Finished};
+pub(crate) use self::guard::{Address, ChildGuard, Strays};
+use super::cache::Reuse;
+use super::children::{Children, InProgress};
+use super::{RunContext, calls};
+use crate::catalog::Resolved;
+
+/// One node, as its tasks see it.
+pub(crate) struct Node {
+    pub(crate) context: NodeContext,
+    pub(crate) resolved: Arc<Resolved>,
+    pub(crate) run: Arc<RunContext>,
+    pub(crate) body: Body,
+    actor: ActorRef<NodeMessage>,
+    /// The child nodes that have not yet terminated.
+    child_nodes: AtomicUsize,
+    /// Whether its result may be cached, as far as its own calls and its children's results decide.
+    reuse: Mutex<Reuse>,
+    /// The id and the tool of each call that waits for an approver.
+    approvals: Mutex<Vec<(String, Name)>>,
+    /// The delegations that its model has in progress, if it can name them.
+    in_progress: OnceLock<Box<InProgress>>,
+}
+
+/// What does a node's work.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Body {
+    /// A session in this process.
+    Session,
+    /// The host, through a batch of delegations.
+    Batch,
+    /// The host, through a handle, until it closes the run.
+    Open,
+    /// A session on a worker of this pool.
+    Job(Name),
+}
+
+impl Node {
+    pub(crate) fn is_host(&self) -> bool {
+        matches!(self.body, Body::Batch | Body::Open)
+    }
+
+    pub(crate) fn address(&self) -> Address {
+        Address(self.context.caller.clone(), self.actor.clone())
+    }
+
+    /// The host answers nobody, so it keeps no share back.
+    pub(crate) fn childrens_payer(&self) -> Payer {
+        self.context.payer.below(u32::from(!self.is_host()))
+    }
+
+    /// The children that whoever makes the call `by` can name: the host, or the model.
+    pub(crate) fn children(&self, by: CallKey) -> Children<'_> {
+        let in_progress =
+            if by.is_hosts() { &self.run.hosts_children } else { &**self.in_progress.get_or_init(Box::default) };
+        Children {
+            run: &self.run,
+            resolved: &self.resolved,
+            caller: &self.context.caller,
+            parent: self.context.index,
+            in_progress,
+            by,
+        }
+    }
+
+    pub(crate) fn limit_reuse(&self, limit: Reuse) {
+        let reuse = &mut *self.reuse.lock();
+        *reuse = limit.min(*reuse);
+    }
+
+    /// Notes that the call of this id waits for the approval of `tool`, or with `None`, that it no longer does.
+    pub(crate) fn set_approval(&self, call_id: &str, tool: Option<&Name>) {
+        let approvals = &mut *self.approvals.lock();
+        approvals.retain(|(id, _)| id != call_id);
+        approvals.extend(tool.map(|tool| (call_id.to_owned(), tool.clone())));
+    }
+
+    pub(super) fn awaited_approval(&self) -> Option<Name> {
+        self.approvals.lock().last().map(|(_, tool)| tool.clone())
+    }
+
+    /// Publishes and records that the tool or route `name` was refused. An answer given without it is not cached.
+    pub(crate) fn denied(&self, name: &str, reason: &dyn Display) {
+        let catalog = &self.run.resolver.catalog;
+        let is_known = catalog.postures.contains_key(name) || catalog.tools.contains_key(name) || self.is_route(name);
+        self.limit_reuse(Reuse::Never);
+        self.context.denied(name, is_known, reason);
+    }
+
+    /// As [`denied`](Self::denied), for a delegation. To be stopping is no denial.
+    pub(crate) fn refused(&self, name: &str, refusal: &Refusal) {
+        match refusal {
+            Refusal::Stopping => self.limit_reuse(Reuse::Never),
+            _ => self.denied(name, refusal),
+        }
+    }
+
+    pub(super) fn tell(&self, message: NodeMessage) {
+        // A node that has ended has no use for news.
+        let _ = self.actor.cast(message);
+    }
+
+    pub(super) fn fault_at(&self, checkpoint: Checkpoint) -> Option<Fault> {
+        self.run.faults.as_ref()?(&self.context.caller, checkpoint)
+    }
+}
+
+impl SessionNode for Node {
+    fn context(&self) -> &NodeContext {
+        &self.context
+    }
+
+    fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send {
+        calls::call(self, key, call)
+    }
+
+    fn running(&self) -> usize {
+        if self.resolved.steers() { self.context.read(|session| session.progress().named.running.len()) } else { 0 }
+    }
+
+    fn forbid_caching(&self) {
+        self.limit_reuse(Reuse::Never);
+    }
+
+    fn ended(&self, ending: Ending) {
+        self.tell(NodeMessage::Ended(ending));
+    }
+
+    fn quiet(&self) {
+        self.tell(NodeMessage::Quiet);
+    }
+
+    fn reached(&self, checkpoint: Checkpoint) {
+        match self.fault_at(checkpoint) {
+            // This runs in the session's handler, so it dies exactly here, and without a panic's noise.
+            Some(Fault::KillSession) => std::panic::resume_unwind(Box::new("an injected fault")),
+            Some(fault) => self.tell(NodeMessage::Inject(fault)),
+            None => {}
+        }
+    }
+}
