@@ -1,6 +1,6 @@
 //! Counts the seeds that reach each case, so that a change to the generator cannot leave the checks idle.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use depute::{EventKind, Message};
@@ -56,37 +56,44 @@ const SAYINGS: &[&str] = &[
 const READINGS: &[&str] =
     &["[{", "},{", "[]", "it was cancelled", "you have no child", "is still running", "are still running", "continued"];
 
+/// The cases that one seed reached.
+pub(crate) type Cases = BTreeSet<String>;
+
+pub(crate) fn cases(trace: &Trace, stories: &[Story]) -> Cases {
+    let mut seen = trace.mishaps.clone();
+    for sent in &trace.requests {
+        let (all, own) = (sent.request.messages(), own_part(&sent.request));
+        let texts = own.iter().filter_map(|message| match message {
+            Message::User(text) => Some(text.as_str()),
+            Message::Tool(result) => Some(result.content.as_str()),
+            _ => None,
+        });
+        for text in texts.chain((own.len() < all.len()).then_some("continued")) {
+            seen.extend(READINGS.iter().filter(|&read| text.contains(read)).map(|read| format!("read {read}")));
+        }
+    }
+    for story in stories {
+        seen.insert(format!("root {}", story.report.output.status));
+        seen.extend(story.children().map(|child| format!("child {}", child.status)));
+        seen.extend(story.children().map(|child| format!("depth {}", child.ancestors.len())));
+        seen.extend(story.report.writes.iter().map(|write| format!("write {:?}", write.outcome)));
+        seen.extend(story.events.iter().map(|(_, event)| format!("event {}", event.kind.name())));
+        let denials = story.events.iter().filter_map(|(_, event)| match &event.kind {
+            EventKind::Denied { reason, .. } => Some(reason),
+            _ => None,
+        });
+        for text in denials.chain(story.report.sessions.iter().map(|line| &line.error)) {
+            seen.extend(SAYINGS.iter().filter(|&said| text.contains(said)).map(|said| format!("said {said}")));
+        }
+    }
+    seen
+}
+
 #[derive(Default)]
 pub(crate) struct Coverage(BTreeMap<String, u64>);
 
 impl Coverage {
-    pub(crate) fn add(&mut self, trace: &Trace, stories: &[Story]) {
-        let mut seen = trace.mishaps.clone();
-        for sent in &trace.requests {
-            let (all, own) = (sent.request.messages(), own_part(&sent.request));
-            let texts = own.iter().filter_map(|message| match message {
-                Message::User(text) => Some(text.as_str()),
-                Message::Tool(result) => Some(result.content.as_str()),
-                _ => None,
-            });
-            for text in texts.chain((own.len() < all.len()).then_some("continued")) {
-                seen.extend(READINGS.iter().filter(|&read| text.contains(read)).map(|read| format!("read {read}")));
-            }
-        }
-        for story in stories {
-            seen.insert(format!("root {}", story.report.output.status));
-            seen.extend(story.children().map(|child| format!("child {}", child.status)));
-            seen.extend(story.children().map(|child| format!("depth {}", child.ancestors.len())));
-            seen.extend(story.report.writes.iter().map(|write| format!("write {:?}", write.outcome)));
-            seen.extend(story.events.iter().map(|(_, event)| format!("event {}", event.kind.name())));
-            let denials = story.events.iter().filter_map(|(_, event)| match &event.kind {
-                EventKind::Denied { reason, .. } => Some(reason),
-                _ => None,
-            });
-            for text in denials.chain(story.report.sessions.iter().map(|line| &line.error)) {
-                seen.extend(SAYINGS.iter().filter(|&said| text.contains(said)).map(|said| format!("said {said}")));
-            }
-        }
+    pub(crate) fn add(&mut self, seen: Cases) {
         seen.into_iter().for_each(|case| *self.0.entry(case).or_default() += 1);
     }
 

@@ -1,10 +1,11 @@
 //! What happened in one seed, as the world and the host saw it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::time::Duration;
 
 use depute::testing::Fault;
-use depute::{Balance, Event, Load, Report, Request, RunId, SessionId, ToolCall};
+use depute::{Balance, Event, EventKind, Load, Report, Request, RunId, SessionId, ToolCall};
 
 use crate::plan::{Fate, Rebuff};
 
@@ -51,6 +52,29 @@ pub(crate) struct Trace {
     /// The mishaps that were acted out, such as `tool Panic`.
     pub(crate) mishaps: BTreeSet<String>,
     pub(crate) left: Left,
+}
+
+/// A line for each start and end of a child, each request and each tool call, in order of time.
+impl fmt::Display for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let children = self.runs.iter().flat_map(|run| &run.events).filter_map(|(at, event)| match &event.kind {
+            EventKind::DelegateStart { session, task, .. } => {
+                let parent = event.caller.as_ref()?.parent()?.session();
+                Some((*at, format!("{session} starts task {task} for {parent}")))
+            }
+            EventKind::DelegateComplete { session, status, .. } => Some((*at, format!("{session} ends as {status}"))),
+            _ => None,
+        });
+        let requests = self.requests.iter().map(|Sent { request, span, outcome, .. }| {
+            (span.from.at, format!("{} asks until {:?}: {outcome:?}", request.session(), span.to.at))
+        });
+        let tools = self.tools.iter().map(|Invoked { session, index, span, returned, .. }| {
+            (span.from.at, format!("{session} makes tool use {index} until {:?}: {returned:?}", span.to.at))
+        });
+        let mut lines: Vec<_> = children.chain(requests).chain(tools).collect();
+        lines.sort_by_key(|(at, _)| *at);
+        lines.iter().try_for_each(|(at, line)| writeln!(f, "{at:>9?} {line}"))
+    }
 }
 
 /// A run that started.
