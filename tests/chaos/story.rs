@@ -5,7 +5,7 @@ use std::time::Duration;
 use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status, ToolCall};
 
 use crate::plan::{Agent, HOUR, Passage, Plan, ROLES, Role, Root, Run};
-use crate::trace::{Invoked, Moment, Sent, Served, Started, Trace};
+use crate::trace::{Invoked, Moment, Sent, Started, Trace};
 
 pub(crate) struct Story<'a> {
     pub(crate) plan: &'a Plan,
@@ -119,10 +119,10 @@ impl<'a> Story<'a> {
     fn dismissal(&self, parent: &Session, child: &Session) -> Moment {
         let ids: Vec<_> = self.attempts(child).chain([child]).map(|attempt| attempt.id.to_string()).collect();
         let cancels = |sent: &&&Sent| {
-            let Served::Calls(calls) = &sent.outcome else { return false };
+            let (calls, is_its_turn) = (sent.calls(), sent.request.turn() == child.parent_turn);
             let is_cancel = |call: &&ToolCall| call.name == "delegate_cancel";
             let mut after_its_continue =
-                calls.iter().skip_while(|call| !continues_as(call, &child.task)).filter(is_cancel);
+                calls.iter().skip_while(|call| !(is_its_turn && continues_as(call, &child.task))).filter(is_cancel);
             calls.iter().filter(is_cancel).any(|call| ids.iter().any(|id| call.arguments.contains(id)))
                 || after_its_continue.any(|call| self.first_of(parent, id_in(call)) == self.first_of(parent, child.id))
         };
@@ -130,18 +130,21 @@ impl<'a> Story<'a> {
         parent.requests.iter().find(cancels).or(answer).map_or(Moment::NEVER, |sent| Moment::end_of(sent.span.to.at))
     }
 
-    /// The child of `parent` that `id` goes back to, through any number of continues.
-    fn first_of(&self, parent: &Session, id: SessionId) -> SessionId {
-        let task = self.events.iter().find_map(|(_, event)| match &event.kind {
-            EventKind::DelegateStart { session: child_id, task, .. } if *child_id == id => Some(task),
+    /// The delegation that `parent`'s child `id` goes back to, through any number of continues.
+    ///
+    /// A delegation is known by its turn and its task. Neither is enough, since another turn may give the same task.
+    fn first_of(&self, parent: &Session, id: SessionId) -> Option<(u32, &'a str)> {
+        let (turn, task) = self.events.iter().find_map(|(_, event)| match &event.kind {
+            EventKind::DelegateStart { session, task, parent_turn, .. } if *session == id => {
+                (event.caller.as_ref()?.parent()?.session() == parent.id).then_some((*parent_turn, task.as_str()))
+            }
             _ => None,
-        });
-        let calls = parent.requests.iter().filter_map(|sent| match &sent.outcome {
-            Served::Calls(calls) => Some(calls.iter()),
-            _ => None,
-        });
-        let call = calls.flatten().find(|call| task.is_some_and(|task| continues_as(call, task)));
-        call.map_or(id, |call| self.first_of(parent, id_in(call)))
+        })?;
+        let mut calls = parent.requests.iter().filter(|sent| sent.request.turn() == turn).flat_map(|sent| sent.calls());
+        match calls.find(|call| continues_as(call, task)) {
+            Some(call) => self.first_of(parent, id_in(call)),
+            None => Some((turn, task)),
+        }
     }
 
     /// The sessions of the delegation that started `child`, in order.

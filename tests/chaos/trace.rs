@@ -96,6 +96,13 @@ pub(crate) struct Sent {
     pub(crate) outcome: Served,
 }
 
+impl Sent {
+    /// The calls in its reply.
+    pub(crate) fn calls(&self) -> &[ToolCall] {
+        if let Served::Calls(calls) = &self.outcome { calls } else { &[] }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Served {
     /// It was still at work when it was dropped.
