@@ -116,7 +116,7 @@ impl<'a> Story<'a> {
     }
 
     /// When `parent` cancelled the delegation of `child`, or gave its last answer.
-    fn dismissal(&self, parent: &Session, child: &Session) -> Moment {
+    pub(crate) fn dismissal(&self, parent: &Session, child: &Session) -> Moment {
         let ids: Vec<_> = self.attempts(child).chain([child]).map(|attempt| attempt.id.to_string()).collect();
         let cancels = |sent: &&&Sent| {
             let (calls, is_its_turn) = (sent.calls(), sent.request.turn() == child.parent_turn);

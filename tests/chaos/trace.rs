@@ -43,6 +43,8 @@ pub(crate) struct Trace {
     pub(crate) strikes: Vec<(SessionId, Fault)>,
     /// The parent and the task of each attempt that the middleware passed on.
     pub(crate) passed: Vec<(SessionId, String)>,
+    /// The parent, the task and the time of each refusal of a further attempt that the middleware returned as its own.
+    pub(crate) cut_short: Vec<(SessionId, String, Duration)>,
     pub(crate) hung_up: HashMap<RunId, Moment>,
     /// The sessions that the host cancelled one by one.
     pub(crate) pruned: HashMap<SessionId, Moment>,

@@ -60,7 +60,10 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
                 match &*call.name {
                     "delegate" | "delegate_continue" => {
                         let Some(child) = child_behind(story, session, &read) else { continue };
-                        assert!(tells_of(&read, child), "{read}");
+                        assert!(
+                            tells_of(&read, child) || was_cancelled_between_attempts(story, &read, child),
+                            "{read}"
+                        );
                         assert_eq!(call.arguments.parse::<Value>().unwrap()["task"], child.task);
                         assert!(heard.insert(child.id), "a child's output came twice");
                     }
@@ -69,7 +72,10 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
                             let Some(child) = child_behind(story, session, output) else { continue };
                             // It has the id that the parent knows, whatever middleware made of the attempts.
                             let was_refused = story.plan.meddles && output["TokensUsed"] == 0 && output["Result"] == "";
-                            assert!(was_refused || story.attempts(child).any(|it| tells_of(output, it)), "{output}");
+                            let was_cut_short =
+                                call.name == "delegate_cancel" && was_cancelled_between_attempts(story, output, child);
+                            let is_an_attempts = story.attempts(child).any(|it| tells_of(output, it));
+                            assert!(was_refused || was_cut_short || is_an_attempts, "{output}");
                         }
                     }
                     _ => assert_signed_only_by(session, &result.content),
@@ -94,10 +100,23 @@ fn child_behind<'a>(story: &'a Story, parent: &Session, output: &Value) -> Optio
     Some(child)
 }
 
+/// A delegation is not over while its middleware wants another attempt. If the parent cancels it then, and the
+/// middleware returns the refusal of that attempt, the parent reads the last attempt's text as `cancelled`.
+fn was_cancelled_between_attempts(story: &Story, output: &Value, child: &Session) -> bool {
+    let (parent, last) = (story.parent(child).unwrap(), story.attempts(child).last().unwrap());
+    let due = story.dismissal(parent, last).at.max(last.ended);
+    let was_refused =
+        story.trace.cut_short.iter().any(|(by, task, at)| (*by, task) == (parent.id, &last.task) && *at >= due);
+    was_refused && output["Status"] == json!(Status::Cancelled) && has_text_of(output, last)
+}
+
 fn tells_of(output: &Value, child: &Session) -> bool {
+    output["Status"] == json!(child.status) && has_text_of(output, child)
+}
+
+fn has_text_of(output: &Value, child: &Session) -> bool {
     let told = output["Result"].as_str().unwrap();
     // A result that was cut ends in a marker.
     let kept = told.split('…').next().unwrap();
-    output["Status"] == json!(child.status)
-        && (told == child.result || (kept != told && child.result.starts_with(kept)))
+    told == child.result || (kept != told && child.result.starts_with(kept))
 }

@@ -83,7 +83,7 @@ impl Middleware for Stage {
             world.trace.lock().passed.push((next.caller().session(), task.text.clone()));
             next.run(task.clone())
         };
-        match agent.passage {
+        let result = match agent.passage {
             Passage::Once => attempt().await,
             Passage::Twice => {
                 let _first = attempt().await;
@@ -93,7 +93,11 @@ impl Middleware for Stage {
                 world.note("middleware Abandon");
                 Err(Refusal::Denied("it took too long".to_owned()))
             }),
+        };
+        if matches!(result, Err(Refusal::Stopping | Refusal::MayHaveWritten)) {
+            world.trace.lock().cut_short.push((next.caller().session(), task.text.clone(), world.now().at));
         }
+        result
     }
 }
 
