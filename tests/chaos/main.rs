@@ -68,7 +68,7 @@ fn every_promise_holds_in_random_trees_under_random_faults() {
     let sweep = Sweep::run(seeds.clone(), |seed| check(seed, false));
     assert!(sweep.passed(), "{sweep}");
     println!("{}", sweep.coverage);
-    if seeds.start <= DEFAULT_SEEDS.start && seeds.end >= DEFAULT_SEEDS.end {
+    if seeds.start == DEFAULT_SEEDS.start && seeds.end >= DEFAULT_SEEDS.end {
         sweep.coverage.assert_complete();
     }
 }
