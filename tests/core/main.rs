@@ -1,11 +1,13 @@
 //! The core's promises, through the public API, on a paused clock.
 
+#[path = "../support/mod.rs"]
+mod support;
+
 #[cfg(feature = "postures")]
 mod agent_files;
 mod attenuation;
 mod cache;
 mod cancel;
-mod cast;
 mod ceiling;
 mod endings;
 mod events;
@@ -22,3 +24,5 @@ mod shapes;
 mod surcharges;
 mod survey;
 mod tools;
+
+use support::cast;

@@ -1,8 +1,8 @@
 //! What a server that embeds depute relies on, through the public API, on a paused clock.
 
-#[path = "../core/cast.rs"]
-#[allow(dead_code, reason = "the core's tests use the rest")]
-mod cast;
+#[path = "../support/mod.rs"]
+mod support;
+
 mod fixtures;
 
 mod accounts;
@@ -17,3 +17,5 @@ mod shutdown;
 mod sink;
 mod tenants;
 mod tools;
+
+use support::cast;

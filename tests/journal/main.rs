@@ -1,9 +1,7 @@
 //! Runs that outlive their process, through the public API.
 
-#[path = "../core/cast.rs"]
-#[allow(dead_code, reason = "the core's tests use the rest")]
-mod cast;
-mod disk;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod accounts;
 mod crashes;
@@ -15,3 +13,5 @@ mod resume;
 mod sqlite;
 mod timeline;
 mod withdrawn;
+
+use support::{cast, disk};

@@ -1,12 +1,8 @@
 //! Children in pools, over a broker in memory and under a paused clock.
 
-mod broker;
-#[path = "../core/cast.rs"]
-#[allow(dead_code, reason = "the core's tests use the rest")]
-mod cast;
-#[path = "../journal/disk.rs"]
-#[allow(dead_code, reason = "the journal's tests use the rest")]
-mod disk;
+#[path = "../support/mod.rs"]
+mod support;
+
 mod world;
 
 mod budget;
@@ -15,3 +11,5 @@ mod gate;
 mod resume;
 mod storm;
 mod tree;
+
+use support::{broker, cast, disk};

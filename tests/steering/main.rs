@@ -1,11 +1,8 @@
 //! Children in the background, as a parent's model and the host steer them, on a paused clock.
 
-#[path = "../core/cast.rs"]
-#[allow(dead_code, reason = "the core's tests use the rest")]
-mod cast;
-#[path = "../journal/disk.rs"]
-#[allow(dead_code, reason = "the journal's tests use the rest")]
-mod disk;
+#[path = "../support/mod.rs"]
+mod support;
+
 mod script;
 
 mod cancelling;
@@ -15,3 +12,5 @@ mod resuming;
 mod starting;
 mod survival;
 mod waiting;
+
+use support::{cast, disk};

@@ -2,10 +2,12 @@
 //!
 //! A binary of its own, because a subscriber that sees every thread is process-wide.
 
-#[path = "../core/cast.rs"]
-#[allow(dead_code, reason = "the core's tests use the rest")]
-mod cast;
+#[path = "../support/mod.rs"]
+mod support;
+
 mod subscriber;
 
 mod measures;
 mod spans;
+
+use support::cast;

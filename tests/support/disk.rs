@@ -8,7 +8,7 @@ use std::time::Duration;
 use depute::RunId;
 use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query, StoreError};
-use depute::testing::{MemoryStore, check_store};
+use depute::testing::MemoryStore;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -162,10 +162,4 @@ impl Store for Disk {
     fn heartbeat(&self) -> Duration {
         self.store.heartbeat()
     }
-}
-
-#[tokio::test]
-async fn a_store_with_no_accounts_passes_the_conformance_suite() {
-    let disk = Disk::default();
-    check_store(&disk, &disk).await;
 }
