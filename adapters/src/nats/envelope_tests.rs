@@ -59,6 +59,19 @@ fn every_frame_is_written_and_read_as_version_1_has_it() {
     assert!(written.lines().eq(include_str!("frames-v1.txt").lines()), "the frames have changed:\n{written}");
 }
 
+/// `frames-v1-stops.txt` has the two stops that `frames-v1.txt` lacks, as depute 0.1.0 wrote them. Never regenerate it.
+#[test]
+fn the_stops_that_set_a_run_aside_are_written_and_read_as_version_1_has_them() {
+    let mut lines = include_str!("frames-v1-stops.txt").lines();
+    for (name, stop) in [("suspended", Stop::Suspended), ("journal-lost", Stop::JournalLost)] {
+        let content = Content::Frame(Frame::Down(Down { stop: Some(stop), ..Down::default() }));
+        let bytes = seal(&content).unwrap();
+        assert_eq!(open(&bytes).unwrap(), content);
+        let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        assert_eq!(lines.next(), Some(&*format!("{name} {hex}")));
+    }
+}
+
 #[test]
 fn a_frame_that_is_cut_short_or_runs_on_is_refused() {
     for (name, content) in samples() {
