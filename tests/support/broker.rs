@@ -72,6 +72,11 @@ impl Broker {
         self.0.lock().repeats = 1;
     }
 
+    /// All that was sent.
+    pub(crate) fn frames(&self) -> Vec<Frame> {
+        self.0.lock().frames.clone()
+    }
+
     /// All that was sent, as text.
     pub(crate) fn traffic(&self) -> String {
         format!("{:?}", self.0.lock().frames)
