@@ -169,7 +169,7 @@ impl Endpoint {
         let as_sent = url.query().into_iter().flat_map(|query| query.split('&'));
         let as_sent = as_sent.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let as_sent = as_sent.chain([url.username()]).chain(url.password()).chain(self.key.as_deref());
-        let as_sent = as_sent.chain(self.headers.secrets.iter().map(String::as_str));
+        let as_sent = as_sent.chain(self.headers.to_hide());
         Secrets::new(as_sent.map(str::to_owned).chain(url.query_pairs().map(|(_, value)| value.into_owned())))
     }
 

@@ -29,7 +29,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
-use depute_messages::chat::Reply;
+use depute_messages::chat::{Finish, Reply};
 use depute_messages::model::{
     Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, ReasoningEffort, Request, TokenCount,
 };
@@ -132,7 +132,10 @@ impl Model for Provider {
     async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
         let Inner { endpoint, model, .. } = &*self.0;
         let reply = exchange::complete(self.prompt(request), progress).await;
-        let reply = reply.map_err(|failure| failure.explain(endpoint, model))?;
+        let mut reply = reply.map_err(|failure| failure.explain(endpoint, model))?;
+        if let Finish::Refused(why) = &mut reply.finish {
+            *why = endpoint.secrets().hide(why);
+        }
         if let Some(usage) = reply.usage {
             self.check_count(request, usage.input).await;
         }

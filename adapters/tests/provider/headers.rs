@@ -1,10 +1,11 @@
 //! The host's headers: that they are sent, and that their values stay secret.
 
 use depute_adapters::provider::{Provider, ProviderBuilder};
+use depute_messages::chat::Finish;
 use depute_messages::model::Model;
 use serde_json::json;
 
-use crate::server::{KEY, Server, status};
+use crate::server::{KEY, Server, finish, status, stream};
 use crate::session::{send, task};
 
 fn at(server: &Server, spec: &str) -> ProviderBuilder {
@@ -77,4 +78,30 @@ async fn opencode_is_told_which_session_asks() {
     let (mut server, request) = (Server::agreeable().await, task("go"));
     let _ = send(&server.model("opencode-go:m"), &request).await.unwrap();
     assert!(server.seen().head.contains(&format!("x-opencode-session: {}", request.session())));
+}
+
+#[tokio::test]
+async fn a_part_of_a_value_is_hidden_and_a_boolean_or_a_small_number_is_not() {
+    for (value, echo, shown) in [
+        ("session=open-sesame; lang=en", "open-sesame en", "[redacted] en"),
+        ("a=1&token=open-sesame&b=2", "open-sesame", "[redacted]"),
+        ("bob:open-sesame", "open-sesame", "[redacted]"),
+        ("id=open:ses=ame", "open:ses=ame", "[redacted]"),
+        ("Basic Ym9iOnNlc2FtZQ==", "bob:sesame, sesame", "[redacted], [redacted]"),
+        ("1", "n must be 1", "n must be 1"),
+        ("true", "stream must be true", "stream must be true"),
+        ("739184", "739184", "[redacted]"),
+    ] {
+        let server = Server::answering(status(400, &[], format!("got {echo}"))).await;
+        let provider = at(&server, "openai:m").header("x-gateway", value).build().unwrap();
+        let why = send(&provider, &task("go")).await.unwrap_err().to_string();
+        assert_eq!(why.split_once("got ").unwrap().1, shown);
+    }
+}
+
+#[tokio::test]
+async fn a_value_is_hidden_from_a_stop_reason() {
+    let server = Server::answering(stream(&[finish("bad key open-sesame")])).await;
+    let provider = at(&server, "openai:m").header("x-gateway", "open-sesame").build().unwrap();
+    assert_eq!(send(&provider, &task("go")).await.unwrap().finish, Finish::Refused("bad key [redacted]".into()));
 }
