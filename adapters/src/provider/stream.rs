@@ -43,9 +43,20 @@ pub(super) async fn follow(
     loop {
         let bytes = patiently(prompt.endpoint, response.chunk()).await?;
         // The last event may lack its blank line.
-        for data in frames.push(bytes.as_deref().unwrap_or(b"\n\n")) {
+        let mut events = frames.push(bytes.as_deref().unwrap_or(b"\n\n")).into_iter();
+        while let Some(data) = events.next() {
             unframed = None;
-            read(data.trim_ascii(), decoder, draft)?;
+            match read(data.trim_ascii(), decoder, draft) {
+                Err(failure @ Failure::Reported(_)) => {
+                    // The bill may follow the error.
+                    let last = timeout(LINGER, response.chunk()).await.ok().and_then(|last| last.ok()?);
+                    let rest = events.chain(frames.push(&last.unwrap_or_default()));
+                    rest.filter_map(|data| serde_json::from_slice::<Value>(&data).ok())
+                        .for_each(|frame| decoder.salvage(&frame, draft));
+                    return Err(failure);
+                }
+                other => other?,
+            }
             if draft.closed {
                 let _ = timeout(LINGER, response.chunk()).await;
                 return Ok(());
@@ -83,6 +94,7 @@ fn read(data: &[u8], decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> Result
     }
     let frame = serde_json::from_slice(data).map_err(|error| Failure::Cut(format!("a chunk is not JSON: {error}")))?;
     if let Some(failure) = Failure::in_frame(&frame, draft.had_output) {
+        decoder.salvage(&frame, draft);
         return Err(failure);
     }
     decoder.frame(&frame, draft);
@@ -98,6 +110,9 @@ fn read_whole(body: &[u8], decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> 
     match serde_json::from_str::<Value>(text) {
         Ok(json) => {
             let error = Failure::in_frame(json.get(0).unwrap_or(&json), false);
+            if error.is_some() {
+                decoder.salvage(&json, draft);
+            }
             match error {
                 None if decoder.whole(&json, draft) => Ok(()),
                 Some(failure @ Failure::Status { .. }) => Err(failure),

@@ -1,8 +1,10 @@
 //! The cost that a provider states for a request.
 
+use depute_messages::chat::Finish;
+use depute_messages::model::ModelError;
 use serde_json::json;
 
-use crate::server::{Server, finish, say, stream};
+use crate::server::{DONE, KEY, Server, delta, finish, say, status, stream};
 use crate::session::{outcome, send, task};
 
 #[tokio::test]
@@ -39,4 +41,36 @@ async fn a_cost_is_read_in_the_other_formats_and_not_kept_once_more_output_follo
         let reply = send(&Server::answering(stream(&frames)).await.model(spec), &task("go")).await.unwrap();
         assert_eq!(reply.cost.map(|cost| cost.micros()), micros, "{spec}");
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_fails_keeps_its_stated_cost_and_loses_its_calls() {
+    let usage = json!({"prompt_tokens": 7, "completion_tokens": 2, "input_tokens": 7, "output_tokens": 2, "cost": 0.9});
+    let error = json!({"code": 502, "message": format!("died with {KEY}")});
+    let (billed, bill) = (json!({"type": "error", "error": error, "usage": usage}), json!({"usage": usage}));
+    let call = || delta(json!({"tool_calls": [{"id": "a", "function": {"name": "write", "arguments": "{}"}}]}));
+    let failed = json!({"type": "response.failed", "response": {"error": error, "usage": usage}});
+    for (spec, response, cause) in [
+        ("openai:m", stream(&[call(), billed.clone()]), "died with [redacted]"),
+        ("openai:m", stream(&[call(), json!({"error": error}), bill.clone()]), "died"),
+        ("openai:m", stream(&[call(), finish("error"), bill.clone()]) + DONE, "`error`"),
+        ("openai:m", stream(&[call(), bill]), "cut short"),
+        ("openai:m", status(200, &[], &billed), "died"),
+        ("anthropic:m", stream(&[billed]), "died"),
+        ("xai:m", stream(&[failed]), "died"),
+    ] {
+        let reply = send(&Server::answering(response).await.model(spec), &task("go")).await.unwrap();
+        assert!(matches!(&reply.finish, Finish::Refused(why) if why.contains(cause)), "{reply:?}");
+        assert_eq!((reply.cost.unwrap().micros(), reply.usage.unwrap().total().get()), (900_000, 9));
+        assert!(reply.turn.calls.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_free_refusal_and_a_cut_after_a_running_total_are_still_errors() {
+    let free = outcome(stream(&[json!({"error": {"code": 429}, "usage": {"cost": 0}})])).await;
+    assert!(matches!(free, Err(ModelError::RateLimited(..))), "{free:?}");
+    let total = json!({"usage": {"prompt_tokens": 7, "completion_tokens": 2, "cost": 0.1}});
+    let cut = outcome(stream(&[say("so"), total.clone(), say("on"), total])).await;
+    assert!(matches!(cut, Err(ModelError::Interrupted(_))), "{cut:?}");
 }

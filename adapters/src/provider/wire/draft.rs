@@ -163,19 +163,11 @@ impl<'a> Draft<'a> {
     ) -> Result<Reply, Failure> {
         let held_back = self.think.end();
         self.answer(&held_back);
-        self.layout.think = self.think.block;
-        if let Some(reason) = self.abandoned {
-            return Err(Failure::Cut(format!("its finish reason is `{reason}`")));
-        }
-        let finish = match (ended, self.finish) {
-            // After a finish reason the reply is whole and paid for. At worst its usage is lost.
-            (Ok(()) | Err(Failure::Cut(_)), Some(finish)) => finish,
-            (Err(failure), _) => return Err(failure),
-            (Ok(()), None) if self.usage.is_some_and(|usage| usage.output >= prompt.output_limit()) => Finish::Length,
-            (Ok(()), None) if self.usage.is_some() && !self.is_running_total => Finish::Complete,
-            // A gateway may add the end marker to a stream that broke behind it, but it will have no final bill.
-            (Ok(()), None) => return Err(Failure::Cut("it ended with no finish reason".to_owned())),
+        let finish = match self.judge(prompt, ended) {
+            Ok(finish) => finish,
+            Err(failure) => return self.failed(prompt, failure),
         };
+        self.layout.think = self.think.block;
         let finish = if self.refusal.is_empty() { finish } else { Finish::Refused(self.refusal) };
         for call in &mut self.calls {
             prompt.restore_name(&mut call.name);
@@ -187,6 +179,42 @@ impl<'a> Draft<'a> {
             Some(layout) => reply.replay(prompt.name, layout),
             None => reply,
         })
+    }
+
+    /// Why the reply stopped, if it is whole.
+    fn judge(&mut self, prompt: &Prompt<'_>, ended: Result<(), Failure>) -> Result<Finish, Failure> {
+        if let Some(reason) = &self.abandoned {
+            return Err(Failure::Cut(format!("its finish reason is `{reason}`")));
+        }
+        match (ended, self.finish.take()) {
+            // After a finish reason the reply is whole and paid for. At worst its usage is lost.
+            (Ok(()) | Err(Failure::Cut(_)), Some(finish)) => Ok(finish),
+            (Err(failure), _) => Err(failure),
+            (Ok(()), None) if self.usage.is_some_and(|usage| usage.output >= prompt.output_limit()) => {
+                Ok(Finish::Length)
+            }
+            (Ok(()), None) if self.usage.is_some() && !self.is_running_total => Ok(Finish::Complete),
+            // A gateway may add the end marker to a stream that broke behind it, but it will have no final bill.
+            (Ok(()), None) => Err(Failure::Cut("it ended with no finish reason".to_owned())),
+        }
+    }
+
+    /// An error cannot carry a bill, so a failure whose cost was stated becomes a refused reply with no calls.
+    fn failed(self, prompt: &Prompt<'_>, failure: Failure) -> Result<Reply, Failure> {
+        let is_billed = self.cost.is_some_and(|cost| match failure {
+            // A refusal that cost nothing may be retried or amended.
+            Failure::Status { .. } | Failure::NoStream(_) => cost.micros() > 0,
+            // The server may have gone on after the cut.
+            Failure::Cut(_) => self.abandoned.is_some() || !self.is_running_total,
+            _ => true,
+        });
+        if !is_billed {
+            return Err(failure);
+        }
+        let why = failure.explain(prompt.endpoint, prompt.model).to_string();
+        let mut reply = Reply::text(self.text).finish(Finish::Refused(why));
+        (reply.usage, reply.cost) = (self.usage, self.cost);
+        Ok(reply)
     }
 }
 

@@ -67,6 +67,9 @@ pub(super) trait Decoder: Send {
     /// Adds a frame that is not an error to `draft`.
     fn frame(&mut self, frame: &Value, draft: &mut Draft<'_>);
 
+    /// Takes only the bill of a frame that is an error, or that follows one.
+    fn salvage(&mut self, _frame: &Value, _draft: &mut Draft<'_>) {}
+
     /// Adds a reply that came whole, from a server that does not stream. Returns whether `body` is one.
     fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool;
 }

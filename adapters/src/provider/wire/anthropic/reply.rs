@@ -39,6 +39,10 @@ impl Decoder for Reader {
         }
     }
 
+    fn salvage(&mut self, event: &Value, draft: &mut Draft<'_>) {
+        self.end(&Value::Null, &event["usage"], draft);
+    }
+
     fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
         items(&body["content"]).for_each(|block| self.open(None, block, draft));
         self.end(body, &body["usage"], draft);

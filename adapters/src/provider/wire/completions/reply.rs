@@ -31,6 +31,10 @@ impl Decoder for Reader {
         self.read(chunk, &chunk["choices"][0]["delta"], draft);
     }
 
+    fn salvage(&mut self, chunk: &Value, draft: &mut Draft<'_>) {
+        bill(chunk, draft);
+    }
+
     fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
         let mut message = body["choices"][0]["message"].clone();
         for (index, call) in
@@ -69,11 +73,7 @@ impl Reader {
         if let Some(reason) = text(&choice["finish_reason"]) {
             finish(reason, draft);
         }
-        // Some servers send a running total with every chunk.
-        let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
-        draft.bill(places.into_iter().find_map(usage));
-        // Venice states it beside the usage.
-        draft.charge(stated_cost(&chunk["usage"]).or_else(|| dollars(&chunk["cost"]["usd"])));
+        bill(chunk, draft);
     }
 
     fn reasoning<'a>(&mut self, draft: &'a mut Draft<'_>) -> Option<&'a mut Value> {
@@ -176,6 +176,14 @@ fn finish(reason: &str, draft: &mut Draft<'_>) {
         // A filter, or a reason that is not known here. The reply may be unfit for use, so none of its calls runs.
         draft.stop(Finish::Refused(reason.to_owned()));
     }
+}
+
+fn bill(chunk: &Value, draft: &mut Draft<'_>) {
+    // Some servers send a running total with every chunk.
+    let places = [&chunk["usage"], &chunk["choices"][0]["usage"], &chunk["x_groq"]["usage"]];
+    draft.bill(places.into_iter().find_map(usage));
+    // Venice states it beside the usage.
+    draft.charge(stated_cost(&chunk["usage"]).or_else(|| dollars(&chunk["cost"]["usd"])));
 }
 
 fn usage(usage: &Value) -> Option<TokenUsage> {

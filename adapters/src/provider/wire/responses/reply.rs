@@ -38,6 +38,12 @@ impl Decoder for Reader {
         }
     }
 
+    fn salvage(&mut self, event: &Value, draft: &mut Draft<'_>) {
+        let stated = &event.get("response").unwrap_or(event)["usage"];
+        draft.bill(usage(stated));
+        draft.charge(stated_cost(stated));
+    }
+
     fn whole(&mut self, body: &Value, draft: &mut Draft<'_>) -> bool {
         self.end(body, draft);
         body["output"].is_array()
