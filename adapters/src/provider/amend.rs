@@ -181,7 +181,7 @@ impl Amendments {
         let (status, message) = (status.as_u16(), complaint::words(body).to_lowercase());
         // A limit by the minute counts the output limit too. Any other 429 is about what was sent before.
         let is_oversized = matches!(status, 400 | 413 | 429)
-            && matches!(complaint::cause(body), Some(Cause::Oversized))
+            && matches!(complaint::cause(Some(status), body), Some(Cause::Oversized))
             && message.contains("token");
         let is_too_high =
             matches!(status, 400 | 402 | 413 | 422 | 500) && says(&message, LIMIT) && says(&message, TOO_HIGH);

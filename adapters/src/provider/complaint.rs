@@ -58,7 +58,6 @@ const SIGNS: [(Cause, &[&str]); 6] = [
             "input is too long",
             "input too long",
             "prompt too long",
-            "too many input tokens",
             "too many total text bytes",
             "reduce the length of the messages",
         ],
@@ -109,12 +108,22 @@ const EXCESS: [&str; 9] = [
     "not enough",
     "not fit",
 ];
+/// With one of these, the same words tell of a limit that lifts.
+const TRANSIENT: [&str; 3] = ["rate limit", "per minute", "try again"];
 
-pub(super) fn cause(body: &Value) -> Option<Cause> {
+/// The cause that `body` gives. An error inside a stream may have no `status`.
+pub(super) fn cause(status: Option<u16>, body: &Value) -> Option<Cause> {
     let said = body.to_string().to_lowercase();
-    let has_any = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-    let named = SIGNS.into_iter().find(|(_, signs)| has_any(signs)).map(|(cause, _)| cause);
-    named.or_else(|| (has_any(&WINDOW) && has_any(&EXCESS)).then_some(Cause::Context))
+    let named = SIGNS.into_iter().find(|(_, signs)| says(&said, signs)).map(|(cause, _)| cause);
+    named.or_else(|| {
+        let message = words(body).to_lowercase();
+        let is_transient = matches!(status, Some(502..=504 | 529)) || says(&message, &TRANSIENT);
+        (!is_transient && says(&message, &WINDOW) && says(&message, &EXCESS)).then_some(Cause::Context)
+    })
+}
+
+fn says(words: &str, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| words.contains(sign))
 }
 
 /// The error object, which servers send bare, under `error`, or as the first of a list.
@@ -146,6 +155,7 @@ pub(super) fn status(body: &Value) -> Option<StatusCode> {
     };
     let code = detail["code"].as_u64().filter(|code| (400..600).contains(code));
     let code = code.or_else(|| named(&detail["code"])).or_else(|| named(&detail["type"]));
-    let code = code.or_else(|| matches!(cause(body), Some(Cause::Context | Cause::Model)).then_some(400))?;
+    let code = code.or_else(|| matches!(cause(None, body), Some(Cause::Context | Cause::Model)).then_some(400));
+    let code = code.or_else(|| words(body).to_lowercase().contains("rate limit").then_some(429))?;
     StatusCode::from_u16(code.try_into().ok()?).ok()
 }

@@ -98,7 +98,7 @@ impl Failure {
 
 fn by_status(status: StatusCode, body: &Value, pause: Option<Duration>, message: String, key: &str) -> ModelError {
     let rejected = |way_out: &str| ModelError::Rejected(format!("{message} ({way_out})"));
-    match (status.as_u16(), complaint::cause(body)) {
+    match (status.as_u16(), complaint::cause(Some(status.as_u16()), body)) {
         (402, _) | (400..500, Some(Cause::Quota)) => {
             rejected(&format!("add credit, or set {key} to a key that has some"))
         }

@@ -226,3 +226,19 @@ async fn each_way_to_say_that_there_is_no_such_model_says_how_to_name_another() 
         assert!(matches!(&got, Rejected(why) if why.contains("--model PROVIDER:NAME")), "{got:?}");
     }
 }
+
+#[tokio::test]
+async fn a_passing_fault_is_no_full_window() {
+    const LIMITED: &str = "Rate limit exceeded: input tokens per minute";
+    for response in [
+        status(503, &[], error(LIMITED)),
+        status(503, &[], error("not enough memory for this context length")),
+        status(500, &[], error("KV cache not enough for context length, try again")),
+        status(500, &[], json!({"error": {"message": "deadline exceeded", "n_ctx": 4096}})),
+    ] {
+        assert!(matches!(failure(response.clone()).await, Unavailable(_)), "{response}");
+    }
+    assert!(matches!(failure(stream(&[error(LIMITED)])).await, RateLimited(..)));
+    assert!(matches!(failure(status(400, &[], error("Too many input tokens per minute"))).await, Rejected(_)));
+    assert!(matches!(failure(status(400, &[], error("Too many input tokens."))).await, ModelError::ContextFull(_)));
+}
