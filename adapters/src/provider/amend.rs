@@ -71,23 +71,28 @@ const SIGNS: [(Change, &[&str], &[&str]); 7] = [
     (Change::CompletionLimit, &["/max_tokens"], &["max_completion_tokens"]),
 ];
 
-/// What servers call the output limit.
-const LIMIT: &[&str] = &[
+/// The names of the output limit's field.
+const LIMIT_FIELD: &[&str] = &[
     "max_tokens",
     "max_completion_tokens",
     "max_output_tokens",
     "maxoutputtokens",
     "max_new_tokens",
+    "maxtokens",
+    "max_gen_len",
+    "n_predict",
+];
+/// What else servers call the output limit.
+const LIMIT: &[&str] = &[
     "in the completion",
     "in the output",
     "output tokens",
     "completion tokens",
     "max tokens",
-    "maxtokens",
     "maximum tokens you requested",
-    "max_gen_len",
-    "n_predict",
 ];
+/// Words which show that a number in a refusal is a lower bound.
+const TOO_LOW: &[&str] = &["must be greater", "should be greater", "at least", "minimum", ">="];
 const TOO_HIGH: &[&str] = &[
     "too large",
     "too high",
@@ -136,7 +141,7 @@ pub(super) struct Amendments {
     refused_efforts: u8,
     /// An output limit that the model takes.
     model_limit: Option<u64>,
-    /// An output limit that leaves room for this request's input.
+    /// An output limit for this request alone, such as one that leaves room for its input.
     window_limit: Option<u64>,
 }
 
@@ -183,12 +188,11 @@ impl Amendments {
         let is_oversized = matches!(status, 400 | 413 | 429)
             && matches!(complaint::cause(Some(status), body), Some(Cause::Oversized))
             && message.contains("token");
-        let is_too_high =
-            matches!(status, 400 | 402 | 413 | 422 | 500) && says(&message, LIMIT) && says(&message, TOO_HIGH);
         // First, because vLLM names both fields when it means the number.
-        if is_oversized || is_too_high {
+        if is_oversized || is_too_high(status, &message, limit) {
             let half = Some(Some(limit / 2).filter(|&half| half >= LOWEST_LIMIT)?);
-            let amended = match is_oversized || says(&message, WINDOW) {
+            // A 500 may be a passing fault, so nothing is learnt from it.
+            let amended = match is_oversized || status == 500 || says(&message, WINDOW) {
                 true => Self { window_limit: half, ..self },
                 false => Self { model_limit: half, ..self },
             };
@@ -231,6 +235,26 @@ pub(super) fn outline(mut body: Value) -> Value {
         body.get_mut(field).map(Value::take);
     }
     body
+}
+
+/// Whether a refusal says that the output `limit` is too high.
+fn is_too_high(status: u16, message: &str, limit: u64) -> bool {
+    let names_field = says(message, LIMIT_FIELD);
+    let in_words = (names_field || says(message, LIMIT)) && says(message, TOO_HIGH);
+    // Gateways repeat the status in the message, and a small number is more likely a version.
+    let is_bound = |number| (LOWEST_LIMIT..limit).contains(&number) && number != u64::from(status);
+    match status {
+        400 | 422 => in_words || (names_field && !says(message, TOO_LOW) && numbers(message).any(is_bound)),
+        402 | 413 => in_words,
+        500 => in_words && names_field,
+        _ => false,
+    }
+}
+
+/// The whole numbers that stand alone in `message`, and not in a name such as `gpt-4-0613`.
+fn numbers(message: &str) -> impl Iterator<Item = u64> {
+    let words = message.split(|c: char| !c.is_alphanumeric() && !"-_.,".contains(c));
+    words.filter_map(|word| word.trim_end_matches('.').replace(',', "").parse().ok())
 }
 
 fn bit(change: Change) -> u8 {

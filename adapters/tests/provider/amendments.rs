@@ -108,6 +108,8 @@ async fn a_limit_is_lowered_whatever_the_words_and_the_status_of_its_refusal() {
         (429, "Request too large for this model on tokens per min (TPM): Limit 8000, Requested 9400"),
         (400, "max_tokens=8192 cannot be greater than max_model_len=4096."),
         (400, "The maximum tokens you requested exceeds the model limit of 4096."),
+        (400, "Invalid max_tokens value, must not be above 4096"),
+        (422, "max_tokens: the cap is 4,096."),
         (402, "This request requires more credits, or fewer max_tokens."),
         (200, "max_tokens is too large"),
     ] {
@@ -126,9 +128,27 @@ async fn a_refusal_that_a_lower_limit_would_not_help_leaves_it_alone() {
     for (code, message) in [
         (429, "This request would exceed the rate limit of 8,000 output tokens per minute."),
         (400, "`max_tokens` must be greater than `thinking.budget_tokens`."),
+        (400, "max_tokens must be greater than 1024"),
+        (400, "max_tokens must be at least 1024 above the budget"),
+        (400, "Error code: 400 - gpt-4-0613 takes no max_tokens with 2 images"),
+        (500, "upstream timeout exceeded while generating output tokens"),
     ] {
         let mut server = Server::answering(status(code, &[], json!({"error": {"message": message}}))).await;
         send(&server.provider(), &wordy("go")).await.unwrap_err();
         assert_eq!(sent(&mut server, "max_tokens"), json!([8192]), "{message}");
     }
+}
+
+#[tokio::test]
+async fn a_limit_that_a_server_fault_lowered_is_not_remembered() {
+    let mut server = Server::with(|seen| match seen.body["max_tokens"] == 8192 {
+        true => status(500, &[], "max_tokens is too large"),
+        false => stream(&[say("ok"), finish("stop")]),
+    })
+    .await;
+    let provider = server.provider();
+    for _ in 0..2 {
+        assert_eq!(send(&provider, &wordy("go")).await.unwrap().turn.text, "ok");
+    }
+    assert_eq!(sent(&mut server, "max_tokens"), json!([8192, 4096, 8192, 4096]));
 }
