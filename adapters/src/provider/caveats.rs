@@ -26,5 +26,11 @@ pub(super) fn of(vendor: &Vendor, model: &str, settings: &ModelSettings) -> Vec<
             "xAI bills reasoning outside the output limit, so a run can pass its limits on tokens and cost".into(),
         ));
     }
+    if family::runs_own_tools(model) {
+        caveats.push(Caveat::Overruns(
+            "the provider runs and bills searches for this model, so a run can pass its limits on tokens and cost"
+                .into(),
+        ));
+    }
     caveats
 }

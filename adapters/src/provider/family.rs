@@ -35,6 +35,12 @@ pub(super) fn is_grok_reasoner(model: &str) -> bool {
     (is_recent && !name.contains("non-reasoning")) || name.starts_with("grok-3-mini") || name.starts_with("grok-code")
 }
 
+/// Whether `model` has its provider search the web, or run other tools, unasked.
+pub(super) fn runs_own_tools(model: &str) -> bool {
+    let name = bare(model);
+    name.contains(":online") || name.contains("-search-") || name.split('-').next() == Some("compound")
+}
+
 /// Whether `model` is a Claude that takes adaptive thinking, and does not think unless it is asked to.
 pub(super) fn is_claude_that_thinks_if_asked(model: &str) -> bool {
     let name = bare(model);

@@ -78,6 +78,7 @@ async fn an_extra_body_may_not_replace_what_depute_relies_on() {
         json!({"generationConfig": null}),
         json!({"generation_config": {"candidate_count": 2}}),
         json!({"options": {"num_predict": -1}}),
+        json!({"sampling_params": {"n": 4}}),
     ] {
         let request = asking(json!({"extra_body": extra}));
         assert!(matches!(server.provider().caveats(request.settings())[..], [Caveat::Unsupported(_)]), "{extra}");
@@ -91,6 +92,10 @@ fn what_a_provider_bills_outside_the_hold_is_a_caveat() {
     let caveats = |spec, given| official(spec).caveats(&settings(given));
     for extra in [
         json!({"web_search_options": {}}),
+        json!({"web_search_options": {"mode": "off"}}),
+        json!({"web_search": {"enable": true}}),
+        json!({"enableSearch": true}),
+        json!({"data_sources": [{"type": "azure_search"}]}),
         json!({"plugins": [{"id": "web"}]}),
         json!({"tools": [{"googleSearch": {}}]}),
     ] {
@@ -101,8 +106,11 @@ fn what_a_provider_bills_outside_the_hold_is_a_caveat() {
     {
         assert!(matches!(caveats(spec, given)[..], [Caveat::Overruns(_)]), "{spec}");
     }
-    let harmless =
-        json!({"extra_body": {"service_tier": "flex", "enable_search": false, "search_parameters": {"mode": "off"}}});
+    for spec in ["openrouter:openai/gpt-4o:online", "openai:gpt-4o-search-preview", "groq:groq/compound-mini"] {
+        assert!(matches!(caveats(spec, json!({}))[..], [Caveat::Overruns(_)]), "{spec}");
+    }
+    let harmless = json!({"extra_body": {"service_tier": "flex", "enable_search": false, "disable_search": true,
+        "search_parameters": {"mode": "off"}, "web_search": {"enable": false}}});
     assert_eq!(caveats("xai:grok-4-fast-non-reasoning", harmless), []);
 }
 

@@ -13,11 +13,10 @@ const RESERVED: &str = "model messages input contents system system_instruction 
     n best_of candidate_count num_generations num_return_sequences \
     max_tokens max_completion_tokens max_output_tokens max_new_tokens max_gen_len n_predict num_predict";
 /// The objects that hold such fields in some format.
-const NESTING: &str = "generation_config options parameters extra_body";
-/// The fields that have the provider run tools or further requests, and bill for them.
-const BILLED: &str = "tools web_search_options search_parameters search_settings search_options enable_search \
-    enable_web_search enable_code_interpreter plugins compound_custom mcp_servers container connectors \
-    context_management compaction";
+const NESTING: &str = "generation_config options parameters sampling_params extra_body";
+/// The fields that have the provider run tools or further requests, and bill for them. So does any that is about search.
+const BILLED: &str = "tools data_sources enable_code_interpreter plugins compound_custom mcp_servers container \
+    connectors context_management compaction";
 /// The fields that can raise the price of a token, or bill output that the limit does not cover.
 const DEARER: &str =
     "service_tier speed inference_geo models fallbacks prediction audio modalities response_modalities";
@@ -28,13 +27,17 @@ pub(in crate::provider) fn caveats(extra: &Map<String, Value>) -> Vec<Caveat> {
     let mut found = Vec::new();
     for (field, value) in extra {
         let is = |names: &str| names.split(' ').any(|name| is_same(name, field));
-        let is_off =
-            matches!(value, Value::Null | Value::Bool(false)) || [value, &value["mode"]].iter().any(|&it| it == "off");
+        // In any other object, a provider would ignore `mode` or `enable` and still search.
+        let is_off = matches!(value, Value::Null | Value::Bool(false))
+            || value == "off"
+            || (is("search_parameters") && value["mode"] == "off")
+            || (is("web_search") && value["enable"] == false);
+        let is_search = field.to_ascii_lowercase().contains("search") && !is("disable_search");
         if is(RESERVED) || (is(NESTING) && !value.is_object()) || (is("tools") && !are_providers_tools(value)) {
             found.push(Caveat::Unsupported(format!(
                 "`extra_body` may not set `{field}`, since the budget, the tools or the stream rely on it"
             )));
-        } else if is(BILLED) && !is_off {
+        } else if (is(BILLED) || is_search) && !is_off {
             found.push(Caveat::Unbounded(format!(
                 "`{field}` in `extra_body` has the provider run and bill work that no limit can bound"
             )));
