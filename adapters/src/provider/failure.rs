@@ -31,6 +31,8 @@ pub(super) enum Failure {
     Reported(Value),
     /// The server answered 200 with this, which is no reply: an error, a web page, or something else.
     NoStream(Value),
+    /// The server answered 200 with what these words describe. It is no stream, but may be what is left of a reply.
+    Unreadable(String),
     /// The server answered with a whole reply in the format of another API.
     Foreign,
     /// The request left, and the reply stopped short.
@@ -86,6 +88,10 @@ impl Failure {
                 let what = if words.starts_with('<') { "a web page" } else { "no stream and no reply" };
                 ModelError::Rejected(format!("{url} answered with {what} ({CHECK_URL}): {}", secrets.quote(&words)))
             }
+            Self::Unreadable(what) => ModelError::Interrupted(format!(
+                "{url} answered with no stream ({CHECK_URL}): {}",
+                secrets.quote(&what)
+            )),
             Self::Foreign => ModelError::Interrupted(format!(
                 "{url} answered with JSON in the format of another API; name the model with that API's prefix"
             )),

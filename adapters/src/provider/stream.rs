@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use depute_messages::chat::Finish;
 use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -18,6 +19,7 @@ const STREAM_BYTES: u64 = 64 << 20;
 const STREAM_BYTES_A_TOKEN: u64 = 1024;
 /// A connection is used again only if its body was read to the end, which follows the end marker at once.
 const LINGER: Duration = Duration::from_millis(50);
+const EMPTY: &str = "the body is empty";
 
 /// Waits for `next` for as long as the server may be silent.
 pub(super) async fn patiently<T>(
@@ -37,16 +39,25 @@ pub(super) async fn follow(
     draft: &mut Draft<'_>,
 ) -> Result<(), Failure> {
     let limit = prompt.output_limit();
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    let claims_stream = kind.to_ascii_lowercase().contains("event-stream");
+    if !claims_stream && response.content_length() == Some(0) {
+        return Err(Failure::NoStream(EMPTY.into()));
+    }
     let (mut frames, mut length) = (Frames::default(), 0);
     // All that has come, until an event shows it to be a stream. Servers mislabel both streams and other bodies.
     let mut unframed = Some(Vec::new());
     loop {
         let bytes = patiently(prompt.endpoint, response.chunk()).await?;
+        unframed.iter_mut().for_each(|body| body.extend_from_slice(bytes.as_deref().unwrap_or_default()));
         // The last event may lack its blank line.
         let mut events = frames.push(bytes.as_deref().unwrap_or(b"\n\n")).into_iter();
         while let Some(data) = events.next() {
-            unframed = None;
+            // Plain text that starts like this only looks like the event in which llama.cpp reports a failure.
+            let is_plain_error =
+                unframed.take().is_some_and(|body| !claims_stream && body.trim_ascii().starts_with(b"error:"));
             match read(data.trim_ascii(), decoder, draft) {
+                Err(Failure::Reported(error)) if is_plain_error => return Err(Failure::NoStream(error)),
                 Err(failure @ Failure::Reported(_)) => {
                     // The bill may follow the error.
                     let last = timeout(LINGER, response.chunk()).await.ok().and_then(|last| last.ok()?);
@@ -64,12 +75,13 @@ pub(super) async fn follow(
         }
         let Some(bytes) = bytes else {
             return match unframed {
+                // With no stated length, it may be a reply that was cut before its first byte.
+                Some(body) if !claims_stream && body.trim_ascii().is_empty() => Err(Failure::Unreadable(EMPTY.into())),
                 Some(body) => read_whole(&body, decoder, draft),
                 None => Err(closed_early(draft)),
             };
         };
         length += bytes.len() as u64;
-        unframed.iter_mut().for_each(|body| body.extend_from_slice(&bytes));
         if frames.pending().max(unframed.as_ref().map_or(0, Vec::len)) > frames::LARGEST {
             return Err(Failure::Cut(format!("an event is over {} MiB", frames::LARGEST >> 20)));
         }
@@ -114,7 +126,11 @@ fn read_whole(body: &[u8], decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> 
                 decoder.salvage(&json, draft);
             }
             match error {
-                None if decoder.whole(&json, draft) => Ok(()),
+                None if decoder.whole(&json, draft) => {
+                    // A list holds the chunks of a stream, which may have stopped short.
+                    draft.came_whole = json.is_object();
+                    Ok(())
+                }
                 Some(failure @ Failure::Status { .. }) => Err(failure),
                 // It is billed, so it is a reply in the format of another API.
                 None if ["usage", "usageMetadata", "eval_count"].iter().any(|field| json.get(field).is_some()) => {
@@ -124,7 +140,11 @@ fn read_whole(body: &[u8], decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> 
             }
         }
         Err(error) if text.starts_with(['{', '[']) => {
-            Err(Failure::Cut(format!("it is no stream, and not JSON: {error}")))
+            let first = text.lines().next().filter(|line| serde_json::from_str::<Value>(line).is_ok());
+            Err(Failure::Unreadable(match first {
+                Some(first) => format!("the body is lines of JSON, starting with {first}"),
+                None => format!("the body is not JSON: {error}"),
+            }))
         }
         Err(_) if is_start_of_stream => Err(closed_early(draft)),
         Err(_) => Err(Failure::NoStream(text.into())),

@@ -25,8 +25,10 @@ async fn a_200_that_is_no_reply_is_free_and_gives_its_cause() {
         (r#"{"code": 1001, "msg": "No such route", "success": false}"#, "No such route"),
         ("\n<!doctype html><title>Sign in</title>", "a web page"),
         ("Ollama is running", "Ollama is running"),
+        ("error: invalid api key\n", "invalid api key"),
+        ("", "empty"),
     ] {
-        let got = outcome(status(200, &[], body)).await;
+        let got = outcome(status(200, &[&format!("content-length: {}", body.len())], body)).await;
         assert!(
             matches!(&got, Err(ModelError::Rejected(why)) if why.contains(cause) && why.contains("base URL")),
             "{got:?}"
@@ -160,5 +162,25 @@ async fn a_reply_without_end_is_given_up_soon_after_its_limit() {
         let heard = Heard::default();
         assert_eq!(provider.complete(&task("go"), Progress(&heard)).await.unwrap().finish, Finish::Length);
         assert!(heard.0.lock().unwrap().1 < most);
+    }
+}
+
+#[tokio::test]
+async fn a_200_that_cannot_be_read_is_charged_and_gives_its_cause() {
+    for (body, cause) in [("", "empty"), ("{\"response\":\"a\"}\n{\"done\":true}\n", "lines of JSON")] {
+        let got = outcome(status(200, &["content-type: application/x-ndjson"], body)).await;
+        assert!(
+            matches!(&got, Err(ModelError::Interrupted(why)) if why.contains(cause) && why.contains("base URL")),
+            "{got:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_whole_reply_needs_no_finish_reason() {
+    let full = json!({"prompt_tokens": 7, "completion_tokens": 100});
+    for (usage, finish) in [(Value::Null, Finish::Complete), (full, Finish::Length)] {
+        let body = json!({"choices": [{"message": {"content": "so"}}], "usage": usage});
+        assert_eq!(outcome(status(200, &[], body)).await.unwrap().finish, finish);
     }
 }

@@ -43,6 +43,8 @@ pub(in crate::provider) struct Draft<'a> {
     pub(in crate::provider) had_output: bool,
     /// Whether the stream reached its end marker.
     pub(in crate::provider) closed: bool,
+    /// Whether the reply came as one body in place of a stream, and so needs no finish reason.
+    pub(in crate::provider) came_whole: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -62,6 +64,7 @@ impl<'a> Draft<'a> {
             abandoned: None,
             had_output: false,
             closed: false,
+            came_whole: false,
         }
     }
 
@@ -193,7 +196,9 @@ impl<'a> Draft<'a> {
             (Ok(()), None) if self.usage.is_some_and(|usage| usage.output >= prompt.output_limit()) => {
                 Ok(Finish::Length)
             }
-            (Ok(()), None) if self.usage.is_some() && !self.is_running_total => Ok(Finish::Complete),
+            (Ok(()), None) if self.came_whole || (self.usage.is_some() && !self.is_running_total) => {
+                Ok(Finish::Complete)
+            }
             // A gateway may add the end marker to a stream that broke behind it, but it will have no final bill.
             (Ok(()), None) => Err(Failure::Cut("it ended with no finish reason".to_owned())),
         }
