@@ -146,11 +146,18 @@ async fn a_call_is_put_together_from_split_names_and_placeholders() {
 async fn a_reply_without_end_is_given_up_soon_after_its_limit() {
     let long = "on and ".repeat(10_000);
     let arguments = delta(json!({"tool_calls": [{"index": 0, "function": {"arguments": long}}]}));
-    for (frame, most) in [(say(&long), 1 << 20), (arguments, 17 << 20), (delta(json!({"reasoning": long})), 17 << 20)] {
+    let details = |detail| delta(json!({"reasoning_details": [detail]}));
+    for (spec, frame, most) in [
+        ("openai:m", say(&long), 1 << 20),
+        ("openai:m", arguments, 17 << 20),
+        ("openai:m", delta(json!({"reasoning": long})), 1 << 20),
+        ("openai:m", details(json!({"type": "reasoning.text", "text": long})), 1 << 20),
+        ("xai:m", json!({"type": "response.reasoning_text.delta", "delta": long}), 1 << 20),
+        ("gemini:m", json!({"candidates": [{"content": {"parts": [{"thought": true, "text": long}]}}]}), 1 << 20),
+    ] {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let provider =
-            depute_adapters::provider::Provider::builder("openai:m").base_url(url).api_key("").build().unwrap();
+        let provider = depute_adapters::provider::Provider::builder(spec).base_url(url).api_key("").build().unwrap();
         tokio::spawn(async move {
             let mut socket = BufReader::new(listener.accept().await.unwrap().0);
             read(&mut socket).await;
@@ -161,7 +168,7 @@ async fn a_reply_without_end_is_given_up_soon_after_its_limit() {
         });
         let heard = Heard::default();
         assert_eq!(provider.complete(&task("go"), Progress(&heard)).await.unwrap().finish, Finish::Length);
-        assert!(heard.0.lock().unwrap().1 < most);
+        assert!((1..most).contains(&heard.0.lock().unwrap().1), "{spec}");
     }
 }
 
@@ -183,4 +190,18 @@ async fn a_whole_reply_needs_no_finish_reason() {
         let body = json!({"choices": [{"message": {"content": "so"}}], "usage": usage});
         assert_eq!(outcome(status(200, &[], body)).await.unwrap().finish, finish);
     }
+}
+
+#[tokio::test]
+async fn encrypted_reasoning_counts_toward_the_size_of_a_reply() {
+    let frame = delta(json!({"reasoning_details": [{"type": "reasoning.encrypted", "data": "x".repeat(1 << 20)}]}));
+    assert_eq!(outcome(stream(&vec![frame; 18])).await.unwrap().finish, Finish::Length);
+}
+
+#[tokio::test]
+async fn reasoning_that_the_details_repeat_is_heard_once() {
+    let both = delta(json!({"reasoning": "hm", "reasoning_details": [{"type": "reasoning.text", "text": "hm"}]}));
+    let (server, heard) = (Server::answering(stream(&[both, finish("stop")])).await, Heard::default());
+    let _ = server.provider().complete(&task("go"), Progress(&heard)).await.unwrap();
+    assert_eq!(heard.0.lock().unwrap().1, 2);
 }

@@ -13,7 +13,7 @@ use crate::provider::failure::Failure;
 
 /// The longest token of common vocabularies, which is a run of spaces.
 const BYTES_A_TOKEN: usize = 128;
-/// Text may pass what the output limit could hold by this much, since some providers bill reasoning outside it.
+/// Text and reasoning may pass what the output limit could hold by this much, since some providers bill reasoning outside it.
 const SPARE_TEXT: usize = 256 << 10;
 /// The same for all of a reply. It leaves room for a turn of 100,000 calls.
 const SPARE_OUTPUT: usize = 16 << 20;
@@ -26,6 +26,8 @@ pub(in crate::provider) struct Draft<'a> {
     think: Think,
     /// The bytes of output so far, and an allowance for each part.
     size: usize,
+    /// The bytes of readable reasoning that came apart from the text.
+    reasoning: usize,
     pub(super) calls: Vec<ToolCall>,
     pub(super) layout: Layout,
     /// The bill, if one came with or after the last output.
@@ -54,6 +56,7 @@ impl<'a> Draft<'a> {
             text: String::new(),
             think: Think::default(),
             size: 0,
+            reasoning: 0,
             cost: None,
             calls: Vec::new(),
             layout: Layout::default(),
@@ -103,6 +106,17 @@ impl<'a> Draft<'a> {
         self.progress.other(bytes);
     }
 
+    /// Notes readable reasoning, which has the same bound as text.
+    pub(super) fn reason(&mut self, bytes: usize) {
+        self.reasoning += bytes;
+        self.hear(bytes);
+    }
+
+    /// Counts bytes that are kept but not billed, such as a signature, toward the size of the reply.
+    pub(super) fn add_bytes(&mut self, bytes: usize) {
+        self.size += bytes;
+    }
+
     /// More output makes an earlier bill stale.
     fn grow(&mut self, bytes: usize) {
         self.had_output = true;
@@ -121,7 +135,7 @@ impl<'a> Draft<'a> {
     /// Whether it is far larger than a reply of `limit` tokens could be.
     pub(in crate::provider) fn is_past(&self, limit: u64) -> bool {
         let most = usize::try_from(limit).unwrap_or(usize::MAX).saturating_mul(BYTES_A_TOKEN);
-        (self.text.len() + self.think.block.len()).saturating_sub(SPARE_TEXT) > most
+        (self.text.len() + self.think.block.len() + self.reasoning).saturating_sub(SPARE_TEXT) > most
             || self.size.saturating_sub(SPARE_OUTPUT) > most
     }
 
@@ -155,6 +169,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn keep(&mut self, reasoning: Value) {
         self.add_part();
+        self.add_bytes(reasoning.to_string().len());
         self.layout.slots.push(Slot::Reasoning(reasoning));
     }
 

@@ -79,7 +79,7 @@ impl Reader {
                 self.blocks.insert(index, Block::Call(position, false));
             }
             "thinking" | "redacted_thinking" => {
-                draft.hear(field("thinking").len());
+                draft.reason(field("thinking").len());
                 self.blocks.insert(index, Block::Thinking(draft.layout.slots.len()));
                 draft.keep(block.clone());
                 draft.layout.after = Some(self.after.clone());
@@ -101,7 +101,8 @@ impl Reader {
                 arguments.push_str(more);
             }
             Some(Block::Thinking(position)) => {
-                draft.hear(text(&delta["thinking"]).map_or(0, str::len));
+                draft.reason(text(&delta["thinking"]).map_or(0, str::len));
+                draft.add_bytes(text(&delta["signature"]).map_or(0, str::len));
                 let Slot::Reasoning(block) = &mut draft.layout.slots[*position] else { return };
                 for field in ["thinking", "signature"] {
                     if let Some(more) = delta[field].as_str() {

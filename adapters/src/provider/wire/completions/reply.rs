@@ -13,6 +13,9 @@ use crate::provider::wire::{Decoder, Draft, append, items, text};
 /// Where the reasoning that came inside `content` is kept.
 pub(super) const THINKING: &str = "thinking";
 
+/// The fields of a reasoning detail that can come in fragments.
+const PIECES: [&str; 3] = ["text", "summary", "signature"];
+
 /// The reasons with which servers end a reply that is whole.
 const COMPLETE: &str = "stop tool_calls tool_call tool_use function_call end_turn stop_sequence eos eos_token end complete completed normal";
 
@@ -60,6 +63,11 @@ impl Reader {
             self.think(field, &delta[field], draft);
         }
         items(&delta["reasoning_details"]).for_each(|detail| self.detail(detail, draft));
+        // OpenRouter repeats `reasoning` in the details, and bills it once.
+        let detailed: usize = items(&delta["reasoning_details"]).map(|it| bytes(it, &["text", "summary"])).sum();
+        if let Some(more @ 1..) = detailed.checked_sub(bytes(delta, &["reasoning_content", "reasoning"])) {
+            draft.reason(more);
+        }
         draft.say(delta["content"].as_str().unwrap_or_default());
         for part in items(&delta["content"]) {
             items(&part["thinking"]).for_each(|thought| self.think(THINKING, &thought["text"], draft));
@@ -87,7 +95,7 @@ impl Reader {
 
     fn think(&mut self, field: &str, more: &Value, draft: &mut Draft<'_>) {
         let Some(more) = text(more) else { return };
-        draft.hear(more.len());
+        draft.reason(more.len());
         if let Some(fields) = self.reasoning(draft) {
             append(&mut fields[field], more);
         }
@@ -96,6 +104,7 @@ impl Reader {
     /// OpenRouter streams a block of reasoning in fragments, and its signature covers their sum.
     fn detail(&mut self, detail: &Value, draft: &mut Draft<'_>) {
         draft.hear(0);
+        draft.add_bytes(bytes(detail, &PIECES));
         let Some(fields) = self.reasoning(draft).and_then(Value::as_object_mut) else { return };
         let Value::Array(blocks) = fields.entry("reasoning_details").or_insert(json!([])) else { return };
         let continues = |block: &&mut Value| {
@@ -105,9 +114,10 @@ impl Reader {
         };
         let Some(block) = blocks.last_mut().filter(continues) else {
             blocks.push(detail.clone());
+            draft.add_bytes(detail.to_string().len() - bytes(detail, &PIECES));
             return draft.add_part();
         };
-        for field in ["text", "summary", "signature"] {
+        for field in PIECES {
             if let Some(more) = text(&detail[field]) {
                 append(&mut block[field], more);
             }
@@ -176,6 +186,11 @@ fn finish(reason: &str, draft: &mut Draft<'_>) {
         // A filter, or a reason that is not known here. The reply may be unfit for use, so none of its calls runs.
         draft.stop(Finish::Refused(reason.to_owned()));
     }
+}
+
+/// The length of the texts in these `fields` of `object`.
+fn bytes(object: &Value, fields: &[&str]) -> usize {
+    fields.iter().filter_map(|field| object[field].as_str()).map(str::len).sum()
 }
 
 fn bill(chunk: &Value, draft: &mut Draft<'_>) {

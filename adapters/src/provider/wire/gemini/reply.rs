@@ -36,7 +36,7 @@ fn part(part: &Value, draft: &mut Draft<'_>) {
     let mut marks = Value::Null;
     set(&mut marks, "thoughtSignature", text(&part["thoughtSignature"]));
     if part["thought"] == true {
-        draft.hear(words.len());
+        draft.reason(words.len());
         draft.keep(part.clone());
     } else if let Some(function) = part.get("functionCall") {
         let (name, id) = (function["name"].as_str().unwrap_or_default(), text(&function["id"]));

@@ -33,6 +33,7 @@ impl Decoder for Reader {
             "response.output_item.added" => draft.hear(0),
             "response.output_item.done" => self.item(&event["item"], draft),
             "response.completed" | "response.incomplete" => self.end(&event["response"], draft),
+            kind if kind.starts_with("response.reasoning") && !delta.is_empty() => draft.reason(delta.len()),
             _ if !delta.is_empty() => draft.hear(delta.len()),
             _ => {}
         }
@@ -71,6 +72,7 @@ impl Reader {
             }
             // With neither, its id would point at something that was not stored.
             "reasoning" if !field("encrypted_content").is_empty() || items(&item["content"]).next().is_some() => {
+                draft.add_bytes(item.to_string().len());
                 self.slots.push(Slot::Reasoning(item.clone()));
             }
             _ => {}
