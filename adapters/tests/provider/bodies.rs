@@ -118,7 +118,9 @@ async fn a_stop_reason_that_is_not_known_is_no_complete_reply() {
 async fn a_call_is_put_together_from_split_names_and_placeholders() {
     const REAL: &str = r#"{"path":{}}"#;
     type Fragments = &'static [(&'static str, &'static str)];
-    let cases: [(Fragments, Fragments); 9] = [
+    let cases: [(Fragments, Fragments); 11] = [
+        (&[("read_file", "{ }"), ("", " {}\n"), ("", REAL)], &[("read_file", REAL)]),
+        (&[("read_file", REAL), ("", " {\n} "), ("", "{}")], &[("read_file", REAL)]),
         (&[("read_", ""), ("file", REAL)], &[("read_file", REAL)]),
         (&[("re", ""), ("ad_f", ""), ("ile", ""), ("", REAL)], &[("read_file", REAL)]),
         (&[("read_file", "{}"), ("", REAL)], &[("read_file", REAL)]),

@@ -238,15 +238,23 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// Some servers stream `{}` before or after a call's real arguments.
+/// Some servers stream `{}`, with or without white space, before or after a call's real arguments.
 fn drop_placeholders(arguments: &mut String) {
     let trimmed = arguments.trim();
-    let inner = trimmed.trim_start_matches("{}").trim_start();
     let is_object = |text: &&str| text.starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok();
-    if trimmed.starts_with("{}") || trimmed.ends_with("{}") {
-        let real = [inner, inner.trim_end_matches("{}")].into_iter().find(is_object);
-        if let Some(real) = real.or(inner.is_empty().then_some("{}")) {
-            *arguments = real.to_owned();
-        }
+    let mut rest = trimmed;
+    while let Some(after) = rest.strip_prefix('{').and_then(|it| it.trim_start().strip_prefix('}')) {
+        rest = after.trim_start();
+    }
+    let mut inner = rest;
+    while let Some(before) = inner.strip_suffix('}').and_then(|it| it.trim_end().strip_suffix('{')) {
+        inner = before.trim_end();
+    }
+    if inner.len() == trimmed.len() {
+        return;
+    }
+    let real = [rest, inner].into_iter().find(is_object);
+    if let Some(real) = real.or(rest.is_empty().then_some("{}")) {
+        *arguments = real.to_owned();
     }
 }
