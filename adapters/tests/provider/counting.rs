@@ -62,3 +62,13 @@ async fn an_estimate_allows_for_the_longest_hidden_tool_prompt_on_record() {
     let with_tool = request(Preamble { tools, ..Preamble::default() }, task("go").messages().to_vec());
     assert!(estimate(&with_tool).await - estimate(&task("go")).await > 611);
 }
+
+#[tokio::test]
+async fn a_count_has_a_margin_where_the_output_limit_may_be_raised() {
+    let provider = strict::server("openai-responses:m").await.model("openai-responses:m");
+    for (limit, count) in [(15, TokenCount::Estimate((COUNTED + 33).into())), (16, TokenCount::Exact(COUNTED.into()))] {
+        let mut request = task("go");
+        request.output_limit = limit;
+        assert_eq!(provider.count_tokens(&request).await, Some(count));
+    }
+}

@@ -68,7 +68,9 @@ impl Wire for Responses {
             &["stream", "store", "max_output_tokens", "include", "temperature", "top_p", "prompt_cache_key"],
         );
         let route = vec!["responses".into(), "input_tokens".into()];
-        Some(Counting { route, body, field: "input_tokens", is_exact: prompt.request.settings().extra_body.is_empty() })
+        // A lower output limit is raised, here or by a gateway. The margin of an inexact count pays for that.
+        let is_exact = prompt.request.settings().extra_body.is_empty() && prompt.output_limit() >= LOWEST_LIMIT;
+        Some(Counting { route, body, field: "input_tokens", is_exact })
     }
 }
 
