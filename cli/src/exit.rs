@@ -110,3 +110,12 @@ impl From<StartError> for SetupError {
         }
     }
 }
+
+impl From<SetupError> for Finding {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::Found(finding) => finding,
+            other => Self::new("", other),
+        }
+    }
+}

@@ -12,11 +12,12 @@ mod findings;
 mod flags;
 mod init;
 mod journal;
+mod lint;
 #[cfg(feature = "local")]
 mod local;
 mod models;
+mod nats;
 mod page;
-mod pools;
 mod print;
 mod reload;
 mod resume;
@@ -28,7 +29,9 @@ mod show;
 mod signals;
 mod telemetry;
 mod terminal;
+mod time;
 mod watch;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -71,7 +74,7 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
         Command::Cancel(flags) => journal::cancel(flags).await,
         Command::Prune(flags) => journal::prune(flags).await,
         Command::Check(flags) => Ok(check::check(flags, servers).await),
-        Command::Worker(flags) => pools::work(flags, servers).await,
+        Command::Worker(flags) => worker::work(flags, servers).await,
         Command::Init { folder } => init::init(&folder),
         Command::Completions { shell } => Ok(Exit::after(print::page(flags::completions(shell)))),
         Command::Mcp(flags) => serve::serve(flags, servers).await,

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use depute::{AnyModel, Caveat, Model, Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
 
-use crate::config::{Config, Server};
+use crate::config::{Config, Server, provider_of};
 use crate::exit::SetupError;
 use crate::findings::Finding;
 use crate::print;
@@ -26,7 +26,7 @@ pub(crate) fn register(
     for (spec, asker) in askers(Posture::named_model) {
         match build(spec, config) {
             Ok(model) => builder = builder.role(spec, model),
-            // `findings` tells of that one, which needs no key to see.
+            // `lint` warns of a malformed spec or an unknown provider, since those show without a key.
             Err(_) if fault(spec, config).is_some() => {}
             Err(error) => {
                 print::warning(Finding::about(asker, format_args!("{default} serves in place of {spec}: {error}")))
@@ -148,11 +148,6 @@ pub(crate) fn caveats(posture: &Posture, config: &Config) -> Vec<Caveat> {
     let mut settings = posture.model_settings().clone();
     settings.reasoning_effort = settings.reasoning_effort.or(config.reasoning_effort);
     builder.api_key("unused").build().map(|model| model.caveats(&settings)).unwrap_or_default()
-}
-
-/// The part of `spec` before the colon.
-pub(crate) fn provider_of(spec: &str) -> &str {
-    spec.split_once(':').map_or(spec, |(provider, _)| provider)
 }
 
 /// `spec`, with the protocol in place of a provider that the user named.

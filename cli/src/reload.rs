@@ -9,7 +9,7 @@ use depute::{Posture, Runtime};
 use crate::config::Config;
 use crate::exit::SetupError;
 use crate::findings::{self, Finding};
-use crate::print;
+use crate::{lint, print};
 
 const DEFAULT_DEBOUNCE_MS: u64 = 250;
 
@@ -40,7 +40,7 @@ impl Teller {
     fn warnings(&self) -> Vec<Finding> {
         let (postures, tools) = (self.runtime.postures(), self.runtime.tools());
         let tools: Vec<String> = tools.iter().map(|tool| tool.name.to_string()).collect();
-        let mut warnings = findings::unknown_names(&postures, &tools, &self.config);
+        let mut warnings = lint::unknown_names(&postures, &tools, &self.config);
         warnings.extend(postures.iter().filter_map(|posture| {
             let wish = wish(posture, &self.config).filter(|wish| !self.models.contains(*wish))?;
             Some(Finding::about(posture, format_args!("the default model serves in place of `{wish}` until a restart")))

@@ -8,8 +8,8 @@ use depute::{RunId, StartError};
 use tokio::time::{Instant, sleep};
 
 use crate::exit::{Exit, SetupError};
-use crate::flags::Settings;
-use crate::journal::{Opened, Place, Recipe, ResumeFlags};
+use crate::flags::{ResumeFlags, Settings};
+use crate::journal::{Opened, Place, Recipe};
 use crate::servers::Servers;
 use crate::{drive, print, setup};
 

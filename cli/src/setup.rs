@@ -13,7 +13,7 @@ use crate::findings::Finding;
 use crate::flags::Writes;
 use crate::journal::{Opened, Recipe};
 use crate::servers::Servers;
-use crate::{approval, builtin, findings, models, print};
+use crate::{approval, builtin, findings, lint, models, print};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -31,7 +31,7 @@ pub(crate) async fn runtime(
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
     let (builder, tools) = equipped(config, servers, journal)?;
-    findings::summarise(&findings::warnings(&loaded, &tools, config));
+    findings::summarise(&lint::warnings(&loaded, &tools, config));
     let root = root(config, &mut postures);
     models::check_names(config)?;
     config.model = Some(models::default(config)?);

@@ -11,10 +11,10 @@ use depute::{Caveat, Posture};
 
 use crate::config::Config;
 use crate::exit::{Exit, SetupError};
-use crate::findings::{self, Finding};
+use crate::findings::Finding;
 use crate::flags::CheckFlags;
 use crate::servers::Servers;
-use crate::{builtin, models, print, setup};
+use crate::{builtin, lint, models, print, setup};
 
 /// All that a check found out.
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Checked {
         let loaded = setup::load(config);
         self.errors.extend(loaded.errors.iter().map(Finding::from));
         let (builder, tools) = setup::equipped(config, servers, None)?;
-        self.warnings = findings::warnings(&loaded, &tools, config);
+        self.warnings = lint::warnings(&loaded, &tools, config);
         self.warnings.extend(servers.warnings().iter().map(|warning| Finding::new("", warning)));
         for posture in &loaded.postures {
             for caveat in models::caveats(posture, config) {

@@ -10,7 +10,6 @@ use super::{Config, Schema};
 use crate::exit::SetupError;
 use crate::findings::Finding;
 use crate::flags::{Settings, Writes};
-use crate::journal::Place;
 
 const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -85,7 +84,7 @@ impl Config {
             Schema::InPlace(_) => None,
         });
         let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
-        let journal = config.journal.as_mut().filter(|journal| !Place::is_address(journal));
+        let journal = config.journal.as_mut().filter(|journal| !is_address(journal));
         for given in folders.chain(&mut config.mcp_config).chain(journal).chain(schema_files).chain(config.nats.files())
         {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
@@ -95,6 +94,11 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// Whether the name of a journal was meant for a server, and so must neither be printed nor become the name of a file.
+pub(crate) fn is_address(journal: &Path) -> bool {
+    ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| journal.to_string_lossy().contains(sign))
 }
 
 /// Whether `path` exists outside the current folder, also by way of a link.

@@ -10,12 +10,13 @@ use depute::postures::Loader;
 use depute::{Budget, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub(crate) use self::file::is_address;
 use self::sections::{Dollars, Names, Rates, Role};
-pub(crate) use self::sections::{Schema, Server, Time};
+pub(crate) use self::sections::{Schema, Server};
 use crate::exit::SetupError;
 use crate::flags::{Settings, Writes};
-use crate::models::provider_of;
-use crate::pools::NatsSettings;
+use crate::nats::NatsSettings;
+use crate::time::Time;
 
 /// The settings of a run. What is `None` is left to its default.
 ///
@@ -125,6 +126,11 @@ impl Config {
         budget.timeout = self.timeout.map(|time| time.0);
         budget
     }
+}
+
+/// The part of `spec` before the colon.
+pub(crate) fn provider_of(spec: &str) -> &str {
+    spec.split_once(':').map_or(spec, |(provider, _)| provider)
 }
 
 fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {

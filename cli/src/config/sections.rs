@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use depute::{Cost, ParseCostError, Price};
 use serde::de::value::MapAccessDeserializer;
@@ -12,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::findings::Finding;
-use crate::flags;
+use crate::time::Time;
 
 /// The models of a role. A file may give the first one's spec alone.
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,25 +68,6 @@ impl TryFrom<String> for Dollars {
 impl From<Dollars> for String {
     fn from(amount: Dollars) -> Self {
         amount.0.to_string()
-    }
-}
-
-/// A length of time as people write it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub(crate) struct Time(pub(crate) Duration);
-
-impl TryFrom<String> for Time {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        flags::duration(&text).map(Self)
-    }
-}
-
-impl From<Time> for String {
-    fn from(time: Time) -> Self {
-        humantime::format_duration(time.0).to_string()
     }
 }
 

@@ -3,8 +3,8 @@
 use depute::journal::{Query, RunState, RunSummary};
 use serde_json::{Value, json};
 
-use super::RunsFlags;
 use crate::exit::{Exit, SetupError};
+use crate::flags::RunsFlags;
 use crate::print;
 
 const MAX_TASK_CHARACTERS: usize = 50;

@@ -1,6 +1,5 @@
 //! The journal: where it is, what a run keeps in it, and the commands that look after it.
 
-mod flags;
 mod list;
 mod place;
 mod recipe;
@@ -10,12 +9,12 @@ mod upkeep;
 use depute::RunId;
 use depute::journal::{Journal, Query, StoredRun};
 
-pub(crate) use self::flags::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags};
 pub(crate) use self::list::{runs, standing};
 pub(crate) use self::place::Place;
 pub(crate) use self::recipe::Recipe;
 pub(crate) use self::upkeep::{cancel, prune};
 use crate::exit::SetupError;
+use crate::flags::RunName;
 
 /// An open journal, which knows how to name itself to the user.
 pub(crate) struct Opened {

@@ -9,10 +9,10 @@ use std::{env, fmt};
 use depute::journal::{Journal, Postgres, Sqlite};
 
 use super::Opened;
-use super::flags::{Keeping, Source};
 use super::secret::may_hold_secret;
-use crate::config::Config;
+use crate::config::{Config, is_address};
 use crate::exit::SetupError;
+use crate::flags::{Keeping, Source};
 
 pub(crate) enum Place {
     /// The file in the user's data folder.
@@ -58,16 +58,11 @@ impl Place {
         let text = named.to_string_lossy();
         if text.starts_with("postgres://") || text.starts_with("postgresql://") {
             Ok(Self::Postgres(text.into_owned()))
-        } else if text.is_empty() || Self::is_address(&named) {
+        } else if text.is_empty() || is_address(&named) {
             Err(SetupError::Journal("the journal must be a file, or a URL that starts with postgres://".to_owned()))
         } else {
             Ok(Self::File(std::path::absolute(&named).unwrap_or(named)))
         }
-    }
-
-    /// Whether it was meant for a server, and so must neither be printed nor become the name of a file.
-    pub(crate) fn is_address(named: &Path) -> bool {
-        ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| named.to_string_lossy().contains(sign))
     }
 
     pub(crate) fn file(&self) -> Option<&Path> {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{CancelFlags, PruneFlags, standing};
+use super::standing;
 use crate::bill::count;
 use crate::exit::{Exit, SetupError};
+use crate::flags::{CancelFlags, PruneFlags};
 use crate::print;
 
 /// Longer than an owner takes to hear of a cancel and let its writes finish, and than a dead one's lease.

@@ -6,7 +6,7 @@ mod text;
 use depute::journal::RunState;
 
 use crate::exit::{Exit, SetupError};
-use crate::journal::ShowFlags;
+use crate::flags::ShowFlags;
 use crate::{page, print};
 
 pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {

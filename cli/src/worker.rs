@@ -1,26 +1,13 @@
 //! `depute worker`: takes the jobs of one pool until a signal drains it.
 
-use clap::Args;
 use depute::pools::PoolError;
 
 use crate::bill::count;
 use crate::config::{Config, Part};
 use crate::exit::{Exit, SetupError};
-use crate::flags::{Settings, positive};
+use crate::flags::WorkerFlags;
 use crate::servers::Servers;
 use crate::{print, reload, setup, signals};
-
-#[derive(Debug, Args)]
-pub(crate) struct WorkerFlags {
-    /// The pool to work for
-    #[arg(long, value_name = "NAME")]
-    pool: String,
-    /// The most children of other machines at a time
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = positive::<usize>)]
-    max_jobs: usize,
-    #[command(flatten)]
-    settings: Settings,
-}
 
 pub(crate) async fn work(flags: WorkerFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let WorkerFlags { pool, max_jobs, settings } = flags;

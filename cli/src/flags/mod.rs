@@ -1,5 +1,7 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+mod journal;
+
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -9,8 +11,9 @@ use clap_complete::Shell;
 use depute::{Cost, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunsFlags, ShowFlags};
-use crate::pools::{NatsSettings, WorkerFlags};
+pub(crate) use self::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags, Source};
+use crate::nats::NatsSettings;
+use crate::time::duration;
 
 const EXIT_STATUSES: &str =
     "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 124 timeout, 130 cancelled.";
@@ -73,6 +76,18 @@ pub(crate) struct ServeFlags {
     /// Write each event of each call to this file as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WorkerFlags {
+    /// The pool to work for
+    #[arg(long, value_name = "NAME")]
+    pub(crate) pool: String,
+    /// The most children of other machines at a time
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = positive::<usize>)]
+    pub(crate) max_jobs: usize,
     #[command(flatten)]
     pub(crate) settings: Settings,
 }
@@ -191,7 +206,7 @@ fn task(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the task is empty; say what to do") } else { Ok(text.to_owned()) }
 }
 
-pub(crate) fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
+fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {
     text.parse().ok().filter(|number| *number != T::default()).ok_or("expected a whole number from 1 up")
 }
 
@@ -206,12 +221,4 @@ fn cost(text: &str) -> Result<Cost, String> {
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {
     Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("no run can finish in no time; give more, such as 30s")
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let time = match text.trim().parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text.trim()).ok(),
-    };
-    time.ok_or("expected a time such as 30s or 1m30s, or a number of seconds")
 }

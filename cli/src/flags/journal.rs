@@ -8,14 +8,15 @@ use std::time::Duration;
 use clap::Args;
 use depute::RunId;
 
-use crate::flags::{Telling, duration, positive};
+use super::{Telling, positive};
+use crate::time::duration;
 
 // Not parsed by clap, whose errors would repeat a password.
 #[derive(Debug, Args)]
 pub(crate) struct Source {
     /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
     #[arg(long, value_name = "FILE|URL")]
-    pub(super) journal: Option<OsString>,
+    pub(crate) journal: Option<OsString>,
     /// A configuration file that names the journal
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
@@ -25,10 +26,10 @@ pub(crate) struct Source {
 pub(crate) struct Keeping {
     /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
     #[arg(long, value_name = "FILE|URL")]
-    pub(super) journal: Option<OsString>,
+    pub(crate) journal: Option<OsString>,
     /// Keep no journal, so that the run leaves no record and cannot be resumed
     #[arg(long, conflicts_with_all = ["journal", "id", "earlier", "lease"])]
-    pub(super) no_journal: bool,
+    pub(crate) no_journal: bool,
     /// The run's id: a UUID, or any name. If the journal has it, nothing new starts, and that run's report is given
     #[arg(long, value_name = "RUN_ID", value_parser = name)]
     pub(crate) id: Option<RunName>,
@@ -37,7 +38,7 @@ pub(crate) struct Keeping {
     pub(crate) earlier: Option<RunName>,
     /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease)]
-    pub(super) lease: Option<Duration>,
+    pub(crate) lease: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -79,13 +80,13 @@ pub(crate) struct ResumeFlags {
 #[derive(Debug, Args)]
 pub(crate) struct RunsFlags {
     #[command(flatten)]
-    pub(super) source: Source,
+    pub(crate) source: Source,
     /// List only the newest N
     #[arg(long, value_name = "N", value_parser = positive::<usize>)]
-    pub(super) limit: Option<usize>,
+    pub(crate) limit: Option<usize>,
     /// Print them as one JSON array
     #[arg(long)]
-    pub(super) json: bool,
+    pub(crate) json: bool,
 }
 
 #[derive(Debug, Args)]
@@ -105,18 +106,18 @@ pub(crate) struct ShowFlags {
 #[derive(Debug, Args)]
 pub(crate) struct CancelFlags {
     #[command(flatten)]
-    pub(super) which: Which,
+    pub(crate) which: Which,
     #[command(flatten)]
-    pub(super) source: Source,
+    pub(crate) source: Source,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct PruneFlags {
     /// How long a run must have done nothing, such as 30d or 12h
     #[arg(long, value_name = "TIME", value_parser = age)]
-    pub(super) older_than: Duration,
+    pub(crate) older_than: Duration,
     #[command(flatten)]
-    pub(super) source: Source,
+    pub(crate) source: Source,
 }
 
 /// A run as the user named it: by its id, or by a name from which its id follows.

@@ -7,8 +7,8 @@ use depute::RuntimeBuilder;
 use depute::pools::{Nats, PoolError};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Time;
 use crate::telemetry;
+use crate::time::Time;
 
 // Doc comments here are the text of `--help`.
 #[derive(Clone, Debug, Default, Args, Serialize, Deserialize)]
