@@ -2,7 +2,7 @@
 
 use depute::testing::ScriptedModel;
 use depute::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cast::*;
 
@@ -104,4 +104,98 @@ async fn a_scripted_model_bills_the_examples() {
     };
     let with_example = Posture::new("worker").example(Example::new("a".repeat(200), "b".repeat(200)));
     assert_eq!(billed(with_example).await, billed(Posture::new("worker")).await + 100);
+}
+
+/// What is said against `answer`, or `None` if it passes.
+async fn objection(schema: &Value, answer: &str) -> Option<String> {
+    let answer = answer.to_owned();
+    let model = ScriptedModel::new(move |_| Reply::text(answer.clone()));
+    let judge = Posture::new("judge").output_schema(schema.clone()).max_output_tokens(50_000);
+    let runtime = team(&model, [judge]).build().unwrap();
+    let output = ask(&runtime, "judge", "go").await.unwrap().output;
+    (output.status != Status::Success).then(|| output.error.to_string())
+}
+
+/// A schema whose root is `node`, to which `#/$defs/n` refers.
+fn recursive(node: Value) -> Value {
+    json!({"$defs": {"n": node}, "$ref": "#/$defs/n"})
+}
+
+fn nested(open: &str, leaf: &str, close: &str, depth: usize) -> String {
+    format!("{}{leaf}{}", open.repeat(depth), close.repeat(depth))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recursive_choice_passes_a_right_answer_and_fails_a_wrong_one_at_any_depth() {
+    let node = |op| {
+        let args = json!({"type": "array", "items": {"$ref": "#/$defs/n"}});
+        json!({"type": "object", "required": ["op"], "properties": {"args": args, "op": {"const": op}}})
+    };
+    let choices = json!([node("and"), node("or"), node("not"), {"type": "string"}]);
+    for node in [
+        json!({"anyOf": choices}),
+        json!({"oneOf": choices}),
+        json!({"anyOf": choices, "unevaluatedProperties": false}),
+    ] {
+        let schema = recursive(node);
+        let answer = |leaf, depth| nested(r#"{"op": "not", "args": ["#, leaf, "]}", depth);
+        assert_says(&objection(&schema, &answer("1", 2)).await.unwrap(), "is not valid under any");
+        assert_eq!(objection(&schema, &answer(r#""x""#, 63)).await, None, "{schema}");
+        assert!(objection(&schema, &answer("1", 63)).await.is_some(), "{schema}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keywords_that_visit_a_value_twice_at_each_level_do_not_double_the_work() {
+    let list = json!({"type": "array", "items": {"$ref": "#/$defs/n"}});
+    for node in [
+        json!({"allOf": [list, list]}),
+        json!({"if": list, "then": list, "else": list}),
+        json!({"not": {"not": list}, "allOf": [list], "uniqueItems": true}),
+        json!({"anyOf": [list, list], "unevaluatedItems": {"$ref": "#/$defs/n"}}),
+    ] {
+        let schema = recursive(node);
+        assert_eq!(objection(&schema, &nested("[", "", "]", 127)).await, None, "{schema}");
+        assert!(objection(&schema, &nested("[", "1", "]", 127)).await.is_some(), "{schema}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn references_that_fan_out_do_not_double_the_work() {
+    for keyword in ["allOf", "anyOf"] {
+        let mut schema = json!({"$defs": {"40": {"type": "string"}}, "$ref": "#/$defs/0"});
+        for level in 0..40 {
+            let next = json!({"$ref": format!("#/$defs/{}", level + 1)});
+            schema["$defs"][level.to_string()] = json!({keyword: [next, next]});
+        }
+        assert_eq!(objection(&schema, r#""x""#).await, None);
+        assert!(objection(&schema, "1").await.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn patterns_that_backtrack_are_still_checked() {
+    for pattern in ["^(a+)+$", r"^(?!b)(a+)+\1$"] {
+        let schema = json!({"items": {"pattern": pattern}});
+        assert_eq!(objection(&schema, r#"["aaaa"]"#).await, None);
+        assert_says(&objection(&schema, &json!(["a".repeat(60) + "!"]).to_string()).await.unwrap(), "/0");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn items_are_unique_by_their_value_and_their_nesting() {
+    let schema = json!({"uniqueItems": true});
+    let hollow =
+        (0..2048).map(|bits| (0..11).map(move |bit| if bits >> bit & 1 == 0 { json!([]) } else { json!([[]]) }));
+    assert_eq!(objection(&schema, &Value::from_iter(hollow.map(Value::from_iter)).to_string()).await, None);
+    assert_eq!(objection(&schema, "[9007199254740992, 9007199254740993, {}, []]").await, None);
+    for twice in ["[1, 1.0]", "[0, -0.0]", r#"[{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}]"#] {
+        assert_says(&objection(&schema, twice).await.unwrap(), "non-unique");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_more_faults_than_can_be_gathered_the_first_is_named() {
+    let (schema, answer) = (json!({"items": {"type": "string"}}), Value::from(vec![1; 35_000]).to_string());
+    assert_says(&objection(&schema, &answer).await.unwrap(), "at `/0`");
 }
