@@ -9,22 +9,9 @@ use tokio::sync::Mutex;
 use super::chatml::ChatMl;
 use super::engine::Engine;
 use super::hub::Source;
+use super::loading::{Loading, Watcher};
 use super::quantise::Config;
 use super::{LocalModel, LocalModelError, weights};
-
-/// A slow step of a model's first load, and how far it has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Loading {
-    /// What is being done, for a person to read, such as `downloading model.safetensors`.
-    pub step: String,
-    /// Bytes done.
-    pub done: u64,
-    /// Bytes in all, or 0 if that is not known.
-    pub total: u64,
-}
-
-pub(super) type Watcher = Arc<dyn Fn(Loading) + Send + Sync>;
 
 /// Loads a [`LocalModel`].
 #[must_use]
@@ -34,8 +21,15 @@ pub struct LocalModelBuilder {
     watcher: Watcher,
 }
 
+impl LocalModel {
+    /// Starts to load `source`: a folder, or else the `owner/name` of a model on Hugging Face.
+    pub fn builder(source: impl Into<String>) -> LocalModelBuilder {
+        LocalModelBuilder::new(source.into())
+    }
+}
+
 impl LocalModelBuilder {
-    pub(super) fn new(source: String) -> Self {
+    fn new(source: String) -> Self {
         Self { source, cache_dir: None, watcher: Arc::new(|_| ()) }
     }
 
@@ -75,12 +69,6 @@ async fn read<T: Send + 'static>(
 ) -> Result<T, LocalModelError> {
     let path = file.clone();
     tokio::task::spawn_blocking(move || reader(&path)).await.map_err(|panic| LocalModelError::unusable(&file, panic))?
-}
-
-/// The text of a JSON file, without the byte order mark that an editor may have added.
-pub(super) fn json_text(file: &Path) -> Result<String, LocalModelError> {
-    let text = std::fs::read_to_string(file).map_err(|error| LocalModelError::unusable(file, error))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 impl fmt::Debug for LocalModelBuilder {

@@ -6,7 +6,7 @@ use depute_messages::model::ModelError;
 use tokenizers::Tokenizer;
 
 use super::LocalModelError;
-use super::builder::json_text;
+use super::json::json_text;
 use super::prompt::{Prompt, Role, Said};
 
 /// 64 bytes for each token of the largest window. More is refused without the work of counting it.

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 pub enum LocalModelError {
     /// This source is no folder, and cannot be a model's name.
     #[error(
-        "`{0}` is neither a folder nor the `owner/name` of a model on Hugging Face, such as `{example}`",
-        example = super::LocalModel::DEFAULT
+        "`{0}` is neither a folder nor the `owner/name` of a model on Hugging Face, \
+         such as `HuggingFaceTB/SmolLM2-360M-Instruct`"
     )]
     BadSource(String),
     /// This file of the model could not be downloaded, for this reason.

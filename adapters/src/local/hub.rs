@@ -6,7 +6,7 @@ use hf_hub::HFClient;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 
 use super::LocalModelError;
-use super::builder::{Loading, Watcher};
+use super::loading::{Loading, Watcher};
 
 pub(super) enum Source {
     Folder(PathBuf),

@@ -5,6 +5,8 @@ mod chatml;
 mod engine;
 mod error;
 mod hub;
+mod json;
+mod loading;
 mod prompt;
 mod quantise;
 mod reply;
@@ -19,10 +21,11 @@ use depute_messages::{Price, TokenUsage, Tokens};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_blocking;
 
-pub use self::builder::{Loading, LocalModelBuilder};
+pub use self::builder::LocalModelBuilder;
 use self::chatml::{ChatMl, Encoded};
 use self::engine::{Engine, Job};
 pub use self::error::LocalModelError;
+pub use self::loading::Loading;
 use self::prompt::Prompt;
 use self::reply::Reader;
 
@@ -43,11 +46,6 @@ pub struct LocalModel {
 impl LocalModel {
     /// The smallest SmolLM2 that gets sixteen of the demo's twenty questions right.
     pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
-
-    /// Starts to load `source`: a folder, or else the `owner/name` of a model on Hugging Face.
-    pub fn builder(source: impl Into<String>) -> LocalModelBuilder {
-        LocalModelBuilder::new(source.into())
-    }
 
     /// The one way from a request to tokens, so that what is counted is what is billed.
     async fn encode(&self, request: &Request) -> Result<(Encoded, Reader), ModelError> {

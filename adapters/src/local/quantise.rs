@@ -11,7 +11,8 @@ use candle_transformers::models::quantized_llama::MAX_SEQ_LEN;
 use serde::Deserialize;
 
 use super::LocalModelError;
-use super::builder::{Loading, Watcher, json_text};
+use super::json::json_text;
+use super::loading::{Loading, Watcher};
 
 /// What is needed of `config.json`.
 #[derive(Debug, Deserialize)]

@@ -10,7 +10,7 @@ use candle_transformers::models::quantized_llama::ModelWeights;
 use tempfile::NamedTempFile;
 
 use super::LocalModelError;
-use super::builder::Watcher;
+use super::loading::Watcher;
 use super::quantise::{self, Config};
 use crate::fingerprint::fingerprint;
 

@@ -10,7 +10,6 @@ use depute_messages::model::ReasoningEffort;
 use serde_json::Value;
 
 use super::complaint::{self, Cause};
-use super::failure::Failure;
 
 /// The output limit is not lowered past this, where a reply is of no use.
 const LOWEST_LIMIT: u64 = 128;
@@ -173,17 +172,17 @@ impl Amendments {
             .find(|&effort| has(effort) && self.refused_efforts & 1 << effort as u8 == 0)
     }
 
-    /// These and one more, if the refusal of `sent`, with its output `limit` and its `effort`, asks for one.
-    /// With them come words for the change, if the user should know of it.
+    /// These amendments and one more, if the `status` and `body` of a refusal ask for one. The refused request was
+    /// `sent`, with this output `limit` and `effort`. Also returns words for the change, if the user should know of it.
     pub(super) fn after(
         self,
-        failure: &Failure,
+        status: u16,
+        body: &Value,
         sent: &Value,
         limit: u64,
         effort: Option<ReasoningEffort>,
     ) -> Option<(Self, Option<&'static str>)> {
-        let Failure::Status { status, body, .. } = failure else { return None };
-        let (status, message) = (status.as_u16(), complaint::words(body).to_lowercase());
+        let message = complaint::words(body).to_lowercase();
         // A limit by the minute counts the output limit too. Any other 429 is about what was sent before.
         let is_oversized = matches!(status, 400 | 413 | 429)
             && matches!(complaint::cause(Some(status), body), Some(Cause::Oversized))

@@ -9,7 +9,7 @@ use depute_messages::model::RateLimits;
 use super::endpoint::Endpoint;
 use super::headers::{Given, Headers};
 use super::prices::Prices;
-use super::vendor::{self, Quirk};
+use super::vendor::{self, Quirk, Vendor};
 use super::{Provider, ProviderError};
 
 /// A model that reasons in secret can be silent for minutes, and so can a local one on a long prompt.
@@ -28,8 +28,32 @@ pub struct ProviderBuilder {
     idle_timeout: Duration,
 }
 
+impl Provider {
+    /// The model that `spec` names, with the key in its provider's variable: `OPENAI_API_KEY` for
+    /// `openai:gpt-6-luna`, `ANTHROPIC_API_KEY` for `anthropic:…`, `GEMINI_API_KEY` for `gemini:…`.
+    ///
+    /// All that follows the first colon is the model's name, and is sent as it is.
+    pub fn new(spec: &str) -> Result<Self, ProviderError> {
+        Self::builder(spec).build()
+    }
+
+    /// As [`new`](Self::new), for another server or another key.
+    pub fn builder(spec: &str) -> ProviderBuilder {
+        ProviderBuilder::new(spec)
+    }
+}
+
+/// Splits `PROVIDER:NAME` at the first colon, since a model's name may have more.
+pub(super) fn parse(spec: &str) -> Result<(&'static Vendor, &str), ProviderError> {
+    let (prefix, model) = spec
+        .split_once(':')
+        .filter(|(prefix, model)| !prefix.is_empty() && !model.is_empty() && model.trim() == *model)
+        .ok_or_else(|| ProviderError::BadSpec(spec.to_owned()))?;
+    Ok((vendor::find(prefix).ok_or_else(|| ProviderError::UnknownProvider(prefix.to_owned()))?, model))
+}
+
 impl ProviderBuilder {
-    pub(super) fn new(spec: &str) -> Self {
+    fn new(spec: &str) -> Self {
         Self {
             spec: spec.to_owned(),
             base_url: None,
@@ -89,7 +113,7 @@ impl ProviderBuilder {
 
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Provider, ProviderError> {
-        let (named, model) = vendor::parse(&self.spec)?;
+        let (named, model) = parse(&self.spec)?;
         let vendor = if self.base_url.is_none() { named.at_own_address(model) } else { named };
         let own_url = vendor.base_url.map_err(|why| ProviderError::NoAddress { provider: vendor.prefix, why });
         let url = self.base_url.as_deref().map_or(own_url, Ok)?;
@@ -100,7 +124,7 @@ impl ProviderBuilder {
         // A key that was read from a file tends to end in a line break.
         let key = key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         let has_credentials =
-            vendor.wire.key_header().into_iter().chain(["authorization"]).any(|it| headers.map.contains_key(it));
+            vendor.format.key_header().into_iter().chain(["authorization"]).any(|it| headers.map.contains_key(it));
         match key {
             None if self.base_url.is_none() && !vendor.has(Quirk::NoKey) && !has_credentials => {
                 Err(ProviderError::MissingKey(variable))

@@ -8,14 +8,14 @@ use super::wire::extra;
 
 pub(super) fn of(vendor: &Vendor, model: &str, settings: &ModelSettings) -> Vec<Caveat> {
     let mut caveats = extra::caveats(&settings.extra_body);
-    if !settings.stop.is_empty() && !vendor.wire.takes_stop() {
+    if !settings.stop.is_empty() && !vendor.wire().takes_stop() {
         caveats.push(Caveat::Unsupported(
             "the Responses API has no field for `stop`; remove it, or at OpenAI name the model as openai-chat:NAME"
                 .into(),
         ));
     }
     if let Some(asked) = settings.reasoning_effort {
-        let sent = vendor.wire.nearest_effort(model, asked);
+        let sent = vendor.wire().nearest_effort(model, asked);
         if sent != asked {
             caveats.push(Caveat::Adjusted(format!("this API has no reasoning effort `{asked}`, so `{sent}` is sent")));
         }

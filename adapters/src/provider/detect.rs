@@ -1,6 +1,6 @@
 //! The models to choose from when none is named.
 
-use super::{Provider, vendor};
+use super::{Provider, builder};
 
 /// For each provider, a current model that calls tools well, is not its dearest, and has a bundled price.
 const DEFAULTS: &[&str] = &[
@@ -17,6 +17,6 @@ const DEFAULTS: &[&str] = &[
 impl Provider {
     /// For each of the main providers, the spec of a model to use if none is named, and the variable that holds its key.
     pub fn default_specs() -> impl Iterator<Item = (&'static str, &'static str)> {
-        DEFAULTS.iter().filter_map(|&spec| Some((spec, vendor::parse(spec).ok()?.0.key_variable)))
+        DEFAULTS.iter().filter_map(|&spec| Some((spec, builder::parse(spec).ok()?.0.key_variable)))
     }
 }

@@ -42,7 +42,7 @@ impl Endpoint {
             return Err(ProviderError::BadUrl("it does not start with http:// or https://".to_owned()));
         }
         // Servers' docs give the full URL as often as the base.
-        let route = format!("/{}", vendor.wire.route("").join("/"));
+        let route = format!("/{}", vendor.format.route("").join("/"));
         let given = base.path().trim_end_matches('/');
         let path = match given.strip_suffix(&route) {
             Some(path) => format!("{path}/"),
@@ -92,8 +92,8 @@ impl Endpoint {
 
     /// Where `model` streams its replies.
     pub(super) fn stream_url(&self, model: &str) -> Url {
-        let mut url = self.url(&self.vendor.wire.route(model));
-        if let Some((name, value)) = self.vendor.wire.query() {
+        let mut url = self.url(&self.vendor.format.route(model));
+        if let Some((name, value)) = self.vendor.format.query() {
             url.query_pairs_mut().append_pair(name, value);
         }
         url
@@ -109,13 +109,13 @@ impl Endpoint {
 
     /// Adds the key, and the version of the API.
     fn sign(&self, mut request: RequestBuilder) -> RequestBuilder {
-        if let Some((name, version)) = self.vendor.wire.version_header() {
+        if let Some((name, version)) = self.vendor.format.version_header() {
             request = request.header(name, version);
         }
         // reqwest makes an `Authorization` header of a URL's credentials, and there can be only one.
         let url_has_credentials = !self.base.username().is_empty() || self.base.password().is_some();
         let Some(key) = self.key.as_deref().filter(|_| !url_has_credentials) else { return request };
-        match (self.vendor.wire.key_header(), HeaderValue::from_str(key)) {
+        match (self.vendor.format.key_header(), HeaderValue::from_str(key)) {
             (Some(name), Ok(mut key)) => {
                 key.set_sensitive(true);
                 request.header(name, key)

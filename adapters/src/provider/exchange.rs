@@ -33,7 +33,7 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
         if prompt.reasons_unseen() {
             progress.unseen();
         }
-        let (mut body, mut decoder) = endpoint.vendor.wire.encode(&prompt);
+        let (mut body, mut decoder) = endpoint.vendor.wire().encode(&prompt);
         if let Some(body) = body.as_object_mut() {
             extra::merge(body, &settings.extra_body);
         }
@@ -51,7 +51,9 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
             }
             Err(failure) => failure,
         };
-        let Some((amended, change)) = prompt.amendments.after(&failure, &body, prompt.output_limit(), prompt.effort())
+        let Failure::Status { status, body: answer, .. } = &failure else { return Err(failure) };
+        let Some((amended, change)) =
+            prompt.amendments.after(status.as_u16(), answer, &body, prompt.output_limit(), prompt.effort())
         else {
             return Err(failure);
         };
@@ -66,7 +68,7 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
 
 /// The server's count of the input, if it has a way to count and answers in time.
 pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
-    let (endpoint, wire) = (prompt.endpoint, prompt.endpoint.vendor.wire);
+    let (endpoint, wire) = (prompt.endpoint, prompt.endpoint.vendor.wire());
     let counting = wire.counting(&prompt)?;
     let asking = async {
         let response = post(&prompt, endpoint.url(&counting.route), &counting.body).await.ok()?;

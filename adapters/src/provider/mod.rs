@@ -15,6 +15,7 @@ mod error;
 mod exchange;
 mod failure;
 mod family;
+mod format;
 mod frames;
 mod headers;
 mod prices;
@@ -65,19 +66,6 @@ struct Inner {
 }
 
 impl Provider {
-    /// The model that `spec` names, with the key in its provider's variable: `OPENAI_API_KEY` for
-    /// `openai:gpt-6-luna`, `ANTHROPIC_API_KEY` for `anthropic:…`, `GEMINI_API_KEY` for `gemini:…`.
-    ///
-    /// All that follows the first colon is the model's name, and is sent as it is.
-    pub fn new(spec: &str) -> Result<Self, ProviderError> {
-        Self::builder(spec).build()
-    }
-
-    /// As [`new`](Self::new), for another server or another key.
-    pub fn builder(spec: &str) -> ProviderBuilder {
-        ProviderBuilder::new(spec)
-    }
-
     fn at(endpoint: Endpoint, prefix: &str, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
         Self(Arc::new(Inner {
             model: model.to_owned(),

@@ -3,7 +3,7 @@
 use depute_messages::TokenUsage;
 
 use super::*;
-use crate::provider::vendor;
+use crate::provider::builder;
 
 /// Midnight UTC on 15 December 2026.
 fn today() -> SystemTime {
@@ -11,7 +11,7 @@ fn today() -> SystemTime {
 }
 
 fn listed(model: &str, base_url: Option<&str>) -> Prices {
-    Prices::new(None, vendor::parse("openai:any").unwrap().0, model, base_url)
+    Prices::new(None, builder::parse("openai:any").unwrap().0, model, base_url)
 }
 
 /// A bill with some of every kind of token, as we count it and in micro-dollars by genai-prices.

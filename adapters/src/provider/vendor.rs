@@ -3,13 +3,12 @@
 use depute_messages::text;
 
 use self::Quirk::*;
-use super::ProviderError;
-use super::wire::{Anthropic, Completions, Gemini, Responses, Wire};
+use super::format::Format::{self, Anthropic, Completions, Gemini, Responses};
 
 /// What the part of a spec before the colon stands for.
 pub(super) struct Vendor {
     pub(super) prefix: &'static str,
-    pub(super) wire: &'static dyn Wire,
+    pub(super) format: Format,
     /// Its own API, with the trailing slash, as its maker's docs or SDK give it. Or else why there is none.
     pub(super) base_url: Result<&'static str, &'static str>,
     /// The environment variable that holds its key.
@@ -48,50 +47,50 @@ const UNCHECKED: &str = "has an address that could not be checked against its ma
 
 #[rustfmt::skip]
 static VENDORS: &[Vendor] = &[
-    Vendor::new("openai", &Completions, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
-    Vendor::new("openai-responses", &Responses, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
-    Vendor::new("anthropic", &Anthropic, "https://api.anthropic.com/v1/", "ANTHROPIC_API_KEY")
+    Vendor::new("openai", Completions, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
+    Vendor::new("openai-responses", Responses, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
+    Vendor::new("anthropic", Anthropic, "https://api.anthropic.com/v1/", "ANTHROPIC_API_KEY")
         .with(&[BaseWithoutVersion]).schema_beside_tools(|_| true),
-    Vendor::new("gemini", &Gemini, "https://generativelanguage.googleapis.com/v1beta/", "GEMINI_API_KEY")
+    Vendor::new("gemini", Gemini, "https://generativelanguage.googleapis.com/v1beta/", "GEMINI_API_KEY")
         .with(&[BaseWithoutVersion]).schema_beside_tools(is_after_gemini_2),
-    Vendor::new("openai-chat", &Completions, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
-    Vendor::new("ollama", &Completions, "http://localhost:11434/v1/", "OLLAMA_API_KEY").with(&[NoKey, BaseWithoutVersion]),
-    Vendor::new("aihubmix", &Completions, "https://aihubmix.com/v1/", "AIHUBMIX_API_KEY"),
-    Vendor::new("aliyun", &Completions, "https://dashscope.aliyuncs.com/compatible-mode/v1/", "ALIYUN_API_KEY")
+    Vendor::new("openai-chat", Completions, OPENAI, "OPENAI_API_KEY").schema_beside_tools(|_| true),
+    Vendor::new("ollama", Completions, "http://localhost:11434/v1/", "OLLAMA_API_KEY").with(&[NoKey, BaseWithoutVersion]),
+    Vendor::new("aihubmix", Completions, "https://aihubmix.com/v1/", "AIHUBMIX_API_KEY"),
+    Vendor::new("aliyun", Completions, "https://dashscope.aliyuncs.com/compatible-mode/v1/", "ALIYUN_API_KEY")
         .with(&[CompletionLimit]),
     Vendor::without_address("api-route", UNCHECKED, "API_ROUTE_API_KEY"),
-    Vendor::new("atlascloud", &Completions, "https://api.atlascloud.ai/v1/", "ATLASCLOUD_API_KEY"),
-    Vendor::new("baidu", &Completions, "https://qianfan.baidubce.com/v2/", "BAIDU_API_KEY"),
-    Vendor::new("bedrock", &Completions, "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1/", "AWS_BEARER_TOKEN_BEDROCK")
+    Vendor::new("atlascloud", Completions, "https://api.atlascloud.ai/v1/", "ATLASCLOUD_API_KEY"),
+    Vendor::new("baidu", Completions, "https://qianfan.baidubce.com/v2/", "BAIDU_API_KEY"),
+    Vendor::new("bedrock", Completions, "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1/", "AWS_BEARER_TOKEN_BEDROCK")
         .with(&[CompletionLimit]),
-    Vendor::new("bigmodel", &Completions, "https://open.bigmodel.cn/api/paas/v4/", "BIGMODEL_API_KEY"),
+    Vendor::new("bigmodel", Completions, "https://open.bigmodel.cn/api/paas/v4/", "BIGMODEL_API_KEY"),
     Vendor::without_address("cloudgpu", UNCHECKED, "CLOUDGPU_API_KEY"),
-    Vendor::new("cohere", &Completions, "https://api.cohere.ai/compatibility/v1/", "COHERE_API_KEY"),
-    Vendor::new("deepseek", &Completions, "https://api.deepseek.com/v1/", "DEEPSEEK_API_KEY").with(&[ReasoningRequired]),
-    Vendor::new("fireworks", &Completions, "https://api.fireworks.ai/inference/v1/", "FIREWORKS_API_KEY"),
+    Vendor::new("cohere", Completions, "https://api.cohere.ai/compatibility/v1/", "COHERE_API_KEY"),
+    Vendor::new("deepseek", Completions, "https://api.deepseek.com/v1/", "DEEPSEEK_API_KEY").with(&[ReasoningRequired]),
+    Vendor::new("fireworks", Completions, "https://api.fireworks.ai/inference/v1/", "FIREWORKS_API_KEY"),
     Vendor::without_address("github", "was retired on 2026-07-30", "GITHUB_TOKEN"),
-    Vendor::new("groq", &Completions, "https://api.groq.com/openai/v1/", "GROQ_API_KEY")
+    Vendor::new("groq", Completions, "https://api.groq.com/openai/v1/", "GROQ_API_KEY")
         .with(&[CompletionLimit]),
     Vendor::without_address("heabsy", UNCHECKED, "HEABSY_API_KEY"),
-    Vendor::new("kimi", &Completions, "https://api.moonshot.ai/v1/", "KIMI_API_KEY").with(&[ReasoningRequired]),
-    Vendor::new("mimo", &Completions, "https://api.xiaomimimo.com/v1/", "MIMO_API_KEY"),
-    Vendor::new("minimax", &Anthropic, "https://api.minimax.io/anthropic/v1/", "MINIMAX_API_KEY").with(&[BaseWithoutVersion]),
-    Vendor::new("mistral", &Completions, "https://api.mistral.ai/v1/", "MISTRAL_API_KEY").with(&[NineCharacterIds]),
-    Vendor::new("moonshot", &Completions, "https://api.moonshot.cn/v1/", "MOONSHOT_API_KEY").with(&[ReasoningRequired]),
-    Vendor::new("nebius", &Completions, "https://api.tokenfactory.nebius.com/v1/", "NEBIUS_API_KEY"),
-    Vendor::new("ollama-cloud", &Completions, "https://ollama.com/v1/", "OLLAMA_API_KEY"),
-    Vendor::new("omlx", &Completions, "http://127.0.0.1:8000/v1/", "OMLX_API_KEY").with(&[NoKey]),
-    Vendor::new("opencode-go", &Completions, "https://opencode.ai/zen/go/v1/", "OPENCODE_GO_API_KEY").with(&[SessionHeader]),
-    Vendor::new("openrouter", &Completions, "https://openrouter.ai/api/v1/", "OPENROUTER_API_KEY").with(&[AskToCacheClaude, NestedEffort]),
-    Vendor::new("qwen-cloud", &Completions, "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/", "QWEN_CLOUD_API_KEY")
+    Vendor::new("kimi", Completions, "https://api.moonshot.ai/v1/", "KIMI_API_KEY").with(&[ReasoningRequired]),
+    Vendor::new("mimo", Completions, "https://api.xiaomimimo.com/v1/", "MIMO_API_KEY"),
+    Vendor::new("minimax", Anthropic, "https://api.minimax.io/anthropic/v1/", "MINIMAX_API_KEY").with(&[BaseWithoutVersion]),
+    Vendor::new("mistral", Completions, "https://api.mistral.ai/v1/", "MISTRAL_API_KEY").with(&[NineCharacterIds]),
+    Vendor::new("moonshot", Completions, "https://api.moonshot.cn/v1/", "MOONSHOT_API_KEY").with(&[ReasoningRequired]),
+    Vendor::new("nebius", Completions, "https://api.tokenfactory.nebius.com/v1/", "NEBIUS_API_KEY"),
+    Vendor::new("ollama-cloud", Completions, "https://ollama.com/v1/", "OLLAMA_API_KEY"),
+    Vendor::new("omlx", Completions, "http://127.0.0.1:8000/v1/", "OMLX_API_KEY").with(&[NoKey]),
+    Vendor::new("opencode-go", Completions, "https://opencode.ai/zen/go/v1/", "OPENCODE_GO_API_KEY").with(&[SessionHeader]),
+    Vendor::new("openrouter", Completions, "https://openrouter.ai/api/v1/", "OPENROUTER_API_KEY").with(&[AskToCacheClaude, NestedEffort]),
+    Vendor::new("qwen-cloud", Completions, "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/", "QWEN_CLOUD_API_KEY")
         .with(&[CompletionLimit]),
-    Vendor::new("requesty", &Completions, "https://router.requesty.ai/v1/", "REQUESTY_API_KEY"),
-    Vendor::new("runcrate", &Completions, "https://api.runcrate.ai/v1/", "RUNCRATE_API_KEY"),
-    Vendor::new("together", &Completions, "https://api.together.ai/v1/", "TOGETHER_API_KEY"),
-    Vendor::new("vertex", &Gemini, "https://aiplatform.googleapis.com/v1/publishers/google/", "VERTEX_API_KEY")
+    Vendor::new("requesty", Completions, "https://router.requesty.ai/v1/", "REQUESTY_API_KEY"),
+    Vendor::new("runcrate", Completions, "https://api.runcrate.ai/v1/", "RUNCRATE_API_KEY"),
+    Vendor::new("together", Completions, "https://api.together.ai/v1/", "TOGETHER_API_KEY"),
+    Vendor::new("vertex", Gemini, "https://aiplatform.googleapis.com/v1/publishers/google/", "VERTEX_API_KEY")
         .with(&[CountsBareRequest]).schema_beside_tools(is_after_gemini_2),
-    Vendor::new("xai", &Responses, "https://api.x.ai/v1/", "XAI_API_KEY"),
-    Vendor::new("zai", &Completions, "https://api.z.ai/api/paas/v4/", "ZAI_API_KEY"),
+    Vendor::new("xai", Responses, "https://api.x.ai/v1/", "XAI_API_KEY"),
+    Vendor::new("zai", Completions, "https://api.z.ai/api/paas/v4/", "ZAI_API_KEY"),
 ];
 
 impl Vendor {
@@ -108,17 +107,12 @@ impl Vendor {
         }
     }
 
-    const fn new(
-        prefix: &'static str,
-        wire: &'static dyn Wire,
-        base_url: &'static str,
-        key_variable: &'static str,
-    ) -> Self {
-        Self { prefix, wire, base_url: Ok(base_url), key_variable, schema_beside_tools: |_| false, quirks: &[] }
+    const fn new(prefix: &'static str, format: Format, base_url: &'static str, key_variable: &'static str) -> Self {
+        Self { prefix, format, base_url: Ok(base_url), key_variable, schema_beside_tools: |_| false, quirks: &[] }
     }
 
     const fn without_address(prefix: &'static str, why: &'static str, key_variable: &'static str) -> Self {
-        Self { base_url: Err(why), ..Self::new(prefix, &Completions, "", key_variable) }
+        Self { base_url: Err(why), ..Self::new(prefix, Completions, "", key_variable) }
     }
 
     /// The vendor that serves `model` when no base URL is given.
@@ -152,16 +146,7 @@ fn is_after_gemini_2(model: &str) -> bool {
     model.contains("gemini-") && !model.contains("gemini-2")
 }
 
-/// Splits `PROVIDER:NAME` at the first colon, since a model's name may have more.
-pub(super) fn parse(spec: &str) -> Result<(&'static Vendor, &str), ProviderError> {
-    let (prefix, model) = spec
-        .split_once(':')
-        .filter(|(prefix, model)| !prefix.is_empty() && !model.is_empty() && model.trim() == *model)
-        .ok_or_else(|| ProviderError::BadSpec(spec.to_owned()))?;
-    Ok((find(prefix).ok_or_else(|| ProviderError::UnknownProvider(prefix.to_owned()))?, model))
-}
-
-fn find(prefix: &str) -> Option<&'static Vendor> {
+pub(super) fn find(prefix: &str) -> Option<&'static Vendor> {
     VENDORS.iter().find(|vendor| vendor.prefix == prefix)
 }
 

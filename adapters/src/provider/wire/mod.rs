@@ -21,28 +21,23 @@ use serde_json::Value;
 
 pub(super) use self::draft::Draft;
 pub(super) use self::prompt::Prompt;
-pub(super) use self::{anthropic::Anthropic, completions::Completions, gemini::Gemini, responses::Responses};
+use super::format::Format;
+use super::vendor::Vendor;
+
+impl Vendor {
+    /// What writes its requests and reads its replies.
+    pub(super) fn wire(&self) -> &'static dyn Wire {
+        match self.format {
+            Format::Anthropic => &anthropic::Anthropic,
+            Format::Completions => &completions::Completions,
+            Format::Gemini => &gemini::Gemini,
+            Format::Responses => &responses::Responses,
+        }
+    }
+}
 
 /// One way to talk to a model over HTTP.
 pub(super) trait Wire: Sync {
-    /// The segments of a request's path, below the base URL.
-    fn route(&self, model: &str) -> Vec<String>;
-
-    /// The query that asks for a stream, if the body does not.
-    fn query(&self) -> Option<(&'static str, &'static str)> {
-        None
-    }
-
-    /// The header that carries the key, if it is not a bearer token.
-    fn key_header(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// The header that names the version of the API.
-    fn version_header(&self) -> Option<(&'static str, &'static str)> {
-        None
-    }
-
     /// Whether it has a field for the texts at which a reply stops.
     fn takes_stop(&self) -> bool {
         true

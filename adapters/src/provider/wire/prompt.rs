@@ -95,7 +95,7 @@ impl<'a> Prompt<'a> {
 
     /// The reasoning effort to send: the nearest to the posture's that the API has, and the server has not refused.
     pub(in crate::provider) fn effort(&self) -> Option<ReasoningEffort> {
-        let nearest = |effort| self.endpoint.vendor.wire.nearest_effort(self.model, effort);
+        let nearest = |effort| self.endpoint.vendor.wire().nearest_effort(self.model, effort);
         self.amendments.effort(nearest(self.request.settings().reasoning_effort?), |effort| nearest(effort) == effort)
     }
 

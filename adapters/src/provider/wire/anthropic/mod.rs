@@ -20,18 +20,6 @@ use crate::provider::family;
 pub(in crate::provider) struct Anthropic;
 
 impl Wire for Anthropic {
-    fn route(&self, _: &str) -> Vec<String> {
-        vec!["messages".into()]
-    }
-
-    fn key_header(&self) -> Option<&'static str> {
-        Some("x-api-key")
-    }
-
-    fn version_header(&self) -> Option<(&'static str, &'static str)> {
-        Some(("anthropic-version", "2023-06-01"))
-    }
-
     fn nearest_effort(&self, _: &str, effort: ReasoningEffort) -> ReasoningEffort {
         if effort == ReasoningEffort::Minimal { ReasoningEffort::Low } else { effort }
     }

@@ -18,10 +18,6 @@ const LONGEST_ID: usize = 40;
 pub(in crate::provider) struct Completions;
 
 impl Wire for Completions {
-    fn route(&self, _: &str) -> Vec<String> {
-        vec!["chat".into(), "completions".into()]
-    }
-
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
         let system = prompt.system().map(|system| json!({ "role": "system", "content": system }));
         let messages = system.into_iter().chain(prompt.messages().filter_map(|next| message(prompt, next)));

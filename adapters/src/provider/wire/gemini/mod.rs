@@ -12,6 +12,7 @@ use super::prompt::{Part, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, set};
 use crate::provider::family;
+use crate::provider::format::{gemini_name, gemini_route};
 use crate::provider::vendor::Quirk;
 
 /// The signature that Google documents for a call that its model did not write.
@@ -20,18 +21,6 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 pub(in crate::provider) struct Gemini;
 
 impl Wire for Gemini {
-    fn route(&self, model: &str) -> Vec<String> {
-        method(model, "streamGenerateContent")
-    }
-
-    fn query(&self) -> Option<(&'static str, &'static str)> {
-        Some(("alt", "sse"))
-    }
-
-    fn key_header(&self) -> Option<&'static str> {
-        Some("x-goog-api-key")
-    }
-
     fn nearest_effort(&self, model: &str, effort: ReasoningEffort) -> ReasoningEffort {
         match family::is_gemini_with_budget(model) {
             true => effort.min(ReasoningEffort::High),
@@ -62,10 +51,10 @@ impl Wire for Gemini {
     fn counting(&self, prompt: &Prompt<'_>) -> Option<Counting> {
         let (model, mut body) = (prompt.model, self.encode(prompt).0);
         if !prompt.endpoint.vendor.has(Quirk::CountsBareRequest) {
-            body["model"] = format!("models/{}", bare(model)).into();
+            body["model"] = format!("models/{}", gemini_name(model)).into();
             body = json!({ "generateContentRequest": body });
         }
-        Some(Counting { route: method(model, "countTokens"), body, field: "totalTokens", is_exact: false })
+        Some(Counting { route: gemini_route(model, "countTokens"), body, field: "totalTokens", is_exact: false })
     }
 }
 
@@ -83,15 +72,6 @@ fn thinking(model: &str, effort: ReasoningEffort) -> Value {
     json!({ "thinkingBudget": tokens })
 }
 
-fn method(model: &str, method: &str) -> Vec<String> {
-    vec!["models".into(), format!("{}:{method}", bare(model))]
-}
-
-/// Google lists its models with this prefix.
-fn bare(model: &str) -> &str {
-    model.strip_prefix("models/").unwrap_or(model)
-}
-
 fn contents(prompt: &Prompt<'_>) -> Vec<Value> {
     let mut contents = Vec::new();
     // A result names its function, and has an id only if the model gave the call one.
@@ -101,7 +81,8 @@ fn contents(prompt: &Prompt<'_>) -> Vec<Value> {
             Message::User(text) => push(&mut contents, "user", "parts", vec![json!({ "text": not_blank(text) })]),
             Message::Assistant(turn) => {
                 let is_foreign = turn.replay_for(prompt.name).is_none();
-                let mut stand_in = (is_foreign && !bare(prompt.model).starts_with("gemini-2")).then_some(UNSIGNED);
+                let mut stand_in =
+                    (is_foreign && !gemini_name(prompt.model).starts_with("gemini-2")).then_some(UNSIGNED);
                 let written = parts(turn, prompt.layout(turn)).into_iter().filter_map(|part| {
                     let (mut part, marks) = match part {
                         Part::Reasoning(part) => return Some(part),

@@ -17,10 +17,6 @@ const LOWEST_LIMIT: u64 = 16;
 pub(in crate::provider) struct Responses;
 
 impl Wire for Responses {
-    fn route(&self, _: &str) -> Vec<String> {
-        vec!["responses".into()]
-    }
-
     fn takes_stop(&self) -> bool {
         false
     }
