@@ -5,15 +5,15 @@ use depute::{Report, RunBuilder, RunId};
 
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
-use crate::flags::Telling;
-use crate::journal::Opened;
+use crate::flags::OutputFlags;
+use crate::journal::OpenJournal;
 use crate::watch::Watch;
 use crate::{bill, print, signals};
 
-/// How a command comes to its run.
+/// Whether this process is sure to own the run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
-    /// It starts or resumes it.
+pub(crate) enum Ownership {
+    /// This process starts or resumes the run.
     Owning,
     /// Another process may have the run of this id.
     Attaching(RunId),
@@ -21,20 +21,20 @@ pub(crate) enum Way {
 
 pub(crate) async fn drive(
     request: RunBuilder,
-    way: Way,
-    telling: Telling,
-    journal: Option<&Opened>,
+    ownership: Ownership,
+    flags: OutputFlags,
+    journal: Option<&OpenJournal>,
 ) -> Result<Exit, SetupError> {
-    let mut event_file = event_file(&telling, journal)?;
-    if way == Way::Owning {
+    let mut event_file = event_file(&flags, journal)?;
+    if ownership == Ownership::Owning {
         event_file = event_file.map(EventFile::emptied).transpose()?;
     }
     let interrupted = signals::listen();
-    if let Way::Attaching(id) = way {
+    if let Ownership::Attaching(id) = ownership {
         print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
     }
 
-    let watch = Watch::new(&request, &telling);
+    let watch = Watch::new(&request, &flags);
     let recorded = event_file.map(|file| (file, request.events()));
     let mut run = request.start().await?;
     let recording = recorded.map(|(file, mut events)| file.record(async move || events.next().await));
@@ -48,34 +48,38 @@ pub(crate) async fn drive(
         }
     };
 
-    let unsaid = watching.finish(&report).await;
-    let mut losses = Vec::from_iter(tell(&report, unsaid, &telling));
+    let unprinted = watching.finish(&report).await;
+    let mut output_errors = Vec::from_iter(print_report(&report, unprinted, &flags));
     if let Some(journal) = journal {
-        point_onwards(&report, &telling, journal).await;
+        print_next_step(&report, &flags, journal).await;
     }
     if let Some(recording) = recording {
-        losses.extend(recording.await.err());
+        output_errors.extend(recording.await.err());
     }
-    Ok(exit(&report, &losses))
+    Ok(exit(&report, &output_errors))
 }
 
 /// Gives the report of a run that had ended before, which takes no model, key or workspace.
-pub(crate) fn retell(report: &Report, telling: &Telling, journal: &Opened) -> Result<Exit, SetupError> {
+pub(crate) fn print_stored_report(
+    report: &Report,
+    flags: &OutputFlags,
+    journal: &OpenJournal,
+) -> Result<Exit, SetupError> {
     // There are no more events, but a script may open the file.
-    event_file(telling, Some(journal))?;
+    event_file(flags, Some(journal))?;
     print::note(format_args!("run {} has already ended; this is its report", report.run_id));
-    Ok(exit(report, tell(report, &report.output.result, telling).as_slice()))
+    Ok(exit(report, print_report(report, &report.output.result, flags).as_slice()))
 }
 
-fn event_file(telling: &Telling, journal: Option<&Opened>) -> Result<Option<EventFile>, SetupError> {
-    telling.events.clone().map(|path| EventFile::open(path, journal.map(|opened| &opened.place))).transpose()
+fn event_file(flags: &OutputFlags, journal: Option<&OpenJournal>) -> Result<Option<EventFile>, SetupError> {
+    flags.events.clone().map(|path| EventFile::open(path, journal.map(|opened| &opened.location))).transpose()
 }
 
 /// Prints the report, and says so if it could not.
-fn tell(report: &Report, answer: &str, telling: &Telling) -> Option<String> {
-    let printed = if telling.json { print::json(report) } else { print::answer(answer) };
-    if !telling.json {
-        if !telling.quiet {
+fn print_report(report: &Report, answer: &str, flags: &OutputFlags) -> Option<String> {
+    let printed = if flags.json { print::json(report) } else { print::answer(answer) };
+    if !flags.json {
+        if !flags.quiet {
             print::note(bill::Bill(report));
         }
         if !report.output.status.is_success() {
@@ -85,24 +89,26 @@ fn tell(report: &Report, answer: &str, telling: &Telling) -> Option<String> {
     print::loss(printed)
 }
 
-async fn point_onwards(report: &Report, telling: &Telling, journal: &Opened) {
+async fn print_next_step(report: &Report, flags: &OutputFlags, journal: &OpenJournal) {
     let id = report.run_id;
     if report.resumable {
         print::note(match journal.read(id).await {
-            Ok(Some(stored)) if stored.summary.state == RunState::Interrupted => journal.way_on(&stored),
-            Ok(Some(_)) => format!("another process may have the run: {}", journal.place.command(format!("show {id}"))),
+            Ok(Some(stored)) if stored.summary.state == RunState::Interrupted => journal.resume_hint(&stored),
+            Ok(Some(_)) => {
+                format!("another process may have the run: {}", journal.location.command(format!("show {id}")))
+            }
             Ok(None) => "nothing of the run was stored, so start it again".to_owned(),
-            Err(_) => format!("once the journal works again: {}", journal.place.command(format!("resume {id}"))),
+            Err(_) => format!("once the journal works again: {}", journal.location.command(format!("resume {id}"))),
         });
-    } else if !telling.json && !telling.quiet {
+    } else if !flags.json && !flags.quiet {
         print::note(format_args!("run {id}"));
     }
 }
 
-fn exit(report: &Report, losses: &[String]) -> Exit {
-    losses.iter().for_each(print::error);
+fn exit(report: &Report, output_errors: &[String]) -> Exit {
+    output_errors.iter().for_each(print::error);
     match report.output.status.into() {
-        Exit::Success if !losses.is_empty() => Exit::Error,
+        Exit::Success if !output_errors.is_empty() => Exit::Error,
         exit => exit,
     }
 }

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::exit::SetupError;
-use crate::journal::Place;
+use crate::journal::Location;
 use crate::print;
 
 /// How long the last events may take, since the file may be a pipe whose reader has stalled.
@@ -23,9 +23,9 @@ pub(crate) struct EventFile {
 
 impl EventFile {
     /// Opens it to add to, since another process may be writing the same run's events to it.
-    pub(crate) fn open(path: PathBuf, journal: Option<&Place>) -> Result<Self, SetupError> {
-        let spared = journal.map_or(Ok(()), |journal| journal.spare(&path));
-        match spared.and_then(|()| File::options().append(true).create(true).open(&path)) {
+    pub(crate) fn open(path: PathBuf, journal: Option<&Location>) -> Result<Self, SetupError> {
+        let allowed = journal.map_or(Ok(()), |journal| journal.refuse_overwrite(&path));
+        match allowed.and_then(|()| File::options().append(true).create(true).open(&path)) {
             Ok(file) => Ok(Self { file, path }),
             Err(error) => Err(SetupError::Events(path, error)),
         }

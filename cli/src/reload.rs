@@ -17,42 +17,47 @@ const DEFAULT_DEBOUNCE_MS: u64 = 250;
 pub(crate) fn watch(runtime: &Runtime, config: Config) -> Result<Option<Watch>, SetupError> {
     let Some(folders) = config.scan_dirs.clone().filter(|folders| !folders.is_empty()) else { return Ok(None) };
     let debounce = Duration::from_millis(config.debounce_ms.filter(|&time| time > 0).unwrap_or(DEFAULT_DEBOUNCE_MS));
-    let models = runtime.postures().iter().filter_map(|posture| wish(posture, &config)).map(str::to_owned).collect();
+    let models =
+        runtime.postures().iter().filter_map(|posture| wanted_model(posture, &config)).map(str::to_owned).collect();
     let loader = config.loader();
-    let mut teller = Teller { runtime: runtime.clone(), config, models, told: HashSet::new() };
-    teller.told.extend(teller.warnings());
-    // The setup has told of the files as they are now.
+    let mut reporter = Reporter { runtime: runtime.clone(), config, models, reported: HashSet::new() };
+    reporter.reported.extend(reporter.warnings());
+    // The setup has reported of the files as they are now.
     let (watch, _) =
-        loader.watch(runtime, folders, debounce, move |reload| teller.tell(&reload)).map_err(SetupError::Watch)?;
+        loader.watch(runtime, folders, debounce, move |reload| reporter.report(&reload)).map_err(SetupError::Watch)?;
     Ok(Some(watch))
 }
 
-struct Teller {
+struct Reporter {
     runtime: Runtime,
     config: Config,
     /// The models and roles that were set up at the start.
     models: HashSet<String>,
-    told: HashSet<Finding>,
+    reported: HashSet<Finding>,
 }
 
-impl Teller {
+impl Reporter {
     /// Of all postures, since one that is gone concerns those that still name it.
     fn warnings(&self) -> Vec<Finding> {
         let (postures, tools) = (self.runtime.postures(), self.runtime.tools());
         let tools: Vec<String> = tools.iter().map(|tool| tool.name.to_string()).collect();
         let mut warnings = lint::unknown_names(&postures, &tools, &self.config);
         warnings.extend(postures.iter().filter_map(|posture| {
-            let wish = wish(posture, &self.config).filter(|wish| !self.models.contains(*wish))?;
-            Some(Finding::about(posture, format_args!("the default model serves in place of `{wish}` until a restart")))
+            let wanted_model =
+                wanted_model(posture, &self.config).filter(|wanted_model| !self.models.contains(*wanted_model))?;
+            Some(Finding::about(
+                posture,
+                format_args!("the default model serves in place of `{wanted_model}` until a restart"),
+            ))
         }));
         warnings
     }
 
-    fn tell(&mut self, reload: &Reload) {
+    fn report(&mut self, reload: &Reload) {
         let warnings = self.warnings();
-        let news = warnings.iter().filter(|warning| !self.told.contains(warning)).cloned();
+        let news = warnings.iter().filter(|warning| !self.reported.contains(warning)).cloned();
         findings::summarise(&reload.warnings.iter().map(Finding::from).chain(news).collect::<Vec<_>>());
-        self.told = warnings.into_iter().collect();
+        self.reported = warnings.into_iter().collect();
         for error in &reload.errors {
             print::error(format_args!("{} (its last good version, if any, stays)", Finding::from(error)));
         }
@@ -67,6 +72,6 @@ impl Teller {
 }
 
 /// The model or the configured role that `posture` asks for.
-fn wish<'a>(posture: &'a Posture, config: &Config) -> Option<&'a str> {
+fn wanted_model<'a>(posture: &'a Posture, config: &Config) -> Option<&'a str> {
     posture.named_model().or(posture.named_role().filter(|role| config.roles.contains_key(*role)))
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::exit::{Exit, SetupError};
 use crate::flags::{ResumeFlags, Settings};
-use crate::journal::{Opened, Place, Recipe};
+use crate::journal::{Location, OpenJournal, StoredSetup};
 use crate::servers::Servers;
 use crate::{drive, print, setup};
 
@@ -27,23 +27,23 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     }
     let settlements = settlements(&flags, &stored)?;
     if !stored.report.resumable {
-        return drive::retell(&stored.report, &flags.telling, &opened);
+        return drive::print_stored_report(&stored.report, &flags.output, &opened);
     }
 
     let mut given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
     given.nats.url = flags.nats;
-    let runtime = setup::again(&Recipe::under(&stored, &given)?, &opened, servers).await?;
+    let runtime = setup::stored_runtime(&StoredSetup::under(&stored, &given)?, &opened, servers).await?;
     for write in stored.interrupted.iter().filter(|write| settlements.iter().all(|(key, _)| *key != write.key)) {
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
     let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
-    drive::drive(request, drive::Way::Owning, flags.telling, Some(&opened)).await
+    drive::drive(request, drive::Ownership::Owning, flags.output, Some(&opened)).await
 }
 
 /// In PostgreSQL a dead owner looks alive until its lease lapses. SQLite knows at once.
-async fn outwait_owner(opened: &Opened, id: RunId, patience: Duration) -> Result<(), SetupError> {
+async fn outwait_owner(opened: &OpenJournal, id: RunId, patience: Duration) -> Result<(), SetupError> {
     let mut deadline = Instant::now();
-    if let Place::Postgres(_) = opened.place {
+    if let Location::Postgres(_) = opened.location {
         print::note(format_args!(
             "run {id} has an owner; waiting up to {} s for its lease to lapse",
             patience.as_secs()
@@ -52,7 +52,7 @@ async fn outwait_owner(opened: &Opened, id: RunId, patience: Duration) -> Result
     }
     while !opened.journal.runs(Query::default().run(id).state(RunState::Running)).await?.is_empty() {
         if Instant::now() >= deadline {
-            let cancel = opened.place.command(format_args!("cancel {id}"));
+            let cancel = opened.location.command(format_args!("cancel {id}"));
             return Err(SetupError::Journal(format!(
                 "run {id} is in progress in another process; wait for it, or end it with: {cancel}"
             )));

@@ -3,68 +3,78 @@
 use depute::journal::StoredRun;
 
 use crate::config::Config;
-use crate::drive::{Way, drive, retell};
+use crate::drive::{Ownership, drive, print_stored_report};
 use crate::exit::{Exit, SetupError};
 use crate::flags::{RunFlags, Settings};
-use crate::journal::{Opened, Recipe};
+use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
 use crate::setup;
 
 pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, SetupError> {
-    let opened = flags.keeping.open(flags.settings.config.as_deref()).await?;
-    let id = flags.keeping.id.as_ref().map(|name| name.id);
+    let opened = flags.journal.open(flags.settings.config.as_deref()).await?;
+    let id = flags.journal.id.as_ref().map(|name| name.id);
     if let (Some(opened), Some(id)) = (&opened, id)
         && let Some(stored) = opened.read(id).await?
     {
         return attach(flags, &stored, opened, servers).await;
     }
 
-    let (mut request, recipe) = match (&opened, &flags.keeping.earlier) {
+    let (mut request, run_setup) = match (&opened, &flags.journal.earlier) {
         (Some(opened), Some(earlier)) => {
-            let recipe = next_recipe(&opened.find(Some(earlier)).await?, &flags.settings)?;
-            let runtime = setup::again(&recipe, opened, servers).await?;
-            (runtime.continue_run(earlier.id, flags.task), recipe)
+            let run_setup = next_setup(&opened.find(Some(earlier)).await?, &flags.settings)?;
+            let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
+            (runtime.continue_run(earlier.id, flags.task), run_setup)
         }
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
             let (runtime, root) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
-            (runtime.run(root, flags.task), Recipe::new(config, runtime.postures()))
+            (runtime.run(root, flags.task), StoredSetup::new(config, runtime.postures()))
         }
     };
-    request = request.budget(servers.rest_of(recipe.config.budget()));
+    request = request.budget(servers.rest_of(run_setup.config.budget()));
     if opened.is_some() {
-        request = request.note(recipe.into_note()?);
+        request = request.note(run_setup.into_note()?);
     }
     if let Some(id) = id {
         request = request.id(id);
     }
-    drive(request, Way::Owning, flags.telling, opened.as_ref()).await
+    drive(request, Ownership::Owning, flags.output, opened.as_ref()).await
 }
 
 /// A retry starts nothing twice. If the run has to be resumed, that is with its own settings.
-async fn attach(flags: RunFlags, stored: &StoredRun, opened: &Opened, servers: &Servers) -> Result<Exit, SetupError> {
+async fn attach(
+    flags: RunFlags,
+    stored: &StoredRun,
+    opened: &OpenJournal,
+    servers: &Servers,
+) -> Result<Exit, SetupError> {
     if !stored.report.resumable {
-        return retell(&stored.report, &flags.telling, opened);
+        return print_stored_report(&stored.report, &flags.output, opened);
     }
-    let (id, recipe) = (stored.summary.id, Recipe::unchanged(stored, &flags.settings)?);
-    let runtime = setup::again(&recipe, opened, servers).await?;
-    drive(runtime.run(&*stored.summary.posture, flags.task).id(id), Way::Attaching(id), flags.telling, Some(opened))
-        .await
+    let (id, run_setup) = (stored.summary.id, StoredSetup::unchanged(stored, &flags.settings)?);
+    let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
+    drive(
+        runtime.run(&*stored.summary.posture, flags.task).id(id),
+        Ownership::Attaching(id),
+        flags.output,
+        Some(opened),
+    )
+    .await
 }
 
 /// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.
-fn next_recipe(earlier: &StoredRun, flags: &Settings) -> Result<Recipe, SetupError> {
+fn next_setup(earlier: &StoredRun, flags: &Settings) -> Result<StoredSetup, SetupError> {
     let root = &*earlier.summary.posture;
     if flags.posture.as_deref().is_some_and(|posture| posture != root) {
         return Err(SetupError::Journal(format!("that conversation is with `{root}`; leave out --posture")));
     }
-    let mut recipe = Recipe::under(earlier, flags)?;
+    let mut run_setup = StoredSetup::under(earlier, flags)?;
     if !flags.postures.is_empty() {
-        for new in setup::load(&recipe.config).into_result()? {
-            if let Some(old) = recipe.postures.iter_mut().find(|old| old.name() == new.name()) {
+        for new in setup::load(&run_setup.config).into_result()? {
+            if let Some(old) = run_setup.postures.iter_mut().find(|old| old.name() == new.name()) {
                 *old = new;
             }
         }
     }
-    Ok(recipe)
+    Ok(run_setup)
 }

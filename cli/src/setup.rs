@@ -7,11 +7,11 @@ use depute::mcp;
 use depute::postures::Loaded;
 use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
 
-use crate::config::{Config, Part};
+use crate::config::{Config, Mode};
 use crate::exit::SetupError;
 use crate::findings::Finding;
 use crate::flags::Writes;
-use crate::journal::{Opened, Recipe};
+use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
 use crate::{approval, builtin, findings, lint, models, print};
 
@@ -23,7 +23,7 @@ const DEFAULT_CONCURRENCY: usize = 16;
 /// From then on `config` names its model, also if the user did not.
 pub(crate) async fn runtime(
     config: &mut Config,
-    journal: Option<&Opened>,
+    journal: Option<&OpenJournal>,
     servers: &Servers,
 ) -> Result<(Runtime, String), SetupError> {
     let loaded = load(config);
@@ -39,8 +39,12 @@ pub(crate) async fn runtime(
 }
 
 /// The runtime of a run that the journal has.
-pub(crate) async fn again(recipe: &Recipe, journal: &Opened, servers: &Servers) -> Result<Runtime, SetupError> {
-    let Recipe { config, postures, .. } = recipe;
+pub(crate) async fn stored_runtime(
+    run_setup: &StoredSetup,
+    journal: &OpenJournal,
+    servers: &Servers,
+) -> Result<Runtime, SetupError> {
+    let StoredSetup { config, postures, .. } = run_setup;
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
     let (builder, _) = equipped(config, servers, Some(journal))?;
@@ -57,10 +61,10 @@ async fn finish(builder: RuntimeBuilder, config: &Config, postures: &[Posture]) 
 pub(crate) fn equipped(
     config: &Config,
     servers: &mcp::Servers,
-    journal: Option<&Opened>,
+    journal: Option<&OpenJournal>,
 ) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
     let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
-    let workspace = Workspace::open_without(folder, journal.and_then(|opened| opened.place.file()).as_slice());
+    let workspace = Workspace::open_without(folder, journal.and_then(|opened| opened.location.file()).as_slice());
     let mut tools = workspace.map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
     tools.extend(servers.tools());
     let names = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
@@ -91,15 +95,15 @@ pub(crate) fn equipped(
     if let Some(entries) = config.cache_size {
         builder = builder.cache_size(entries);
     }
-    if config.part == Part::Server {
+    if config.mode == Mode::Server {
         // The client changes files behind our back, so no result that rests on a read can be used again.
         builder = builder.cache_ttl(Duration::ZERO);
     }
-    builder = match (config.writes.unwrap_or(Writes::Ask), config.part) {
+    builder = match (config.writes.unwrap_or(Writes::Ask), config.mode) {
         // A worker asks the host of each run in any case.
-        (Writes::Allow, _) | (Writes::Ask, Part::Worker) => builder,
-        (Writes::Ask, Part::Host) => builder.approver(approval::Ask::default()),
-        (Writes::Ask, Part::Server) | (Writes::Deny, _) => builder.approver(approval::Deny),
+        (Writes::Allow, _) | (Writes::Ask, Mode::Worker) => builder,
+        (Writes::Ask, Mode::Host) => builder.approver(approval::Ask::default()),
+        (Writes::Ask, Mode::Server) | (Writes::Deny, _) => builder.approver(approval::Deny),
     };
     Ok((builder, names))
 }

@@ -3,7 +3,7 @@
 use depute::pools::PoolError;
 
 use crate::bill::count;
-use crate::config::{Config, Part};
+use crate::config::{Config, Mode};
 use crate::exit::{Exit, SetupError};
 use crate::flags::WorkerFlags;
 use crate::servers::Servers;
@@ -19,7 +19,7 @@ pub(crate) async fn work(flags: WorkerFlags, servers: &Servers) -> Result<Exit, 
     if settings.posture.is_some() {
         return bad("a worker has no root, since each job names its posture; leave out --posture");
     }
-    (config.part, config.posture) = (Part::Worker, None);
+    (config.mode, config.posture) = (Mode::Worker, None);
     config.max_concurrency.get_or_insert(max_jobs);
     let (runtime, coordinator) = setup::runtime(&mut config, None, servers).await?;
     runtime.remove_posture(&coordinator);

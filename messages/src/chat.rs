@@ -32,15 +32,15 @@ pub struct Turn {
     /// The calls that it asked for.
     pub calls: Arc<[ToolCall]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    replay: Option<Box<Replay>>,
+    replay: Option<Box<ProviderData>>,
 }
 
-/// What a provider wants back with a turn, and nobody else can read.
+/// Opaque data, such as signed reasoning, that is sent back with a turn to the model that made it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Replay {
+struct ProviderData {
     model: Name,
     data: String,
-    /// The turn's output. Sealed reasoning can come back as that much input, however short its seal.
+    /// The turn's output tokens. Encrypted reasoning may be billed as that much input, however short `data` is.
     tokens: u64,
 }
 
@@ -183,7 +183,7 @@ impl Reply {
 
     /// Stores `data`, such as signed reasoning, to come back unchanged from [`Turn::replay_for`].
     pub fn replay(mut self, model: &str, data: impl Into<String>) -> Self {
-        self.turn.replay = Some(Box::new(Replay { model: model.into(), data: data.into(), tokens: 0 }));
+        self.turn.replay = Some(Box::new(ProviderData { model: model.into(), data: data.into(), tokens: 0 }));
         self.sized()
     }
 

@@ -7,7 +7,7 @@ use tokenizers::Tokenizer;
 
 use super::LocalModelError;
 use super::json::json_text;
-use super::prompt::{Prompt, Role, Said};
+use super::prompt::{ChatMessage, Prompt, Role};
 
 /// 64 bytes for each token of the largest window. More is refused without the work of counting it.
 const MAX_BYTES: usize = 256 * 1024;
@@ -54,7 +54,7 @@ impl ChatMl {
         Ok(Encoded { shared, own })
     }
 
-    fn turns(&self, turns: &[Said]) -> Result<Vec<u32>, ModelError> {
+    fn turns(&self, turns: &[ChatMessage]) -> Result<Vec<u32>, ModelError> {
         let mut tokens = Vec::new();
         for (role, text) in turns {
             self.open(*role, text, &mut tokens)?;

@@ -42,19 +42,23 @@ impl Source {
         // The cache is asked first, so that a second run needs no network.
         match repository.download_file().filename(file).local_files_only(true).send().await {
             Ok(path) => Ok(path),
-            Err(_) => {
-                repository.download_file().filename(file).progress(Relay { file, watcher }).send().await.map_err(failed)
-            }
+            Err(_) => repository
+                .download_file()
+                .filename(file)
+                .progress(DownloadProgress { file, watcher })
+                .send()
+                .await
+                .map_err(failed),
         }
     }
 }
 
-struct Relay {
+struct DownloadProgress {
     file: &'static str,
     watcher: Watcher,
 }
 
-impl ProgressHandler for Relay {
+impl ProgressHandler for DownloadProgress {
     fn on_progress(&self, event: &ProgressEvent) {
         let ProgressEvent::Download(event) = event else { return };
         let (done, total) = match event {

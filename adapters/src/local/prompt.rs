@@ -20,12 +20,12 @@ pub(super) enum Role {
     Assistant,
 }
 
-pub(super) type Said = (Role, String);
+pub(super) type ChatMessage = (Role, String);
 
 pub(super) struct Prompt {
     /// The system prompt and the examples.
-    pub(super) shared: Vec<Said>,
-    pub(super) own: Vec<Said>,
+    pub(super) shared: Vec<ChatMessage>,
+    pub(super) own: Vec<ChatMessage>,
     pub(super) expects: Expects,
 }
 
@@ -87,7 +87,7 @@ fn examples(request: &Request) -> impl Iterator<Item = &[Message]> {
 }
 
 /// All that the calls of `exchange` found, and then all that the user asked.
-fn question(exchange: &[Message]) -> Said {
+fn question(exchange: &[Message]) -> ChatMessage {
     let found = exchange.iter().filter_map(result).filter(|result| !result.is_error);
     let mut parts: Vec<String> = found.map(|result| content(result).trim().to_owned()).collect();
     parts.extend(exchange.iter().filter_map(|message| match message {
@@ -97,7 +97,7 @@ fn question(exchange: &[Message]) -> Said {
     (Role::User, parts.join("\n\n"))
 }
 
-fn said(message: &Message) -> Option<Said> {
+fn said(message: &Message) -> Option<ChatMessage> {
     match message {
         Message::User(text) => Some((Role::User, text.clone())),
         Message::Assistant(turn) => Some((Role::Assistant, spoken(turn))),

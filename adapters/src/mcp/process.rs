@@ -1,7 +1,7 @@
 //! A server's process, and all that it starts, on a leash.
 //!
-//! On Unix they share a process group with a small shell, the keeper, which reads a pipe from us. However we
-//! end, even by SIGKILL, the pipe closes and the keeper kills the group. A parent-death signal would not do:
+//! On Unix they share a process group with a small shell, the watchdog, which reads a pipe from us. However we
+//! end, even by SIGKILL, the pipe closes and the watchdog kills the group. A parent-death signal would not do:
 //! it reaches `npx` but not the server behind it, and only on Linux.
 
 use std::io;
@@ -15,7 +15,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use self::keeper::Keeper;
+use self::watchdog::Watchdog;
 use crate::secrets::Secrets;
 
 /// How long a server gets to exit by itself, and again after SIGTERM.
@@ -40,7 +40,7 @@ pub(super) struct Program {
 /// Dropping it ends the processes too, without waiting for them.
 pub(super) struct Process {
     child: Child,
-    keeper: Keeper,
+    watchdog: Watchdog,
     stderr: Arc<Mutex<Vec<u8>>>,
     reading: Option<JoinHandle<()>>,
 }
@@ -53,7 +53,8 @@ impl Process {
         if let Some(cwd) = &program.cwd {
             command.current_dir(cwd);
         }
-        let keeper = Keeper::over(&mut command).map_err(|error| format!("cannot run /bin/sh to watch it: {error}"))?;
+        let watchdog =
+            Watchdog::over(&mut command).map_err(|error| format!("cannot run /bin/sh to watch it: {error}"))?;
         let mut child = command.spawn().map_err(|error| {
             let or_cwd = if program.cwd.is_some() { ", and that its `cwd` exists" } else { "" };
             format!("cannot run `{}`: {error}; check that it is one program on the PATH{or_cwd}", program.shown)
@@ -61,7 +62,7 @@ impl Process {
         let pipes = child.stdout.take().zip(child.stdin.take()).expect("both are piped");
         let stderr = Arc::default();
         let reading = child.stderr.take().map(|pipe| tokio::spawn(keep_end(pipe, Arc::clone(&stderr))));
-        Ok((Self { child, keeper, stderr, reading }, pipes))
+        Ok((Self { child, watchdog, stderr, reading }, pipes))
     }
 
     pub(super) async fn exited(&mut self) {
@@ -96,13 +97,13 @@ impl Process {
     /// Ends it in the order that the protocol asks for, once its stdin is closed.
     pub(super) async fn stop(mut self) {
         if !self.is_gone_within(GRACE).await {
-            self.keeper.signal("TERM").await;
+            self.watchdog.signal("TERM").await;
             self.is_gone_within(GRACE).await;
         }
-        self.keeper.signal("KILL").await;
+        self.watchdog.signal("KILL").await;
         let _ = self.child.start_kill();
         self.is_gone_within(GRACE).await;
-        self.keeper.finish().await;
+        self.watchdog.finish().await;
     }
 }
 
@@ -130,7 +131,7 @@ async fn keep_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>) {
 }
 
 #[cfg(unix)]
-mod keeper {
+mod watchdog {
     use tokio::io::AsyncWriteExt;
 
     use super::*;
@@ -140,9 +141,9 @@ mod keeper {
         while read -r signal; do kill -s "$signal" 0; done
         kill -s TERM 0; sleep 1; kill -s KILL 0"#;
 
-    pub(super) struct Keeper(Child);
+    pub(super) struct Watchdog(Child);
 
-    impl Keeper {
+    impl Watchdog {
         /// Starts one, and puts `command` in its group.
         pub(super) fn over(command: &mut Command) -> io::Result<Self> {
             let mut shell = bare("/bin/sh");
@@ -167,12 +168,12 @@ mod keeper {
 
 /// Without process groups, only the server's own process is ended.
 #[cfg(not(unix))]
-mod keeper {
+mod watchdog {
     use super::*;
 
-    pub(super) struct Keeper;
+    pub(super) struct Watchdog;
 
-    impl Keeper {
+    impl Watchdog {
         pub(super) fn over(command: &mut Command) -> io::Result<Self> {
             command.kill_on_drop(true);
             Ok(Self)

@@ -20,13 +20,13 @@ use super::link::Link;
 const MAX_RESTARTS: usize = 3;
 const PERIOD: Duration = Duration::from_secs(60);
 
-type Borrower = oneshot::Sender<Result<Arc<Link>, String>>;
+type LinkRequest = oneshot::Sender<Result<Arc<Link>, String>>;
 
 /// The task ends when the last clone is dropped.
 #[derive(Clone)]
 pub(super) struct Server {
     pub(super) launch: Arc<Launch>,
-    borrowers: mpsc::UnboundedSender<Borrower>,
+    requests: mpsc::UnboundedSender<LinkRequest>,
     closing: watch::Sender<bool>,
 }
 
@@ -42,15 +42,15 @@ impl Server {
                 return Err(why);
             }
         };
-        let ((borrowers, queue), (closing, closed)) = (mpsc::unbounded_channel(), watch::channel(false));
+        let ((requests, queue), (closing, closed)) = (mpsc::unbounded_channel(), watch::channel(false));
         let supervisor = Supervisor { launch: launch.clone(), queue, closed, restarts: Restarts::default() };
         tokio::spawn(supervisor.run(connection));
-        Ok((Self { launch, borrowers, closing }, tools))
+        Ok((Self { launch, requests, closing }, tools))
     }
 
     pub(super) async fn call(&self, call: CallToolRequestParams) -> Result<CallToolResult, ToolError> {
-        let (borrower, lent) = oneshot::channel();
-        let _ = self.borrowers.send(borrower);
+        let (request, lent) = oneshot::channel();
+        let _ = self.requests.send(request);
         let link = lent.await.unwrap_or_else(|_| Err(SHUT_DOWN.to_owned())).map_err(|why| {
             ToolError::rejected(format_args!("not sent, since the MCP server `{}` is down: {why}", self.launch.name))
         })?;
@@ -65,7 +65,7 @@ impl Server {
 
 struct Supervisor {
     launch: Arc<Launch>,
-    queue: mpsc::UnboundedReceiver<Borrower>,
+    queue: mpsc::UnboundedReceiver<LinkRequest>,
     /// Dropped last of all, which tells [`Server::close`] that the processes are gone.
     closed: watch::Receiver<bool>,
     restarts: Restarts,
@@ -93,7 +93,7 @@ impl Supervisor {
             tokio::select! {
                 biased;
                 why = &mut failure => return Some(why),
-                borrower = self.next() => drop(borrower?.send(Ok(link.clone()))),
+                request = self.next() => drop(request?.send(Ok(link.clone()))),
             }
         }
     }
@@ -101,14 +101,14 @@ impl Supervisor {
     /// Starts the server for the next call that wants it. `None` if it is time to close.
     async fn restart(&mut self, mut why: String) -> Option<Connection> {
         loop {
-            let borrower = self.next().await?;
-            if borrower.is_closed() {
+            let request = self.next().await?;
+            if request.is_closed() {
                 continue;
             }
             if let Err(rest) = self.restarts.take(Instant::now()) {
                 let rest = rest.as_secs() + 1;
                 let why = format!("{why}; after {MAX_RESTARTS} restarts in {PERIOD:?}, the next is in {rest}s");
-                let _ = borrower.send(Err(why));
+                let _ = request.send(Err(why));
                 continue;
             }
             let opened = tokio::select! {
@@ -117,22 +117,22 @@ impl Supervisor {
             };
             match opened {
                 Ok(connection) => {
-                    let _ = borrower.send(Ok(connection.link.clone()));
+                    let _ = request.send(Ok(connection.link.clone()));
                     return Some(connection);
                 }
                 Err(error) => why = error,
             }
             // The calls that waited for this attempt share its failure, rather than make one each.
             let waiting = std::iter::from_fn(|| self.queue.try_recv().ok());
-            waiting.chain([borrower]).for_each(|borrower| drop(borrower.send(Err(why.clone()))));
+            waiting.chain([request]).for_each(|request| drop(request.send(Err(why.clone()))));
         }
     }
 
-    async fn next(&mut self) -> Option<Borrower> {
+    async fn next(&mut self) -> Option<LinkRequest> {
         tokio::select! {
             biased;
             () = closing(&mut self.closed) => None,
-            borrower = self.queue.recv() => borrower,
+            request = self.queue.recv() => request,
         }
     }
 }

@@ -14,7 +14,7 @@ pub(super) const LIMIT: usize = 32 << 20;
 pub(super) enum Content {
     Frame(Frame),
     /// The name of the object that holds the envelope of a frame too large for a message.
-    Parcel(String),
+    Stored(String),
 }
 
 /// Why bytes are no envelope.

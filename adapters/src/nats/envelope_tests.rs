@@ -45,7 +45,7 @@ fn samples() -> Vec<(&'static str, Content)> {
         ("orphaned", stop(Stop::Orphaned)),
     ];
     let frames = frames.into_iter().map(|(name, frame)| (name, Content::Frame(frame)));
-    frames.chain([("parcel", Content::Parcel("parcel-1".to_owned()))]).collect()
+    frames.chain([("parcel", Content::Stored("parcel-1".to_owned()))]).collect()
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod builder;
 mod envelope;
 #[cfg(test)]
 mod envelope_tests;
-mod parcels;
+mod frame_store;
 mod presence;
 mod queue;
 mod sizes;
@@ -22,9 +22,9 @@ use tokio::sync::Semaphore;
 
 pub use self::builder::NatsBuilder;
 use self::envelope::Content;
-use self::parcels::Parcels;
-use self::presence::RollCalls;
-use self::queue::Place;
+use self::frame_store::FrameStore;
+use self::presence::PresenceProbes;
+use self::queue::PoolConsumer;
 
 /// How many offers are under way at once. The frames of running jobs share the connection, and would wait behind more.
 const OFFERS: usize = 8;
@@ -35,8 +35,8 @@ const OFFERS: usize = 8;
 pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
-    parcels: Parcels,
-    roll_calls: Arc<RollCalls>,
+    frame_store: FrameStore,
+    probes: Arc<PresenceProbes>,
     offering: Arc<Semaphore>,
 }
 
@@ -55,8 +55,8 @@ impl Nats {
     async fn over(client: Client) -> Result<Self, PoolError> {
         let jetstream = jetstream::new(client.clone());
         queue::stream(&jetstream).await?;
-        let parcels = Parcels::open(client.clone(), &jetstream).await?;
-        Ok(Self { client, jetstream, parcels, roll_calls: Arc::default(), offering: Arc::new(Semaphore::new(OFFERS)) })
+        let frame_store = FrameStore::open(client.clone(), &jetstream).await?;
+        Ok(Self { client, jetstream, frame_store, probes: Arc::default(), offering: Arc::new(Semaphore::new(OFFERS)) })
     }
 }
 
@@ -81,24 +81,24 @@ impl Transport for Nats {
     }
 
     fn is_staffed<'a>(&'a self, pool: &'a str) -> BoxFuture<'a, bool> {
-        self.roll_calls.is_staffed(&self.client, pool).boxed()
+        self.probes.is_staffed(&self.client, pool).boxed()
     }
 
     fn join<'a>(&'a self, pool: &'a str) -> BoxFuture<'a, Result<Box<dyn Queue>, PoolError>> {
-        Box::pin(async move { Ok(Box::new(Place::take(self.jetstream.clone(), pool).await?) as _) })
+        Box::pin(async move { Ok(Box::new(PoolConsumer::join(self.jetstream.clone(), pool).await?) as _) })
     }
 
     fn listen(&self, job: JobId, side: Side) -> BoxFuture<'_, Result<Inbox, PoolError>> {
         Box::pin(async move {
             let messages = self.client.subscribe(subject(job, side)).await.map_err(unavailable("cannot subscribe"))?;
-            let parcels = self.parcels.clone();
+            let frame_store = self.frame_store.clone();
             let heard = messages.filter_map(move |message| {
-                let parcels = parcels.clone();
+                let frame_store = frame_store.clone();
                 // Boxed, so that a job that waits does not keep room for the object store's client.
                 Box::pin(async move {
                     match message.status {
                         Some(StatusCode::NO_RESPONDERS) => Some(Heard::Nobody),
-                        _ => parcels.unwrap(&message.payload).await.map(Heard::Frame),
+                        _ => frame_store.unwrap(&message.payload).await.map(Heard::Frame),
                     }
                 })
             });
@@ -109,7 +109,7 @@ impl Transport for Nats {
     fn send(&self, job: JobId, from: Side, frame: Frame) -> BoxFuture<'_, Result<(), PoolError>> {
         Box::pin(async move {
             let to = if from == Side::Owner { Side::Worker } else { Side::Owner };
-            let (may_be_last, payload) = (matches!(frame, Frame::Down(_)), self.parcels.wrap(frame).await?);
+            let (may_be_last, payload) = (matches!(frame, Frame::Down(_)), self.frame_store.wrap(frame).await?);
             // With a subject to reply to, the server says if nobody listens.
             let sent = self.client.publish_with_reply(subject(job, to), subject(job, from), payload.into()).await;
             sent.map_err(unavailable("cannot send"))?;
@@ -122,11 +122,11 @@ impl Transport for Nats {
     }
 
     fn leave(&self, job: JobId, frame: Frame) -> BoxFuture<'_, Result<(), PoolError>> {
-        Box::pin(async move { self.parcels.put(&left_for(job), &envelope::seal(&Content::Frame(frame))?).await })
+        Box::pin(async move { self.frame_store.put(&left_for(job), &envelope::seal(&Content::Frame(frame))?).await })
     }
 
     fn collect(&self, job: JobId) -> BoxFuture<'_, Option<Frame>> {
-        Box::pin(async move { self.parcels.get(&left_for(job)).await })
+        Box::pin(async move { self.frame_store.get(&left_for(job)).await })
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use super::unavailable;
 
 /// How long an answer is waited for, and how long it serves all the jobs that wait for that pool.
-const ROLL_CALL: Duration = Duration::from_millis(500);
+const PROBE: Duration = Duration::from_millis(500);
 
 fn subject(pool: &str) -> String {
     format!("depute.pool.{pool}")
@@ -45,17 +45,17 @@ impl Drop for Presence {
 
 type Answer = Shared<BoxFuture<'static, bool>>;
 
-/// The last roll call of each pool.
+/// For each pool, the last probe of whether it has a worker.
 #[derive(Default)]
-pub(super) struct RollCalls(Mutex<HashMap<String, (Instant, Answer)>>);
+pub(super) struct PresenceProbes(Mutex<HashMap<String, (Instant, Answer)>>);
 
-impl RollCalls {
+impl PresenceProbes {
     pub(super) fn is_staffed(&self, client: &Client, pool: &str) -> Answer {
         let calls = &mut *self.0.lock();
-        calls.retain(|_, (made, _)| made.elapsed() < ROLL_CALL);
+        calls.retain(|_, (made, _)| made.elapsed() < PROBE);
         let call = || {
             let (client, subject) = (client.clone(), subject(pool));
-            let answered = async move { timeout(ROLL_CALL, client.request(subject, Default::default())).await };
+            let answered = async move { timeout(PROBE, client.request(subject, Default::default())).await };
             (Instant::now(), answered.map(|answer| matches!(answer, Ok(Ok(_)))).boxed().shared())
         };
         calls.entry(pool.to_owned()).or_insert_with(call).1.clone()

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::envelope::{self, Content};
-use super::parcels::opened;
+use super::frame_store::opened;
 use super::presence::Presence;
 use super::sizes::{self, Share};
 use super::unavailable;
@@ -65,8 +65,8 @@ pub(super) async fn offer(jetstream: &jetstream::Context, pool: &str, job: JobId
     }
 }
 
-/// A worker's place at a pool.
-pub(super) struct Place {
+/// A worker's consumer of a pool's queue. While it exists, the pool is seen to have a worker.
+pub(super) struct PoolConsumer {
     jetstream: jetstream::Context,
     pool: String,
     consumer: Mutex<PullConsumer>,
@@ -85,8 +85,8 @@ async fn consumer(jetstream: &jetstream::Context, pool: &str) -> Result<PullCons
     stream(jetstream).await?.get_or_create_consumer(pool, config).await.map_err(unavailable("cannot join the pool"))
 }
 
-impl Place {
-    pub(super) async fn take(jetstream: jetstream::Context, pool: &str) -> Result<Self, PoolError> {
+impl PoolConsumer {
+    pub(super) async fn join(jetstream: jetstream::Context, pool: &str) -> Result<Self, PoolError> {
         let consumer = Mutex::new(consumer(&jetstream, pool).await?);
         let _presence = Presence::show(jetstream.client(), pool).await?;
         Ok(Self { jetstream, pool: pool.to_owned(), consumer, _presence })
@@ -101,7 +101,7 @@ impl Place {
     }
 }
 
-impl Queue for Place {
+impl Queue for PoolConsumer {
     fn draw(&self, most: usize) -> BoxStream<'_, Box<dyn Offer>> {
         let consumer = self.consumer.lock().clone();
         let drawn = once(async move { consumer.batch().max_messages(most).expires(DRAW).messages().await })
@@ -112,16 +112,16 @@ impl Queue for Place {
             // A server that went away, or that has no such consumer, never says that the draw is over.
             .take_until(sleep(DRAW * 2).then(|()| self.recover()));
         let offers = drawn.filter_map(async |message| match message {
-            Some(message) => Drawn::read(message).await,
+            Some(message) => QueuedJob::read(message).await,
             None => self.recover().map(|()| None).await,
         });
         offers.boxed()
     }
 }
 
-struct Drawn(JobId, Message);
+struct QueuedJob(JobId, Message);
 
-impl Drawn {
+impl QueuedJob {
     async fn read(message: Message) -> Option<Box<dyn Offer>> {
         if let Some(Content::Frame(Frame::Offer(job))) = opened(&message.payload) {
             return Some(Box::new(Self(job, message)));
@@ -138,7 +138,7 @@ async fn give_back(message: &Message) {
     let _ = message.ack_with(if is_spent { AckKind::Ack } else { AckKind::Nak(Some(DRAW)) }).await;
 }
 
-impl Offer for Drawn {
+impl Offer for QueuedJob {
     fn job(&self) -> JobId {
         self.0
     }

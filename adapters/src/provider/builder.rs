@@ -7,7 +7,7 @@ use depute_messages::Price;
 use depute_messages::model::RateLimits;
 
 use super::endpoint::Endpoint;
-use super::headers::{Given, Headers};
+use super::headers::{GivenHeader, Headers};
 use super::prices::Prices;
 use super::vendor::{self, Quirk, Vendor};
 use super::{Provider, ProviderError};
@@ -22,7 +22,7 @@ pub struct ProviderBuilder {
     spec: String,
     base_url: Option<String>,
     api_key: Option<String>,
-    headers: Vec<Given>,
+    headers: Vec<GivenHeader>,
     price: Option<Price>,
     rate_limits: RateLimits,
     idle_timeout: Duration,
@@ -83,13 +83,13 @@ impl ProviderBuilder {
     ///
     /// The value is treated as a key is: it is removed from whatever the server says in an error.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push(Given { name: name.into(), value: value.into(), has_variables: false });
+        self.headers.push(GivenHeader { name: name.into(), value: value.into(), has_variables: false });
         self
     }
 
     /// As [`header`](Self::header), where `${VAR}` and `${VAR:-default}` in `value` stand for environment variables.
     pub fn header_from_env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push(Given { name: name.into(), value: value.into(), has_variables: true });
+        self.headers.push(GivenHeader { name: name.into(), value: value.into(), has_variables: true });
         self
     }
 

@@ -46,7 +46,7 @@ pub(super) fn shared(endpoint: &Endpoint) -> Result<Client, BoxError> {
     clients.insert(key, client.clone());
     // A runtime that is shutting down drops the task at once, and its guard takes the lock.
     drop(clients);
-    let guard = Forget(key);
+    let guard = ClientGuard(key);
     runtime.spawn(async move {
         let _guard = guard;
         future::pending::<()>().await;
@@ -72,9 +72,9 @@ fn build(Key { local, pooled, .. }: Key) -> Result<Client, BoxError> {
 }
 
 /// Removes a client when its runtime drops the task that holds this.
-struct Forget(Key);
+struct ClientGuard(Key);
 
-impl Drop for Forget {
+impl Drop for ClientGuard {
     fn drop(&mut self) {
         let client = CLIENTS.lock().remove(&self.0);
         drop(client);

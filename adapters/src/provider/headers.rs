@@ -19,7 +19,7 @@ const SETTING_DIGITS: usize = 4;
 
 /// A header as it was given.
 #[derive(Clone)]
-pub(super) struct Given {
+pub(super) struct GivenHeader {
     pub(super) name: String,
     pub(super) value: String,
     /// Whether `${VAR}` in the value stands for an environment variable.
@@ -35,9 +35,9 @@ pub(super) struct Headers {
 
 impl Headers {
     /// Checks `given`. Of two with the same name, the later counts.
-    pub(super) fn new(given: &[Given]) -> Result<Self, ProviderError> {
+    pub(super) fn new(given: &[GivenHeader]) -> Result<Self, ProviderError> {
         let mut headers = Self::default();
-        for Given { name, value, has_variables } in given {
+        for GivenHeader { name, value, has_variables } in given {
             // A name that is not one may be a whole header with its value, so it is not repeated.
             let name = HeaderName::try_from(name.trim()).map_err(|_| {
                 ProviderError::BadHeader("a name must be letters, digits and `-`, with no colon".into())

@@ -25,7 +25,7 @@ const CLAUDE_CACHE_WRITE_PERCENT: u64 = 125;
 
 /// The price of one model at one server.
 pub(super) enum Prices {
-    Given(Price),
+    GivenHeader(Price),
     Listed { vendor: &'static Vendor, model: String, base_url: Option<String>, tiers: Mutex<Option<Tiers>> },
 }
 
@@ -34,14 +34,16 @@ impl Prices {
         let base_url = base_url.map(str::to_owned);
         let write_percent = if vendor.serves_claude(model) { CLAUDE_CACHE_WRITE_PERCENT } else { 100 };
         let given = given.map(|price| price.or_cache_write_percent(write_percent));
-        given
-            .map_or_else(|| Self::Listed { vendor, model: model.to_owned(), base_url, tiers: None.into() }, Self::Given)
+        given.map_or_else(
+            || Self::Listed { vendor, model: model.to_owned(), base_url, tiers: None.into() },
+            Self::GivenHeader,
+        )
     }
 
     /// The price of a request with so much `input` that is sent at `now`.
     pub(super) fn at(&self, input: Tokens, now: SystemTime) -> Option<Price> {
         match self {
-            Self::Given(price) => Some(*price),
+            Self::GivenHeader(price) => Some(*price),
             Self::Listed { vendor, model, base_url, tiers } => {
                 let mut tiers = tiers.lock();
                 tiers.take_if(|tiers| now >= tiers.since + DAY);

@@ -12,7 +12,7 @@ use super::Checked;
 use crate::findings::Finding;
 
 #[derive(Serialize)]
-struct Whole<'a> {
+struct JsonReport<'a> {
     postures: Vec<Entry<'a>>,
     errors: &'a [Finding],
     warnings: &'a [Finding],
@@ -34,7 +34,7 @@ struct Entry<'a> {
 
 pub(super) fn of(checked: &Checked) -> impl Serialize {
     let survey = checked.survey.as_ref();
-    Whole {
+    JsonReport {
         postures: checked.standings().map(|(posture, standing)| entry(Some(posture), standing)).collect(),
         errors: &checked.errors,
         warnings: &checked.warnings,

@@ -61,13 +61,13 @@ pub(crate) struct Config {
     #[serde(default, deserialize_with = "empty_if_null", skip_serializing_if = "NatsSettings::is_unset")]
     pub(crate) nats: NatsSettings,
     #[serde(skip)]
-    pub(crate) part: Part,
+    pub(crate) mode: Mode,
     pub(crate) debounce_ms: Option<u64>,
 }
 
 /// Whom the process works for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum Mode {
     /// Whoever started it.
     #[default]
     Host,

@@ -8,12 +8,12 @@ use std::time::Duration;
 use clap::Args;
 use depute::RunId;
 
-use super::{Telling, positive};
+use super::{OutputFlags, positive};
 use crate::time::duration;
 
 // Not parsed by clap, whose errors would repeat a password.
 #[derive(Debug, Args)]
-pub(crate) struct Source {
+pub(crate) struct JournalSource {
     /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
     #[arg(long, value_name = "FILE|URL")]
     pub(crate) journal: Option<OsString>,
@@ -23,7 +23,7 @@ pub(crate) struct Source {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Keeping {
+pub(crate) struct JournalFlags {
     /// The journal: a SQLite file, or a postgres:// URL [default: depute/journal.db in your data folder]
     #[arg(long, value_name = "FILE|URL")]
     pub(crate) journal: Option<OsString>,
@@ -43,7 +43,7 @@ pub(crate) struct Keeping {
 
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
-pub(crate) struct Which {
+pub(crate) struct RunSelector {
     /// The run's id, or the name that --id gave it
     #[arg(value_name = "RUN_ID", value_parser = name)]
     pub(crate) run: Option<RunName>,
@@ -55,9 +55,9 @@ pub(crate) struct Which {
 #[derive(Debug, Args)]
 pub(crate) struct ResumeFlags {
     #[command(flatten)]
-    pub(crate) which: Which,
+    pub(crate) which: RunSelector,
     #[command(flatten)]
-    pub(crate) source: Source,
+    pub(crate) source: JournalSource,
     /// The interrupted write with this key did happen, and the model is to read this result; may be repeated
     #[arg(long, value_name = "KEY=RESULT", value_parser = outcome)]
     pub(crate) happened: Vec<(String, String)>,
@@ -74,13 +74,13 @@ pub(crate) struct ResumeFlags {
     #[arg(long, value_name = "TIME", value_parser = lease)]
     pub(crate) lease: Option<Duration>,
     #[command(flatten)]
-    pub(crate) telling: Telling,
+    pub(crate) output: OutputFlags,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct RunsFlags {
     #[command(flatten)]
-    pub(crate) source: Source,
+    pub(crate) source: JournalSource,
     /// List only the newest N
     #[arg(long, value_name = "N", value_parser = positive::<usize>)]
     pub(crate) limit: Option<usize>,
@@ -92,9 +92,9 @@ pub(crate) struct RunsFlags {
 #[derive(Debug, Args)]
 pub(crate) struct ShowFlags {
     #[command(flatten)]
-    pub(crate) which: Which,
+    pub(crate) which: RunSelector,
     #[command(flatten)]
-    pub(crate) source: Source,
+    pub(crate) source: JournalSource,
     /// Print it all as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -106,9 +106,9 @@ pub(crate) struct ShowFlags {
 #[derive(Debug, Args)]
 pub(crate) struct CancelFlags {
     #[command(flatten)]
-    pub(crate) which: Which,
+    pub(crate) which: RunSelector,
     #[command(flatten)]
-    pub(crate) source: Source,
+    pub(crate) source: JournalSource,
 }
 
 #[derive(Debug, Args)]
@@ -117,7 +117,7 @@ pub(crate) struct PruneFlags {
     #[arg(long, value_name = "TIME", value_parser = age)]
     pub(crate) older_than: Duration,
     #[command(flatten)]
-    pub(crate) source: Source,
+    pub(crate) source: JournalSource,
 }
 
 /// A run as the user named it: by its id, or by a name from which its id follows.

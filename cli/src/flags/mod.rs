@@ -11,7 +11,9 @@ use clap_complete::Shell;
 use depute::{Cost, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::journal::{CancelFlags, Keeping, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags, Source};
+pub(crate) use self::journal::{
+    CancelFlags, JournalFlags, JournalSource, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags,
+};
 use crate::nats::NatsSettings;
 use crate::time::duration;
 
@@ -98,16 +100,16 @@ pub(crate) struct RunFlags {
     #[arg(value_parser = task)]
     pub(crate) task: String,
     #[command(flatten)]
-    pub(crate) telling: Telling,
+    pub(crate) output: OutputFlags,
     #[command(flatten)]
     pub(crate) settings: Settings,
     #[command(flatten, next_help_heading = "Journal")]
-    pub(crate) keeping: Keeping,
+    pub(crate) journal: JournalFlags,
 }
 
 // How a run is reported. `run` and `resume` share these, and the journal keeps none.
 #[derive(Debug, Args)]
-pub(crate) struct Telling {
+pub(crate) struct OutputFlags {
     /// Write each event to this file as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,

@@ -11,7 +11,7 @@ const MAX_TASK_CHARACTERS: usize = 50;
 
 pub(crate) async fn runs(flags: RunsFlags) -> Result<Exit, SetupError> {
     let mut runs = Vec::new();
-    if !flags.source.place()?.is_unused() {
+    if !flags.source.location()?.is_unused() {
         let journal = flags.source.open(None).await?.journal;
         runs = journal.runs(flags.limit.into_iter().fold(Query::default(), Query::limit)).await?;
         // Only the records have the bill of a run that has not ended. One that is damaged must not hide the others.
@@ -29,7 +29,7 @@ pub(crate) async fn runs(flags: RunsFlags) -> Result<Exit, SetupError> {
 }
 
 /// How a run ended, or why it has not.
-pub(crate) fn standing(run: &RunSummary) -> String {
+pub(crate) fn state_text(run: &RunSummary) -> String {
     match (run.state, run.status) {
         (RunState::Running, _) => "running".to_owned(),
         (RunState::Interrupted, _) => "interrupted".to_owned(),
@@ -55,7 +55,7 @@ fn table(runs: &[RunSummary]) -> String {
         let task = run.task.split_whitespace().collect::<Vec<_>>().join(" ");
         let more = if task.chars().count() > MAX_TASK_CHARACTERS { "…" } else { "" };
         let (posture, task) = (print::one_line(&run.posture), format!("{task:.MAX_TASK_CHARACTERS$}{more}"));
-        [run.id.to_string(), print::moment(run.created), standing(run), tokens, posture, task]
+        [run.id.to_string(), print::moment(run.created), state_text(run), tokens, posture, task]
     };
     let head = ["RUN", "STARTED", "STATUS", "TOKENS", "POSTURE", "TASK"].map(str::to_owned);
     let rows: Vec<_> = std::iter::once(head).chain(runs.iter().map(row)).collect();

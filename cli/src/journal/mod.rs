@@ -1,28 +1,28 @@
 //! The journal: where it is, what a run keeps in it, and the commands that look after it.
 
 mod list;
-mod place;
-mod recipe;
+mod location;
 mod secret;
+mod stored_setup;
 mod upkeep;
 
 use depute::RunId;
 use depute::journal::{Journal, Query, StoredRun};
 
-pub(crate) use self::list::{runs, standing};
-pub(crate) use self::place::Place;
-pub(crate) use self::recipe::Recipe;
+pub(crate) use self::list::{runs, state_text};
+pub(crate) use self::location::Location;
+pub(crate) use self::stored_setup::StoredSetup;
 pub(crate) use self::upkeep::{cancel, prune};
 use crate::exit::SetupError;
 use crate::flags::RunName;
 
 /// An open journal, which knows how to name itself to the user.
-pub(crate) struct Opened {
+pub(crate) struct OpenJournal {
     pub(crate) journal: Journal,
-    pub(crate) place: Place,
+    pub(crate) location: Location,
 }
 
-impl Opened {
+impl OpenJournal {
     /// The run that the user named, or with no name the one that started last.
     pub(crate) async fn find(&self, name: Option<&RunName>) -> Result<StoredRun, SetupError> {
         let id = match name {
@@ -37,21 +37,23 @@ impl Opened {
     }
 
     pub(crate) async fn read(&self, run: RunId) -> Result<Option<StoredRun>, SetupError> {
-        self.journal.read(run).await.map_err(|error| SetupError::Journal(format!("{}: {error}", self.place)))
+        self.journal.read(run).await.map_err(|error| SetupError::Journal(format!("{}: {error}", self.location)))
     }
 
     fn lacks(&self, name: Option<&RunName>) -> SetupError {
-        let place = &self.place;
+        let location = &self.location;
         SetupError::Journal(match name {
-            Some(name) => format!("{place} has no run `{name}`; `{}` lists those that it has", place.command("runs")),
-            None => format!("{place} has no run to take as the last; start one, or name another with --journal"),
+            Some(name) => {
+                format!("{location} has no run `{name}`; `{}` lists those that it has", location.command("runs"))
+            }
+            None => format!("{location} has no run to take as the last; start one, or name another with --journal"),
         })
     }
 
     /// What to type to go on with a run that was interrupted.
-    pub(crate) fn way_on(&self, stored: &StoredRun) -> String {
+    pub(crate) fn resume_hint(&self, stored: &StoredRun) -> String {
         let id = stored.summary.id;
-        let mut text = format!("to go on: {}", self.place.command(format_args!("resume {id}")));
+        let mut text = format!("to go on: {}", self.location.command(format_args!("resume {id}")));
         for write in &stored.interrupted {
             let (key, write) = (crate::print::one_line(&write.key), crate::print::one_line(&write.to_string()));
             text += &format!(

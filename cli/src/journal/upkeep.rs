@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::standing;
+use super::state_text;
 use crate::bill::count;
 use crate::exit::{Exit, SetupError};
 use crate::flags::{CancelFlags, PruneFlags};
@@ -20,7 +20,7 @@ pub(crate) async fn cancel(flags: CancelFlags) -> Result<Exit, SetupError> {
     let stored = opened.find(flags.which.run.as_ref()).await?;
     let (id, deadline) = (stored.summary.id, Instant::now() + PATIENCE);
     if !stored.report.resumable {
-        print::note(format_args!("run {id} had already ended: {}", standing(&stored.summary)));
+        print::note(format_args!("run {id} had already ended: {}", state_text(&stored.summary)));
         return Ok(Exit::Success);
     }
     // Each time anew, since an owner may die before it has acted.
@@ -33,13 +33,13 @@ pub(crate) async fn cancel(flags: CancelFlags) -> Result<Exit, SetupError> {
         }
         sleep(POLL).await;
     }
-    let ending = opened.read(id).await?.map(|stored| standing(&stored.summary));
+    let ending = opened.read(id).await?.map(|stored| state_text(&stored.summary));
     print::note(format_args!("run {id} has ended: {}", ending.as_deref().unwrap_or("pruned")));
     Ok(Exit::Success)
 }
 
 pub(crate) async fn prune(flags: PruneFlags) -> Result<Exit, SetupError> {
-    let deleted = match flags.source.place()?.is_unused() {
+    let deleted = match flags.source.location()?.is_unused() {
         true => 0,
         false => flags.source.open(None).await?.journal.prune(flags.older_than).await?,
     };

@@ -10,7 +10,7 @@ use depute::journal::StoredRun;
 use sha2::{Digest, Sha256};
 
 use crate::exit::SetupError;
-use crate::journal::Place;
+use crate::journal::Location;
 
 macro_rules! sources {
     ($($file:literal),*) => { concat!($(include_str!(concat!("../../page/src/", $file))),*) };
@@ -33,8 +33,11 @@ const MODULES: &str = sources!(
 );
 
 /// Replaces `file` with the page of `run`, unless it is the `journal`.
-pub(crate) fn write(run: &StoredRun, file: PathBuf, journal: &Place) -> Result<(), SetupError> {
-    journal.spare(&file).and_then(|()| fs::write(&file, html(run))).map_err(|error| SetupError::Page(file, error))
+pub(crate) fn write(run: &StoredRun, file: PathBuf, journal: &Location) -> Result<(), SetupError> {
+    journal
+        .refuse_overwrite(&file)
+        .and_then(|()| fs::write(&file, html(run)))
+        .map_err(|error| SetupError::Page(file, error))
 }
 
 fn html(run: &StoredRun) -> String {

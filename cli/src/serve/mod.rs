@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, watch};
 use self::calls::Calls;
 use self::input::Input;
 use self::protocol::Server;
-use crate::config::{Config, Part};
+use crate::config::{Config, Mode};
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::ServeFlags;
@@ -29,7 +29,7 @@ const EVENT_BUFFER: usize = 256;
 
 pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let mut config = Config::resolve(&flags.settings)?;
-    config.part = Part::Server;
+    config.mode = Mode::Server;
     let (runtime, root) = setup::runtime(&mut config, None, servers).await?;
     let event_file = flags.events.map(|path| EventFile::open(path, None)?.emptied()).transpose()?;
     let interrupted = signals::listen();

@@ -101,14 +101,14 @@ impl ServerHandler for Server {
     /// From the protocol's version 2026-07-28 on, a client subscribes to them.
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
         let mut changes = self.calls.changes();
-        let telling = async {
+        let reporting = async {
             while changed(&mut changes).await {
                 // The sink refuses what the client did not ask for.
                 let _ = subscription.sink().notify_tool_list_changed().await;
             }
         };
         tokio::select! {
-            () = telling => {}
+            () = reporting => {}
             () = subscription.cancelled() => {}
             () = self.until_ending() => {}
         }

@@ -13,14 +13,14 @@ pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(flags.which.run.as_ref()).await?;
     if let Some(file) = flags.html {
-        return page::write(&stored, file, &opened.place).map(|()| Exit::Success);
+        return page::write(&stored, file, &opened.location).map(|()| Exit::Success);
     }
     if flags.json {
         return Ok(Exit::after(print::json(&json::of(&stored))));
     }
     let printed = print::page(text::Text(&stored));
     if stored.summary.state == RunState::Interrupted {
-        print::note(format_args!("\n{}", opened.way_on(&stored)));
+        print::note(format_args!("\n{}", opened.resume_hint(&stored)));
     }
     Ok(Exit::after(printed))
 }

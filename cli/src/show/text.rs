@@ -9,7 +9,7 @@ use depute::journal::{StoredRun, StoredSession};
 use depute::{Message, SessionReport};
 
 use crate::bill::{depth_first, spending, total};
-use crate::journal::standing;
+use crate::journal::state_text;
 use crate::print::{self, one_line};
 
 pub(super) struct Text<'a>(pub(super) &'a StoredRun);
@@ -23,7 +23,7 @@ impl fmt::Display for Text<'_> {
         let label = |line: &SessionReport| "  ".repeat(line.depth as usize) + &one_line(&line.posture);
         let width = tree.iter().map(|(line, _)| label(line).chars().count()).max().unwrap_or(0).min(40);
 
-        writeln!(f, "run {}: {}, started {}\n", summary.id, standing(summary), print::moment(summary.created))?;
+        writeln!(f, "run {}: {}, started {}\n", summary.id, state_text(summary), print::moment(summary.created))?;
         for &(line, session) in &tree {
             writeln!(
                 f,

@@ -23,37 +23,37 @@ pub(super) struct Answer {
 enum State {
     /// Deltas count for nothing, since some may be missing.
     #[default]
-    Deaf,
+    Ignoring,
     Listening,
     /// The reply is over, and its last line has been ended.
-    Over(Sequel),
+    Over(ReplyEnd),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sequel {
+enum ReplyEnd {
     Calls,
-    Nothing,
+    Final,
     Failure,
 }
 
 impl Answer {
     /// Whether the tree should stay away: a reply is on its way to the screen, or seems to have been the last.
     pub(super) fn has_the_floor(&self) -> bool {
-        self.shown > 0 && !matches!(self.state, State::Over(Sequel::Calls | Sequel::Failure))
+        self.shown > 0 && !matches!(self.state, State::Over(ReplyEnd::Calls | ReplyEnd::Failure))
     }
 
     pub(super) fn was_cut_off(&self) -> bool {
-        self.shown > 0 && self.state == State::Over(Sequel::Failure)
+        self.shown > 0 && self.state == State::Over(ReplyEnd::Failure)
     }
 
     pub(super) fn missed(&mut self) {
         if self.state == State::Listening {
-            self.state = State::Deaf;
+            self.state = State::Ignoring;
         }
     }
 
     pub(super) fn asked(&mut self) -> String {
-        if self.state != State::Over(Sequel::Failure) && !self.reply.is_empty() {
+        if self.state != State::Over(ReplyEnd::Failure) && !self.reply.is_empty() {
             self.earlier += if self.earlier.is_empty() { "" } else { BETWEEN_REPLIES };
             self.earlier += &self.reply;
         }
@@ -73,11 +73,11 @@ impl Answer {
         let mut text = if goes_on { String::new() } else { self.start_afresh() };
         whole.clone_into(&mut self.reply);
         text += &self.unshown();
-        text + self.end(if calls > 0 { Sequel::Calls } else { Sequel::Nothing })
+        text + self.end(if calls > 0 { ReplyEnd::Calls } else { ReplyEnd::Final })
     }
 
     pub(super) fn failed(&mut self) -> String {
-        self.end(Sequel::Failure).to_owned()
+        self.end(ReplyEnd::Failure).to_owned()
     }
 
     /// The `result` of a success is its last reply. Any other has all the replies.
@@ -91,15 +91,15 @@ impl Answer {
     }
 
     fn start_afresh(&mut self) -> String {
-        let end = self.end(Sequel::Nothing);
+        let end = self.end(ReplyEnd::Final);
         self.reply.clear();
         (self.shown, self.state) = (0, State::Listening);
         end.to_owned()
     }
 
-    fn end(&mut self, sequel: Sequel) -> &'static str {
+    fn end(&mut self, reply_end: ReplyEnd) -> &'static str {
         let is_mid_line = self.shown > 0 && !self.is_over();
-        self.state = State::Over(sequel);
+        self.state = State::Over(reply_end);
         if is_mid_line { "\n" } else { "" }
     }
 

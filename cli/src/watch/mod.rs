@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::answer::Answer;
 use self::lines::Lines;
-use crate::flags::Telling;
+use crate::flags::OutputFlags;
 use crate::{print, terminal};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -43,7 +43,7 @@ enum Progress {
 }
 
 impl Watch {
-    pub(crate) fn new(request: &RunBuilder, &Telling { json, quiet, .. }: &Telling) -> Self {
+    pub(crate) fn new(request: &RunBuilder, &OutputFlags { json, quiet, .. }: &OutputFlags) -> Self {
         let progress = match (quiet, terminal::can_draw(), json) {
             (false, true, _) => Progress::Tree { colour: std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) },
             (false, false, false) => Progress::Lines(Lines::default()),

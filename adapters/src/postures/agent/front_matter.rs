@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::entries::{self, Entry, Key};
-use super::{Notes, Problem};
+use super::{Diagnostics, Problem};
 use crate::postures::yaml;
 
 const MAX_KEYS: usize = 256;
@@ -55,7 +55,7 @@ impl<'a> Document<'a> {
         lines.into_iter().take(last_fence.unwrap_or(0))
     }
 
-    pub(super) fn entries(&self, notes: &Notes) -> Result<Vec<Entry>, Problem> {
+    pub(super) fn entries(&self, notes: &Diagnostics) -> Result<Vec<Entry>, Problem> {
         let mut by_line = entries::split(self.head());
         if !self.closed {
             // A rule at the top of a page opens nothing.

@@ -25,12 +25,12 @@ use super::{Problem, within_limit};
 const NO_LIMIT: [&str; 7] = ["unlimited", "no limit", "none", "infinite", "infinity", "inf", "-1"];
 
 /// Where the problems of one file go.
-struct Notes<'a> {
+struct Diagnostics<'a> {
     file: &'a Path,
     warnings: &'a mut Vec<Problem>,
 }
 
-impl Notes<'_> {
+impl Diagnostics<'_> {
     fn warn(&mut self, line: u64, message: impl AsRef<str>) {
         self.warnings.push(self.problem(line, message));
     }
@@ -47,7 +47,7 @@ pub(super) fn read(
     aliases: &Aliases,
     warnings: &mut Vec<Problem>,
 ) -> Result<Option<Fields>, Problem> {
-    let notes = &mut Notes { file, warnings };
+    let notes = &mut Diagnostics { file, warnings };
     let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let Some(document) = Document::find(&text) else { return Ok(None) };
@@ -91,12 +91,12 @@ fn role_of(model: String) -> String {
 }
 
 /// Other programs have levels that depute lacks, such as a number, and the agent must still load.
-fn effort(entry: &Entry, notes: &mut Notes) -> Option<ReasoningEffort> {
+fn effort(entry: &Entry, notes: &mut Diagnostics) -> Option<ReasoningEffort> {
     let text = Some(entry.text()).filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("inherit"))?;
     text.parse().inspect_err(|why| notes.warn(entry.line, format!("`{}` has no effect: {why}", entry.written))).ok()
 }
 
-fn turns(entry: &Entry, notes: &mut Notes) -> Result<Budget, Problem> {
+fn turns(entry: &Entry, notes: &mut Diagnostics) -> Result<Budget, Problem> {
     let text = entry.text();
     match text.parse() {
         Ok(turns @ 1..) => Ok(Budget::new().turns(turns)),
@@ -109,7 +109,7 @@ fn turns(entry: &Entry, notes: &mut Notes) -> Result<Budget, Problem> {
     }
 }
 
-fn warn_of_unused(entries: &[Entry], notes: &mut Notes) {
+fn warn_of_unused(entries: &[Entry], notes: &mut Diagnostics) {
     for (index, Entry { key, written, line, .. }) in entries.iter().enumerate() {
         let why = match (key, &*entries::folded(written)) {
             (Key::Other, "hooks" | "mcpservers") => "has no effect: a file never starts a process",

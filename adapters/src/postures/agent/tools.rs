@@ -7,7 +7,7 @@ use super::entries::{Entry, Key};
 use super::front_matter::Document;
 use super::list::{List, is_joiner, split};
 use super::rule::{FOREIGN, Rule, bare_words};
-use super::{Notes, Problem, missed};
+use super::{Diagnostics, Problem, missed};
 use crate::mcp_names;
 use crate::postures::aliases::{Aliases, built_in};
 
@@ -25,7 +25,7 @@ pub(super) fn authorise(
     document: &Document,
     entries: &[Entry],
     aliases: &Aliases,
-    notes: &mut Notes,
+    notes: &mut Diagnostics,
 ) -> Result<(), Problem> {
     let allowed = match (list(entries, Key::Tools, notes)?, list(entries, Key::AllowedTools, notes)?) {
         (Some(tools), Some((line, _))) => {
@@ -74,7 +74,7 @@ pub(super) fn authorise(
 }
 
 /// The list under `key`, and its line.
-fn list(entries: &[Entry], key: Key, notes: &Notes) -> Result<Option<(u64, List)>, Problem> {
+fn list(entries: &[Entry], key: Key, notes: &Diagnostics) -> Result<Option<(u64, List)>, Problem> {
     let mut given = entries.iter().filter(|entry| entry.key == key);
     let Some(entry) = given.next() else { return Ok(None) };
     if let Some(again) = given.find(|again| again.raw.trim() != entry.raw.trim()) {
@@ -92,7 +92,7 @@ fn denials<'a>(item: &'a str, aliases: &Aliases) -> Vec<&'a str> {
     split(item, is_joiner).unwrap_or_default()
 }
 
-fn grant(line: u64, list: &List, aliases: &Aliases, notes: &mut Notes) -> Grant {
+fn grant(line: u64, list: &List, aliases: &Aliases, notes: &mut Diagnostics) -> Grant {
     let are_names = |words: &Vec<&str>| words.iter().all(|word| Rule::of(word).is_known(aliases));
     let spaced = |item| split(item, char::is_whitespace).filter(are_names).unwrap_or_else(|| vec![item]);
     let items: Vec<&str> = list.items.iter().map(String::as_str).flat_map(spaced).collect();
@@ -126,7 +126,14 @@ fn grant(line: u64, list: &List, aliases: &Aliases, notes: &mut Notes) -> Grant 
     grant
 }
 
-fn deny(line: u64, rule: &Rule, grant: &mut Grant, denied: &mut CapabilitySet, aliases: &Aliases, notes: &mut Notes) {
+fn deny(
+    line: u64,
+    rule: &Rule,
+    grant: &mut Grant,
+    denied: &mut CapabilitySet,
+    aliases: &Aliases,
+    notes: &mut Diagnostics,
+) {
     let name = rule.name;
     if rule.is_everything() {
         *grant = Grant::default();

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use self::pool::{Lost, Parameters, Pool, failed};
+use self::pool::{OnDisconnect, Parameters, Pool, failed};
 use self::settings::Settings;
 use super::{FORMAT, columns, from_sql, limit_columns, listing, newer_format, to_sql};
 
@@ -94,7 +94,7 @@ impl Postgres {
     }
 
     async fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, StoreError> {
-        self.pool.query(self.lease, Lost::Repeat, statement, parameters).await
+        self.pool.query(self.lease, OnDisconnect::Repeat, statement, parameters).await
     }
 }
 
@@ -226,7 +226,7 @@ impl Store for Postgres {
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         Box::pin(async move {
-            let rows = self.pool.query(LONG, Lost::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
+            let rows = self.pool.query(LONG, OnDisconnect::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
             rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
         })
     }
@@ -244,7 +244,7 @@ impl Store for Postgres {
         Box::pin(async move {
             let [tokens, micros] = limit_columns(tokens, cost);
             let parameters: Parameters<'_> = &[(&account, Type::TEXT), (&tokens, Type::INT8), (&micros, Type::INT8)];
-            self.pool.query(self.lease, Lost::Fail, TOP_UP, parameters).await.map(drop)
+            self.pool.query(self.lease, OnDisconnect::Fail, TOP_UP, parameters).await.map(drop)
         })
     }
 

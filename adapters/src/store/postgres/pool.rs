@@ -25,7 +25,7 @@ pub(super) type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 /// What to do if the connection is lost under a statement, which may then have run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lost {
+pub(super) enum OnDisconnect {
     Repeat,
     Fail,
 }
@@ -113,7 +113,7 @@ impl Pool {
     pub(super) async fn query(
         &self,
         patience: Duration,
-        lost: Lost,
+        lost: OnDisconnect,
         statement: &str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, StoreError> {
@@ -125,7 +125,7 @@ impl Pool {
                 answer = self.attempt(place, &mut is_sent, statement, parameters) => Some(answer),
                 () = &mut time_up => None,
             };
-            let is_last = answer.is_none() || (is_sent && lost == Lost::Fail);
+            let is_last = answer.is_none() || (is_sent && lost == OnDisconnect::Fail);
             let error = match answer {
                 Some(Ok(rows)) => return Ok(rows),
                 Some(Err(error)) if error.code().is_some_and(|code| code.code() == "DP001") => {

@@ -1,10 +1,10 @@
 //! A journal in one SQLite file.
 
 mod accounts;
-mod clerk;
 mod file;
 mod owners;
 mod runs;
+mod thread;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query
 use depute_messages::{Balance, Cost, RunId, Tokens};
 use rusqlite::{ErrorCode, TransactionBehavior};
 
-use self::clerk::Clerk;
+use self::thread::ConnectionThread;
 
 /// A store in one file, which the processes of one machine can share. It must be on a local disk.
 ///
@@ -22,8 +22,8 @@ use self::clerk::Clerk;
 pub struct Sqlite {
     path: PathBuf,
     /// Apart from the writer, so that a long read holds up no commit.
-    reader: Clerk,
-    writer: Clerk,
+    reader: ConnectionThread,
+    writer: ConnectionThread,
 }
 
 /// An error that does not yet name its file.
@@ -67,8 +67,8 @@ impl Sqlite {
             file::create(path.as_ref())?;
             // Processes that name the file differently must still find each other's locks.
             let path = path.as_ref().canonicalize()?;
-            let writer = Clerk::start(file::prepare(&path)?, &path, TransactionBehavior::Immediate)?;
-            let reader = Clerk::start(file::connect(&path)?, &path, TransactionBehavior::Deferred)?;
+            let writer = ConnectionThread::start(file::prepare(&path)?, &path, TransactionBehavior::Immediate)?;
+            let reader = ConnectionThread::start(file::connect(&path)?, &path, TransactionBehavior::Deferred)?;
             Ok(Self { path, reader, writer })
         };
         open().map_err(|failure: Failure| failure.at(path.as_ref()))
@@ -77,31 +77,31 @@ impl Sqlite {
 
 impl Store for Sqlite {
     fn claim(&self, run: RunId, create: bool) -> StoreFuture<'_, Claim> {
-        self.writer.ask(move |db, owners| runs::claim(db, owners, run, create))
+        self.writer.transact(move |db, owners| runs::claim(db, owners, run, create))
     }
 
     fn append(&self, lease: Lease, batch: Batch) -> StoreFuture<'_, Appended> {
-        self.writer.ask(move |db, _| runs::append(db, lease, batch))
+        self.writer.transact(move |db, _| runs::append(db, lease, batch))
     }
 
     fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
-        self.writer.ask(move |db, owners| runs::release(db, owners, lease))
+        self.writer.transact(move |db, owners| runs::release(db, owners, lease))
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
-        self.reader.ask(move |db, _| runs::read(db, run))
+        self.reader.transact(move |db, _| runs::read(db, run))
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        self.reader.ask(move |db, owners| runs::list(db, owners, query))
+        self.reader.transact(move |db, owners| runs::list(db, owners, query))
     }
 
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
-        self.writer.ask(move |db, _| runs::request_cancel(db, run))
+        self.writer.transact(move |db, _| runs::request_cancel(db, run))
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.writer.ask(move |db, owners| runs::prune(db, owners, age))
+        self.writer.transact(move |db, owners| runs::prune(db, owners, age))
     }
 
     fn heartbeat(&self) -> Duration {
@@ -110,18 +110,18 @@ impl Store for Sqlite {
 
     fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> StoreFuture<'a, ()> {
         let name = account.to_owned();
-        self.writer.ask(move |db, _| accounts::top_up(db, &name, tokens, cost))
+        self.writer.transact(move |db, _| accounts::top_up(db, &name, tokens, cost))
     }
 
     fn balance<'a>(&'a self, account: &'a str) -> StoreFuture<'a, Balance> {
         let name = account.to_owned();
         // On the writer, where no run can end between its row and the look at its owner.
-        self.writer.ask(move |db, owners| accounts::balance(db, owners, &name, None))
+        self.writer.transact(move |db, owners| accounts::balance(db, owners, &name, None))
     }
 
     fn draw<'a>(&'a self, lease: Lease, account: &'a str, draw: Draw) -> StoreFuture<'a, Balance> {
         let name = account.to_owned();
-        self.writer.ask(move |db, owners| accounts::draw(db, owners, lease, &name, draw))
+        self.writer.transact(move |db, owners| accounts::draw(db, owners, lease, &name, draw))
     }
 }
 

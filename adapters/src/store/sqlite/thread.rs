@@ -16,12 +16,12 @@ use super::owners::Owners;
 type Answer = Box<dyn FnOnce(Option<StoreError>)>;
 type Job = Box<dyn FnOnce(Result<(&mut Transaction<'_>, &mut Owners), StoreError>) -> Answer + Send>;
 
-pub(super) struct Clerk {
+pub(super) struct ConnectionThread {
     path: PathBuf,
     thread: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
 }
 
-impl Clerk {
+impl ConnectionThread {
     pub(super) fn start(connection: Connection, path: &Path, behavior: TransactionBehavior) -> std::io::Result<Self> {
         let ((jobs, inbox), own_path) = (mpsc::channel(), path.to_owned());
         let work = move || serve(connection, &own_path, behavior, &inbox);
@@ -30,20 +30,20 @@ impl Clerk {
     }
 
     /// Does all of `work` or none of it, and answers once that is committed.
-    pub(super) fn ask<T: Send + 'static>(
+    pub(super) fn transact<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection, &mut Owners) -> Result<T, Failure> + Send + 'static,
     ) -> StoreFuture<'_, T> {
-        let (tell, told) = oneshot::channel();
-        let job: Job = Box::new(move |means| {
-            let result = means.map_err(Failure::from).and_then(|(transaction, owners)| {
+        let (sender, receiver) = oneshot::channel();
+        let job: Job = Box::new(move |context| {
+            let result = context.map_err(Failure::from).and_then(|(transaction, owners)| {
                 let savepoint = transaction.savepoint()?;
                 let value = work(&savepoint, owners)?;
                 savepoint.commit()?;
                 Ok(value)
             });
             Box::new(move |lost| {
-                _ = tell.send(result.and_then(|value| lost.map_or(Ok(value), |lost| Err(lost.into()))))
+                _ = sender.send(result.and_then(|value| lost.map_or(Ok(value), |lost| Err(lost.into()))))
             })
         });
         Box::pin(async move {
@@ -51,7 +51,7 @@ impl Clerk {
                 let _ = jobs.send(job);
             }
             let gone = |_| Err(std::io::Error::other("its thread has stopped").into());
-            told.await.unwrap_or_else(gone).map_err(|failure| failure.at(&self.path))
+            receiver.await.unwrap_or_else(gone).map_err(|failure| failure.at(&self.path))
         })
     }
 }
@@ -75,7 +75,7 @@ fn serve(mut connection: Connection, path: &Path, behavior: TransactionBehavior,
     }
 }
 
-impl Drop for Clerk {
+impl Drop for ConnectionThread {
     /// Waits for the connection to close, which leaves the whole journal in its one file.
     fn drop(&mut self) {
         if let Some((jobs, thread)) = self.thread.take() {

@@ -19,7 +19,7 @@ use crate::models;
 const WITHHELD: &str = "(not stored)";
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Recipe {
+pub(crate) struct StoredSetup {
     #[serde(rename = "settings")]
     pub(crate) config: Config,
     /// All of them, since the journal's own records have only those that the run has used.
@@ -29,7 +29,7 @@ pub(crate) struct Recipe {
     mcp_folder: Option<PathBuf>,
 }
 
-impl Recipe {
+impl StoredSetup {
     pub(crate) fn new(config: Config, postures: Vec<Posture>) -> Self {
         Self { config, postures, mcp_folder: None }
     }
@@ -37,7 +37,7 @@ impl Recipe {
     pub(crate) fn into_note(mut self) -> Result<Value, SetupError> {
         self.detach()?;
         self.withhold_secrets();
-        let mut note = serde_json::to_value(self).map_err(unkeepable)?;
+        let mut note = serde_json::to_value(self).map_err(cannot_store)?;
         // So that a version that lacks a key can read a run that did not set it.
         if let Some(settings) = note["settings"].as_object_mut() {
             settings.retain(|_, value| !value.is_null());
@@ -45,19 +45,19 @@ impl Recipe {
         Ok(note)
     }
 
-    /// The recipe of `stored`, with `flags` laid over it. A `--config` gives only what was withheld.
+    /// The setup of `stored`, with `flags` laid over it. A `--config` gives only what was withheld.
     pub(crate) fn under(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
-        let mut recipe = Self::read(stored)?;
-        recipe.config = recipe.config.under(flags)?;
-        let file = Settings { config: flags.config.clone(), model: recipe.config.model.clone(), ..Settings::default() };
-        recipe.with_secrets_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
+        let mut setup = Self::read(stored)?;
+        setup.config = setup.config.under(flags)?;
+        let file = Settings { config: flags.config.clone(), model: setup.config.model.clone(), ..Settings::default() };
+        setup.with_secrets_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
     }
 
-    /// The recipe of `stored` as it was. The settings in `flags` give only what was withheld.
+    /// The setup of `stored` as it was. The settings in `flags` give only what was withheld.
     pub(crate) fn unchanged(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
-        let recipe = Self::read(stored)?;
-        let for_its_model = Settings { model: recipe.config.model.clone(), ..flags.clone() };
-        recipe.with_secrets_of(|| match Config::resolve(flags) {
+        let setup = Self::read(stored)?;
+        let for_its_model = Settings { model: setup.config.model.clone(), ..flags.clone() };
+        setup.with_secrets_of(|| match Config::resolve(flags) {
             Err(SetupError::UrlWithoutModel) => Config::resolve(&for_its_model),
             resolved => resolved,
         })
@@ -110,15 +110,15 @@ impl Recipe {
         config.scan_dirs = None;
         config.workspace.get_or_insert_with(|| ".".into());
         for path in config.workspace.iter_mut().chain(&mut config.mcp_config).chain(config.nats.files()) {
-            *path = std::path::absolute(&path).map_err(unkeepable)?;
+            *path = std::path::absolute(&path).map_err(cannot_store)?;
         }
         if config.mcp_config.is_some() {
             self.mcp_folder =
-                Some(config.mcp_folder.take().map_or_else(std::env::current_dir, Ok).map_err(unkeepable)?);
+                Some(config.mcp_folder.take().map_or_else(std::env::current_dir, Ok).map_err(cannot_store)?);
         }
         let folder = config.model.as_deref().and_then(|spec| models::local_source(spec, config)).map(Path::new);
         if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
-            config.model = Some(format!("local:{}", std::path::absolute(folder).map_err(unkeepable)?.display()));
+            config.model = Some(format!("local:{}", std::path::absolute(folder).map_err(cannot_store)?.display()));
         }
         for schema in config.schemas.values_mut() {
             *schema = Schema::InPlace(schema.load()?);
@@ -145,6 +145,6 @@ impl Recipe {
     }
 }
 
-fn unkeepable(error: impl std::fmt::Display) -> SetupError {
+fn cannot_store(error: impl std::fmt::Display) -> SetupError {
     SetupError::Journal(format!("cannot store the run's settings: {error}; use other paths, or pass --no-journal"))
 }

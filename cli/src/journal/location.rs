@@ -8,47 +8,47 @@ use std::{env, fmt};
 
 use depute::journal::{Journal, Postgres, Sqlite};
 
-use super::Opened;
+use super::OpenJournal;
 use super::secret::may_hold_secret;
 use crate::config::{Config, is_address};
 use crate::exit::SetupError;
-use crate::flags::{Keeping, Source};
+use crate::flags::{JournalFlags, JournalSource};
 
-pub(crate) enum Place {
+pub(crate) enum Location {
     /// The file in the user's data folder.
     Usual(PathBuf),
     File(PathBuf),
     Postgres(String),
 }
 
-impl Keeping {
+impl JournalFlags {
     /// The journal of a new run, unless it is to have none.
-    pub(crate) async fn open(&self, config: Option<&Path>) -> Result<Option<Opened>, SetupError> {
+    pub(crate) async fn open(&self, config: Option<&Path>) -> Result<Option<OpenJournal>, SetupError> {
         if self.no_journal {
             return Ok(None);
         }
-        let place = Place::choose(self.journal.as_deref(), config)?;
+        let location = Location::choose(self.journal.as_deref(), config)?;
         if self.earlier.is_some() {
-            place.must_exist()?;
+            location.must_exist()?;
         }
-        place.open(self.lease).await.map(Some)
+        location.open(self.lease).await.map(Some)
     }
 }
 
-impl Source {
-    pub(super) fn place(&self) -> Result<Place, SetupError> {
-        Place::choose(self.journal.as_deref(), self.config.as_deref())
+impl JournalSource {
+    pub(super) fn location(&self) -> Result<Location, SetupError> {
+        Location::choose(self.journal.as_deref(), self.config.as_deref())
     }
 
     /// A journal that exists, so that a mistyped name makes no file.
-    pub(crate) async fn open(&self, lease: Option<Duration>) -> Result<Opened, SetupError> {
-        let place = self.place()?;
-        place.must_exist()?;
-        place.open(lease).await
+    pub(crate) async fn open(&self, lease: Option<Duration>) -> Result<OpenJournal, SetupError> {
+        let location = self.location()?;
+        location.must_exist()?;
+        location.open(lease).await
     }
 }
 
-impl Place {
+impl Location {
     fn choose(flag: Option<&OsStr>, config: Option<&Path>) -> Result<Self, SetupError> {
         let named = match flag {
             Some(flag) => Some(PathBuf::from(flag)),
@@ -73,7 +73,7 @@ impl Place {
     }
 
     /// Refuses a `file` that is about to be written over, if it is this journal.
-    pub(crate) fn spare(&self, file: &Path) -> std::io::Result<()> {
+    pub(crate) fn refuse_overwrite(&self, file: &Path) -> std::io::Result<()> {
         match (self.file().map(Path::canonicalize), file.canonicalize()) {
             (Some(Ok(journal)), Ok(file)) if journal == file => Err(std::io::Error::other("it is the journal")),
             _ => Ok(()),
@@ -94,7 +94,7 @@ impl Place {
         }
     }
 
-    async fn open(self, lease: Option<Duration>) -> Result<Opened, SetupError> {
+    async fn open(self, lease: Option<Duration>) -> Result<OpenJournal, SetupError> {
         let journal = match &self {
             Self::Usual(path) => Journal::new(open_usual(path).map_err(|why| {
                 SetupError::Journal(format!("{why}. --journal names another journal, and --no-journal runs with none"))
@@ -102,7 +102,7 @@ impl Place {
             Self::File(path) => Journal::new(Sqlite::open(path)?),
             Self::Postgres(url) => Journal::new(lease.into_iter().fold(Postgres::connect(url).await?, Postgres::lease)),
         };
-        Ok(Opened { journal, place: self })
+        Ok(OpenJournal { journal, location: self })
     }
 
     /// `depute WORDS` on this journal, as a shell would take it.
@@ -116,7 +116,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Usual(path) | Self::File(path) => path.display().fmt(f),

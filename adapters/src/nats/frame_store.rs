@@ -26,7 +26,7 @@ const CHUNK_BYTES: usize = 128 * 1024;
 const OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone)]
-pub(super) struct Parcels {
+pub(super) struct FrameStore {
     client: Client,
     jetstream: jetstream::Context,
     store: ObjectStore,
@@ -58,7 +58,7 @@ async fn sized_bucket(jetstream: &jetstream::Context) -> Result<ObjectStore, Poo
     jetstream.get_object_store(BUCKET).await.map_err(unavailable("cannot make the object store"))
 }
 
-impl Parcels {
+impl FrameStore {
     pub(super) async fn open(client: Client, jetstream: &jetstream::Context) -> Result<Self, PoolError> {
         Ok(Self { client, store: bucket(jetstream).await?, jetstream: jetstream.clone() })
     }
@@ -71,14 +71,14 @@ impl Parcels {
         }
         let name = format!("parcel-{:032x}", fastrand::u128(..));
         self.put(&name, &bytes).await?;
-        envelope::seal(&Content::Parcel(name))
+        envelope::seal(&Content::Stored(name))
     }
 
     /// The frame that a message carries. One that is malformed is logged.
     pub(super) async fn unwrap(&self, payload: &[u8]) -> Option<Frame> {
         match opened(payload)? {
             Content::Frame(frame) => Some(frame),
-            Content::Parcel(name) => {
+            Content::Stored(name) => {
                 let frame = self.get(&name).await;
                 if frame.is_none() {
                     tracing::warn!("cannot fetch a large frame from the object store");
