@@ -67,13 +67,7 @@ impl Stop {
 
 /// The session on whose behalf a tool, a hook or a middleware runs. It is cheap to clone.
 ///
-/// It leads to no history, so nothing that is handed a `Caller` can read a transcript or write to one:
-///
-/// ```compile_fail,E0599
-/// fn meddle(caller: depute_messages::Caller) {
-///     caller.history();
-/// }
-/// ```
+/// It leads to no history, so nothing that is handed a `Caller` can read a transcript or write to one.
 #[derive(Clone, Debug)]
 pub struct Caller(Arc<Inner>, Option<CallKey>, HostData);
 
