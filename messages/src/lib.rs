@@ -22,6 +22,7 @@ mod refusal;
 pub mod remote;
 mod report;
 pub mod schema;
+pub mod shape;
 mod snapshot;
 pub mod store;
 mod task;

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
@@ -11,9 +11,9 @@ use depute_messages::hook::DynHook;
 use depute_messages::{Caller, Stop, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::task::Tasks;
 use crate::budget::{BudgetClient, Payer};
 use crate::events::Bus;
 use crate::history::HistoryMessage;
@@ -73,12 +73,7 @@ pub struct NodeContext {
     pub history: OnceLock<ActorRef<HistoryMessage>>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
     pub(crate) last_reply: AtomicU64,
-    /// Counts the requests and calls in progress. It starts at 1, and the node takes that 1 away when it stops, so
-    /// 0 means stopped and idle.
-    pub(crate) tasks: AtomicUsize,
-    /// The number of the last step that was launched.
-    launched: AtomicU64,
-    stopped: Notify,
+    pub(super) tasks: Tasks,
 }
 
 impl NodeContext {
@@ -91,23 +86,8 @@ impl NodeContext {
         trace: Trace,
         origin: Option<u64>,
     ) -> Self {
-        let (deadline, streamed, history, last_reply, launched, stopped) = Default::default();
-        let tasks = AtomicUsize::new(1);
-        Self {
-            caller,
-            index,
-            run,
-            payer,
-            deadline,
-            trace,
-            origin,
-            streamed,
-            history,
-            last_reply,
-            tasks,
-            launched,
-            stopped,
-        }
+        let (deadline, streamed, history, last_reply, tasks) = Default::default();
+        Self { caller, index, run, payer, deadline, trace, origin, streamed, history, last_reply, tasks }
     }
 
     /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true
@@ -119,16 +99,16 @@ impl NodeContext {
     /// Tells the tasks to stop. Returns whether there are none; if there are, the last to end tells the node.
     pub fn stop_tasks(&self, cause: Stop) -> bool {
         self.caller.mark(cause);
-        let quiet = self.tasks.fetch_sub(1, SeqCst) == 1;
+        let quiet = self.tasks.count.fetch_sub(1, SeqCst) == 1;
         if !quiet {
-            self.stopped.notify_waiters();
+            self.tasks.stopped.notify_waiters();
         }
         quiet
     }
 
     /// Completes once the node winds down.
     pub async fn stopped(&self) {
-        let notified = self.stopped.notified();
+        let notified = self.tasks.stopped.notified();
         if !self.caller.is_stopping() {
             notified.await;
         }
@@ -150,12 +130,12 @@ impl NodeContext {
 
     /// Claims the step of this number. A restarted session is refused the one that is already in flight.
     pub(crate) fn claim(&self, number: u64) -> bool {
-        self.launched.fetch_max(number, Relaxed) < number
+        self.tasks.launched.fetch_max(number, Relaxed) < number
     }
 
     /// A number that grows whenever the session gets further.
     pub fn progress(&self) -> u64 {
-        self.launched.load(Relaxed)
+        self.tasks.launched.load(Relaxed)
     }
 
     /// Reads the session's state.

@@ -3,10 +3,12 @@
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Context, Waker};
 
 use depute_messages::CallKey;
 use depute_messages::chat::{ToolCall, ToolResult};
+use tokio::sync::Notify;
 
 use super::NodeContext;
 use crate::fault::Checkpoint;
@@ -41,13 +43,28 @@ pub trait SessionNode: Send + Sync + Sized + 'static {
     fn reached(&self, checkpoint: Checkpoint);
 }
 
+/// The requests and calls that a node has in progress.
+pub(super) struct Tasks {
+    /// It starts at 1, and the node takes that 1 away when it stops, so 0 means stopped and idle.
+    pub(super) count: AtomicUsize,
+    /// The number of the last step that was launched.
+    pub(super) launched: AtomicU64,
+    pub(super) stopped: Notify,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self { count: 1.into(), launched: 0.into(), stopped: Notify::new() }
+    }
+}
+
 /// Keeps a node from ending. A task holds one for as long as it works for the node.
 pub struct TaskGuard<N: SessionNode>(Arc<N>);
 
 impl<N: SessionNode> TaskGuard<N> {
     /// A new guard, unless the node has stopped and its last task has ended.
     pub fn new(node: &Arc<N>) -> Option<Self> {
-        let tasks = &node.context().tasks;
+        let tasks = &node.context().tasks.count;
         tasks.fetch_update(SeqCst, SeqCst, |count| (count > 0).then(|| count + 1)).ok()?;
         Some(Self(node.clone()))
     }
@@ -91,7 +108,7 @@ impl<N: SessionNode> Deref for TaskGuard<N> {
 
 impl<N: SessionNode> Drop for TaskGuard<N> {
     fn drop(&mut self) {
-        if self.context().tasks.fetch_sub(1, SeqCst) == 1 {
+        if self.context().tasks.count.fetch_sub(1, SeqCst) == 1 {
             self.quiet();
         }
     }

@@ -7,7 +7,6 @@
 mod afford;
 mod exchange;
 mod request;
-mod shape;
 
 use std::marker::PhantomData;
 use std::pin::pin;
@@ -15,11 +14,11 @@ use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
 use depute_messages::model::{NamedModel, Preamble, Request};
+use depute_messages::shape::Shape;
 use depute_messages::{CallKey, Tokens};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
-pub use self::shape::{Decoder, Shape};
 use crate::fault::Checkpoint;
 use crate::node::{SessionNode, TaskGuard};
 use crate::state::{Ending, Entry, InputBound, Step};

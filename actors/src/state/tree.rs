@@ -45,20 +45,9 @@ impl TreeState {
             Work::Host(_) | Work::Open => Default::default(),
         };
         let sessions = vec![SessionState { depth, ..SessionState::new(root, posture, opening, spec.limits) }];
-        let (postures, writes, delegated, hosts_children) = Default::default();
+        let (postures, writes, delegated, clock, account_ran_out, hosts_children) = Default::default();
         let indices = HashMap::from([(root, 0)]);
-        Self {
-            run,
-            spec,
-            postures,
-            sessions,
-            writes,
-            delegated,
-            clock: 0,
-            account_ran_out: false,
-            hosts_children,
-            indices,
-        }
+        Self { run, spec, postures, sessions, writes, delegated, clock, account_ran_out, hosts_children, indices }
     }
 
     /// Folds the records of `run`. `None` if there are none.
@@ -92,14 +81,8 @@ impl TreeState {
             }
             let (parent, index) = (self.started(parent)?, self.sessions.len());
             let (depth, child) = (self.sessions[parent].depth + 1, SessionState::new(of, posture, opening, limits));
-            self.sessions.push(SessionState {
-                parent: Some((parent, key)),
-                version,
-                depth,
-                route,
-                started: at,
-                ..child
-            });
+            let child = SessionState { parent: Some((parent, key)), version, depth, route, started: at, ..child };
+            self.sessions.push(child);
             self.indices.insert(of, index);
             self.sessions[parent].progress_mut().children.insert((key, index));
             self.charge(parent, |bill| bill.delegations += 1);

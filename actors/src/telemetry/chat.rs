@@ -16,7 +16,7 @@ pub(crate) struct Chat<'a> {
 }
 
 impl<'a> Chat<'a> {
-    /// Opens it under the current span, which in a flight is its node's.
+    /// Opens it under the current span, which in a request's task is its node's.
     pub(crate) fn open(trace: &'a Trace, model: &NamedModel, request: &Request) -> Self {
         let span = operation!(
             "chat",

@@ -8,13 +8,13 @@ use depute_actors::Bus;
 use depute_actors::budget::Share;
 use depute_actors::limits::Permits;
 use depute_actors::node::Services;
-use depute_actors::session::Shape;
 use depute_actors::state::Wait;
 use depute_messages::hook::{DynHook, Hook};
 use depute_messages::middleware::Middleware;
 use depute_messages::model::{Model, NamedModel, ReasoningEffort};
 use depute_messages::posture::Posture;
 use depute_messages::remote::Transport;
+use depute_messages::shape::Shape;
 use depute_messages::tool::Tool;
 use depute_messages::{Approver, Budget, Name, Report, Tokens};
 use parking_lot::RwLock;
@@ -31,6 +31,7 @@ use crate::tree::cache::Cache;
 use crate::tree::{RestartPolicy, Settings};
 
 /// Describes a [`Runtime`].
+#[derive(Default)]
 #[must_use]
 pub struct RuntimeBuilder {
     settings: Settings,
@@ -43,39 +44,14 @@ pub struct RuntimeBuilder {
     sink: Option<Sink>,
     journal: Option<Journal>,
     transport: Option<Arc<dyn Transport>>,
-    worker_lease: Duration,
-    cache: bool,
-    cache_size: usize,
-    cache_ttl: Duration,
-    max_concurrency: usize,
-    max_runs: usize,
-    retries: u32,
+    worker_timeout: Option<Duration>,
+    cache: Option<bool>,
+    cache_size: Option<usize>,
+    cache_ttl: Option<Duration>,
+    max_concurrency: Option<usize>,
+    max_runs: Option<usize>,
+    retries: Option<u32>,
     strict: bool,
-}
-
-impl Default for RuntimeBuilder {
-    fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            models: Choices::default(),
-            model_defaults: ModelDefaults::default(),
-            tools: Vec::new(),
-            postures: Vec::new(),
-            schemas: Vec::new(),
-            hooks: Vec::new(),
-            sink: None,
-            journal: None,
-            transport: None,
-            worker_lease: Pools::TIMEOUT,
-            cache: true,
-            cache_size: 256,
-            cache_ttl: Duration::from_secs(300),
-            max_concurrency: 256,
-            max_runs: usize::MAX,
-            retries: 4,
-            strict: false,
-        }
-    }
 }
 
 impl RuntimeBuilder {
@@ -182,7 +158,7 @@ impl RuntimeBuilder {
     /// Sets how long a child in a pool may go unheard, or its pool without workers, before it ends
     /// as an error (default: 15 seconds; from a second to an hour). Its worker stops after two thirds of that.
     pub fn worker_lease(self, worker_lease: Duration) -> Self {
-        Self { worker_lease, ..self }
+        Self { worker_timeout: Some(worker_lease), ..self }
     }
 
     /// Changes the limits of a run that sets none (default: 2,000,000 tokens, 100 delegations, an
@@ -230,32 +206,32 @@ impl RuntimeBuilder {
 
     /// Turns the cache of children's results on or off (default: on).
     pub fn cache(self, cache: bool) -> Self {
-        Self { cache, ..self }
+        Self { cache: Some(cache), ..self }
     }
 
     /// Sets how many results the cache keeps (default: 256). With 0 it never evicts.
     pub fn cache_size(self, cache_size: usize) -> Self {
-        Self { cache_size, ..self }
+        Self { cache_size: Some(cache_size), ..self }
     }
 
     /// Sets how long after its first read a result that used tools is served (default: 5 minutes).
     pub fn cache_ttl(self, cache_ttl: Duration) -> Self {
-        Self { cache_ttl, ..self }
+        Self { cache_ttl: Some(cache_ttl), ..self }
     }
 
     /// Limits the model requests in flight, across all runs, which take turns (default: 256).
     pub fn max_concurrency(self, max_concurrency: usize) -> Self {
-        Self { max_concurrency, ..self }
+        Self { max_concurrency: Some(max_concurrency), ..self }
     }
 
     /// Limits the runs in progress (default: no limit). One more is refused as overloaded.
     pub fn max_runs(self, max_runs: usize) -> Self {
-        Self { max_runs, ..self }
+        Self { max_runs: Some(max_runs), ..self }
     }
 
     /// Sets how often a request that the provider refused or never got is sent again (default: 4).
     pub fn retries(self, retries: u32) -> Self {
-        Self { retries, ..self }
+        Self { retries: Some(retries), ..self }
     }
 
     /// Forbids a tokenizer's estimate as the bound of a hold, and refuses a run with a model that is known to
@@ -266,13 +242,14 @@ impl RuntimeBuilder {
 
     /// Checks the names and settings, and builds the runtime.
     pub fn build(self) -> Result<Runtime, BuildError> {
-        if self.max_concurrency == 0 {
+        if self.max_concurrency == Some(0) {
             return Err(BuildError::BadSetting("max_concurrency is 0, so no request could ever be sent".to_owned()));
         }
         if self.settings.share.0 >= 100 {
             return Err(BuildError::BadSetting("parent_share leaves children nothing; keep it under 100".to_owned()));
         }
-        if !(Pools::SHORTEST..=Pools::LONGEST).contains(&self.worker_lease) {
+        let worker_timeout = self.worker_timeout.unwrap_or(Pools::TIMEOUT);
+        if !(Pools::SHORTEST..=Pools::LONGEST).contains(&worker_timeout) {
             return Err(BuildError::BadSetting("worker_lease must be from a second to an hour".to_owned()));
         }
         if self.model_defaults.max_output_tokens == Some(0) {
@@ -295,29 +272,24 @@ impl RuntimeBuilder {
         }
         catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
 
-        let permits = Permits::new(self.max_concurrency, Wait::Permit);
-        let services = Services {
-            permits,
-            pauses: Default::default(),
-            quotas: Default::default(),
-            surcharges: Default::default(),
-            hooks: self.hooks,
-            strict: self.strict,
-            retries: self.retries,
-        };
-        let pools = self.transport.map(|transport| Pools { transport, worker_timeout: self.worker_lease });
+        let permits = Permits::new(self.max_concurrency.unwrap_or(256), Wait::Permit);
+        let ((pauses, quotas, surcharges), retries) = (Default::default(), self.retries.unwrap_or(4));
+        let services =
+            Services { permits, pauses, quotas, surcharges, hooks: self.hooks, strict: self.strict, retries };
+        let cache = || Cache::new(self.cache_size.unwrap_or(256), self.cache_ttl.unwrap_or(Duration::from_secs(300)));
+        let pools = self.transport.map(|transport| Pools { transport, worker_timeout });
         Ok(Runtime(Arc::new(Inner {
             services: Arc::new(services),
             resolver: RwLock::new(Arc::new(Resolver::new(catalog, self.settings.max_depth))),
             models: Choices::default().over(&self.models),
             choices: self.models,
-            live: Live::new(self.max_runs, self.sink, self.settings.restart.grace),
+            live: Live::new(self.max_runs.unwrap_or(usize::MAX), self.sink, self.settings.restart.grace),
             events: Bus::default(),
             journal: self.journal,
             shapes: Default::default(),
             warned: Default::default(),
             settings: Arc::new(Settings {
-                cache: self.cache.then(|| Cache::new(self.cache_size, self.cache_ttl)),
+                cache: self.cache.unwrap_or(true).then(cache),
                 pools: pools.clone().map(|pools| Box::new(pools) as _),
                 ..self.settings
             }),

@@ -11,7 +11,7 @@ use depute_messages::{Budget, Caller, CapabilitySet, Report, RunId};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::launch::{self, Launch, Origin};
+use super::launch::{self, Launch, Options, Origin};
 use super::{Run, Runtime};
 use crate::durable::Settlement;
 use crate::error::StartError;
@@ -38,7 +38,11 @@ pub struct RunBuilder(pub(super) Launch);
 
 impl RunBuilder {
     pub(super) fn new(runtime: Runtime, origin: Origin) -> Self {
-        Self(Launch::new(runtime, origin))
+        Self(Launch { runtime, origin, options: Options::default() })
+    }
+
+    fn with(self, change: impl FnOnce(Options) -> Options) -> Self {
+        Self(Launch { options: change(self.0.options), ..self.0 })
     }
 
     /// Gives the run its id. If the journal has a run of that id, nothing new starts: the handle is
@@ -46,24 +50,24 @@ impl RunBuilder {
     ///
     /// So whoever can name an id can read its run: put the tenant into [`RunId::from_key`].
     pub fn id(self, id: RunId) -> Self {
-        Self(Launch { id: Some(id), ..self.0 })
+        self.with(|it| Options { id: Some(id), ..it })
     }
 
     /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.
     pub fn budget(self, budget: Budget) -> Self {
-        Self(Launch { budget, ..self.0 })
+        self.with(|it| Options { budget, ..it })
     }
 
     /// Names the tools and routes that the run holds (default: all that is registered).
     pub fn capabilities(self, capabilities: impl Into<CapabilitySet>) -> Self {
-        Self(Launch { capabilities: Some(capabilities.into()), ..self.0 })
+        self.with(|it| Options { capabilities: Some(capabilities.into()), ..it })
     }
 
     /// Attaches a value that tools, hooks and middleware read with [`Caller::data`], one of each type.
     ///
     /// A run that carries data shares cached results with no other, unless it names a [scope](Self::cache_scope).
     pub fn data<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.0.data.insert(value);
+        self.0.options.data.insert(value);
         self
     }
 
@@ -75,42 +79,42 @@ impl RunBuilder {
 
     /// Replaces the runtime's default model, and so its key, for this run. Roles keep their models.
     pub fn model(mut self, model: impl Model) -> Self {
-        self.0.models.default = Some(NamedModel::new(model, None));
+        self.0.options.models.default = Some(NamedModel::new(model, None));
         self
     }
 
     /// Replaces the model of one role for this run.
     pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
-        self.0.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
+        self.0.options.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
         self
     }
 
     /// Draws on `account`, besides keeping to the run's own budget.
     pub fn account(self, account: &Account) -> Self {
-        Self(Launch { account: Some(account.clone()), stored_account: None, ..self.0 })
+        self.with(|it| Options { account: Some(account.clone()), stored_account: None, ..it })
     }
 
     /// Draws on the account of this name in the journal's store, in place of an [`Account`]. Its
     /// ceiling holds across all the processes that share the store.
     pub fn stored_account(self, account: impl Into<String>) -> Self {
-        Self(Launch { stored_account: Some(account.into()), account: None, ..self.0 })
+        self.with(|it| Options { stored_account: Some(account.into()), account: None, ..it })
     }
 
     /// Stores `note` with the run, for whoever resumes it: the tenant's name, say, but no key.
     pub fn note(self, note: Value) -> Self {
-        Self(Launch { note, ..self.0 })
+        self.with(|it| Options { note, ..it })
     }
 
     /// For a resume: says what became of the interrupted [`Write`](depute_messages::Write) with this
     /// `key`. Of one that is not settled, the model is told that its outcome is unknown.
     pub fn settle(mut self, key: impl Into<String>, settlement: Settlement) -> Self {
-        self.0.settlements.insert(key.into(), settlement);
+        self.0.options.settlements.insert(key.into(), settlement);
         self
     }
 
     /// Shares cached results with the runs that name the same scope, such as one tenant's, and with no others.
     pub fn cache_scope(self, scope: impl AsRef<str>) -> Self {
-        Self(Launch { cache_scope: Some(scope.as_ref().into()), ..self.0 })
+        self.with(|it| Options { cache_scope: Some(scope.as_ref().into()), ..it })
     }
 
     /// For tests: asks `injector` at each checkpoint of each session whether a fault strikes.
@@ -118,18 +122,18 @@ impl RunBuilder {
         self,
         injector: impl Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync + 'static,
     ) -> Self {
-        Self(Launch { faults: Some(Box::new(injector)), ..self.0 })
+        self.with(|it| Options { faults: Some(Box::new(injector)), ..it })
     }
 
     /// For depute's own tests: shows `observer` the run's state after each fact that is stored.
     #[doc(hidden)]
     pub fn observe_state(self, observer: Observer) -> Self {
-        Self(Launch { observer: Some(observer), ..self.0 })
+        self.with(|it| Options { observer: Some(observer), ..it })
     }
 
     /// A stream of the events of the run's whole tree, from the first on. Each stream is read at its own pace.
     pub fn events(&self) -> Events {
-        self.0.events.subscribe(self.0.runtime.0.settings.event_buffer)
+        self.0.options.events.subscribe(self.0.runtime.0.settings.event_buffer)
     }
 
     /// Starts the run. With a journal, it returns once the run is stored.
@@ -155,6 +159,9 @@ impl IntoFuture for RunBuilder {
 
 impl fmt::Debug for RunBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunBuilder").field("id", &self.0.id).field("budget", &self.0.budget).finish_non_exhaustive()
+        f.debug_struct("RunBuilder")
+            .field("id", &self.0.options.id)
+            .field("budget", &self.0.options.budget)
+            .finish_non_exhaustive()
     }
 }

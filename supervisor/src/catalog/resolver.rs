@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use depute_actors::session::{RequestTemplate, Shape};
+use depute_actors::session::RequestTemplate;
 use depute_messages::model::Preamble;
 use depute_messages::posture::Fields;
+use depute_messages::shape::Shape;
 use depute_messages::tool::ToolSpec;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 use lru::LruCache;
@@ -74,7 +75,7 @@ impl Resolver {
     }
 
     /// This resolver, with `postures` in place of those of their names, and no deeper than `depth_cap`.
-    pub(crate) fn keeping<'a>(
+    pub(crate) fn with_postures<'a>(
         self: Arc<Self>,
         postures: impl IntoIterator<Item = &'a Fields>,
         depth_cap: u32,

@@ -7,11 +7,11 @@ use std::time::Duration;
 use depute_actors::contain;
 use depute_actors::fault::Injector;
 use depute_actors::node::RunShared;
-use depute_actors::session::Shape;
 use depute_actors::state::{Fact, Transaction, check_nesting};
 use depute_messages::hook::Veto;
 use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
+use depute_messages::shape::Shape;
 use depute_messages::{
     Activity, Approval, CallKey, CapabilitySet, Delegation, Name, Refusal, SessionId, SessionView, Stop,
 };

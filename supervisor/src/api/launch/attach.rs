@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// A handle on a run that has ended, or that somebody else owns. The `plan` serves if that owner never stores it.
 pub(super) fn attach(launch: Launch, journal: Journal, id: RunId, plan: Option<Plan>) -> Run {
-    let caller = Caller::root(id, SessionId::random(), Name::default(), launch.data.clone());
+    let caller = Caller::root(id, SessionId::random(), Name::default(), launch.options.data.clone());
     let (handle, (mut tell, report)) = (RunHandle::new(&caller), oneshot::channel());
     let (span, own) = (tracing::Span::current(), caller.clone());
     tokio::spawn(async move {
@@ -60,7 +60,9 @@ async fn follow(launch: Launch, journal: &Journal, caller: &Caller, plan: Option
             },
             // A handle that is suspended leaves the run to its owner, with the report so far.
             Err(Claim::Owned) if !caller.is_set_aside() => {}
-            Err(_) => return Ok(journal.state(id).await?.0.ok_or(StartError::NoSuchRun(id))?.report(launch.data)),
+            Err(_) => {
+                return Ok(journal.state(id).await?.0.ok_or(StartError::NoSuchRun(id))?.report(launch.options.data));
+            }
         }
         sleep(POLL).await;
     };

@@ -31,11 +31,14 @@ impl Limited {
 /// host, and any other has them from its journal or its parent, with the default filled in.
 pub(super) fn check_models(launch: &Launch, plan: &Plan, is_new: bool) -> Result<(), StartError> {
     let (catalog, models) = (&plan.resolver.catalog, &plan.models);
-    let account = launch.account.as_ref().map(|account| account.balance());
+    let account = launch.options.account.as_ref().map(|account| account.balance());
     let limited = Limited {
         cost: plan.limits.cost.is_some() || account.is_some_and(|balance| balance.cost_left.is_some()),
         tokens: plan.limits.tokens.is_some_and(|tokens| tokens != DEFAULT_TOKENS)
-            || is_new && (launch.budget.tokens.is_some() || account.is_some() || launch.stored_account.is_some()),
+            || is_new
+                && (launch.options.budget.tokens.is_some()
+                    || account.is_some()
+                    || launch.options.stored_account.is_some()),
     };
     let may_lack_price = (limited.cost || catalog.limits_cost) && models.any(|model| !model.priced);
     let has_settings = catalog.has_model_settings || catalog.model_defaults.reasoning_effort.is_some();

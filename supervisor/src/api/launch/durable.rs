@@ -16,10 +16,10 @@ use crate::tree::{check_context, check_posture};
 
 pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, StartError> {
     let plan = plan_afresh(&mut launch, &journal).await?;
-    let id = if let Origin::Resume(id) = launch.origin { id } else { launch.id.unwrap_or_else(RunId::random) };
+    let id = if let Origin::Resume(id) = launch.origin { id } else { launch.options.id.unwrap_or_else(RunId::random) };
     if let Err(error) = launch.runtime.0.live.has_room() {
         // To attach takes no place.
-        let exists = launch.id.is_some() && journal.state(id).await?.0.is_some();
+        let exists = launch.options.id.is_some() && journal.state(id).await?.0.is_some();
         return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
     }
     match journal.claim(id, plan.is_some()).await? {
@@ -42,15 +42,15 @@ async fn plan_afresh(launch: &mut Launch, journal: &Journal) -> Result<Option<Pl
         }
     };
     check_storable(launch, &plan)?;
-    if let Some(account) = &launch.stored_account {
+    if let Some(account) = &launch.options.stored_account {
         journal.balance(account).await?;
     }
     Ok(Some(plan))
 }
 
 fn check_storable(launch: &Launch, plan: &Plan) -> Result<(), Refusal> {
-    check_nesting("the note", &launch.note)?;
-    launch.shape.iter().try_for_each(|shape| check_nesting("the schema of the answer", shape.schema()))?;
+    check_nesting("the note", &launch.options.note)?;
+    launch.options.shape.iter().try_for_each(|shape| check_nesting("the schema of the answer", shape.schema()))?;
     if let Work::Host(delegations) = &plan.work {
         delegations.iter().try_for_each(check_context)?;
     }
@@ -72,7 +72,7 @@ pub(super) async fn take_up(
         let (plan, facts, state) = match state {
             Some(state) => (
                 Plan::resumed(&mut launch, &state)?,
-                resume_facts(&state, std::mem::take(&mut launch.settlements))?,
+                resume_facts(&state, std::mem::take(&mut launch.options.settlements))?,
                 state,
             ),
             None => {
@@ -82,14 +82,15 @@ pub(super) async fn take_up(
             }
         };
         let (mut backing, mut account) = (None, None);
-        if let Some(name) = launch.stored_account.take() {
+        if let Some(name) = launch.options.stored_account.take() {
             let (balance, spent) = (journal.balance(&name).await?, is_resumed.then(|| state.sessions[0].total()));
             backing = Some(Backing(
                 Box::new(account.insert(StoredAccount::new(name, writer.clone(), spent)).clone()),
                 balance,
             ));
         }
-        let recorder = Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.observer.take());
+        let recorder =
+            Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.options.observer.take());
         facts.into_iter().try_for_each(|(session, fact)| recorder.lock().try_record(session, fact).map(drop))?;
         Ok((begin(launch, plan, recorder, Resources { account: backing, job: None, is_resumed })?, account))
     };
@@ -115,9 +116,9 @@ fn open(launch: &mut Launch, plan: &mut Plan, lease: Lease, root: SessionId, wri
         held: plan.resolved.authority.held.clone(),
         depth_cap: plan.resolver.depth_cap,
         max_turns: plan.max_turns,
-        schema: launch.shape.as_ref().map(|shape| (**shape.schema()).clone()),
-        account: launch.stored_account.clone(),
-        note: launch.note.take(),
+        schema: launch.options.shape.as_ref().map(|shape| (**shape.schema()).clone()),
+        account: launch.options.stored_account.clone(),
+        note: launch.options.note.take(),
         ..plan.take_spec()
     };
     writer.append(vec![Record::new(0, root, Fact::Opened(Box::new(spec.clone()))).to_json()]);

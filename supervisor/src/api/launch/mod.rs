@@ -12,9 +12,9 @@ use depute_actors::Bus;
 use depute_actors::budget::{Account, Backing, BudgetClient, Payer};
 use depute_actors::fault::Injector;
 use depute_actors::node::{NodeContext, RunShared};
-use depute_actors::session::Shape;
 use depute_actors::state::{Clock, FactSink, Observer, Recorder, TreeState, Work};
 use depute_actors::telemetry::Trace;
+use depute_messages::shape::Shape;
 use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, RunId, SessionId};
 use serde_json::Value;
 
@@ -28,10 +28,16 @@ use crate::pools::job::Job;
 use crate::tree::RunContext;
 use crate::tree::node::{self, Body, Exit, Start};
 
-/// All that the host has asked of a run. Each option is documented at the method of `RunBuilder` that sets it.
+/// All that the host has asked of a run.
 pub(crate) struct Launch {
     pub(super) runtime: Runtime,
     pub(super) origin: Origin,
+    pub(super) options: Options,
+}
+
+/// Each option is documented at the method of `RunBuilder` that sets it.
+#[derive(Default)]
+pub(super) struct Options {
     pub(super) id: Option<RunId>,
     pub(super) budget: Budget,
     pub(super) capabilities: Option<CapabilitySet>,
@@ -58,31 +64,6 @@ pub(crate) enum Origin {
     Continue(RunId, String),
 }
 
-impl Launch {
-    pub(super) fn new(runtime: Runtime, origin: Origin) -> Self {
-        let (id, budget, capabilities, data, models, account, stored_account) = Default::default();
-        let (cache_scope, faults, observer, shape, note, settlements, events) = Default::default();
-        Self {
-            runtime,
-            origin,
-            id,
-            budget,
-            capabilities,
-            data,
-            models,
-            account,
-            stored_account,
-            cache_scope,
-            faults,
-            observer,
-            shape,
-            note,
-            settlements,
-            events,
-        }
-    }
-}
-
 /// What a run has besides its plan and its state.
 #[derive(Default)]
 struct Resources {
@@ -95,12 +76,13 @@ pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
     if let Some(journal) = launch.runtime.0.journal.clone() {
         return Box::pin(durable::start(launch, journal)).await;
     }
-    let (Origin::New(posture, work), None) = (&mut launch.origin, &launch.stored_account) else {
+    let (Origin::New(posture, work), None) = (&mut launch.origin, &launch.options.stored_account) else {
         return Err(StartError::NoJournal);
     };
     let (posture, work) = (posture.take(), std::mem::take(work));
     let mut plan = Plan::new(&launch, posture.as_deref(), work)?;
-    let state = TreeState::new(launch.id.unwrap_or_else(RunId::random), SessionId::random(), 0, plan.take_spec());
+    let state =
+        TreeState::new(launch.options.id.unwrap_or_else(RunId::random), SessionId::random(), 0, plan.take_spec());
     let recorder = Recorder::new(state, Clock::after(0), None, None);
     begin(launch, plan, recorder, Resources::default())
 }
@@ -122,7 +104,8 @@ pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Resul
 fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -> Result<Run, StartError> {
     let (runtime, Resources { account, job, is_resumed }) = (&launch.runtime.0, resources);
     let settings = runtime.settings.clone();
-    let cache = settings.cache.as_ref().map(|cache| cache.scope(launch.cache_scope, !launch.data.is_empty()));
+    let cache =
+        settings.cache.as_ref().map(|cache| cache.scope(launch.options.cache_scope, !launch.options.data.is_empty()));
     let (job, lineage) = job.unzip();
     let (caller, body, spent) = {
         let state = recorder.lock();
@@ -134,17 +117,25 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
             Work::Host(_) => Body::Batch,
             Work::Open => Body::Open,
         };
-        (Caller::root(state.run, top, posture, launch.data).descendant(lineage), body, root.total())
+        (Caller::root(state.run, top, posture, launch.options.data).descendant(lineage), body, root.total())
     };
     let (handle, delivery, report) = runtime.live.admit(&caller)?;
 
     let account = account.or_else(|| {
-        launch.account.map(|account| (account.balance(), account)).map(|(balance, it)| Backing(Box::new(it), balance))
+        launch
+            .options
+            .account
+            .map(|account| (account.balance(), account))
+            .map(|(balance, it)| Backing(Box::new(it), balance))
     });
     let budget =
         BudgetClient::open(&plan.limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
-    let shared =
-        RunShared { services: runtime.services.clone(), budget, events: launch.events, recorder: Arc::new(recorder) };
+    let shared = RunShared {
+        services: runtime.services.clone(),
+        budget,
+        events: launch.options.events,
+        recorder: Arc::new(recorder),
+    };
     let trace = Trace::root(&caller, is_resumed, settings.trace_content);
     let run = Arc::new(RunContext {
         shared: Arc::new(shared),
@@ -153,8 +144,8 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
         models: plan.models,
         cache,
         max_turns: plan.max_turns,
-        shape: launch.shape,
-        faults: launch.faults,
+        shape: launch.options.shape,
+        faults: launch.options.faults,
         withheld: plan.withheld,
         owner: job.map(|job| Box::new(job) as _),
         nodes: Default::default(),

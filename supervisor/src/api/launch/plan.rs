@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use depute_actors::session::Shape;
 use depute_actors::state::{RunSpec, TreeState, Work};
 use depute_messages::chat::Message;
 use depute_messages::posture::Fields;
+use depute_messages::shape::Shape;
 use depute_messages::store::StoreError;
 use depute_messages::{Budget, CapabilitySet, Name};
 
@@ -28,7 +28,7 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn new(launch: &Launch, posture: Option<&str>, work: Work) -> Result<Self, StartError> {
         let resolver = launch.runtime.0.resolver.read().clone();
-        Self::with(launch, resolver, posture, launch.capabilities.clone(), work, Admission::New)
+        Self::with(launch, resolver, posture, launch.options.capabilities.clone(), work, Admission::New)
     }
 
     fn with(
@@ -44,8 +44,11 @@ impl Plan {
         {
             return Err(StartError::EmptyTask);
         }
-        let limits =
-            launch.runtime.0.settings.run_limits(launch.budget, resolved.route.as_ref().map(|route| &route.posture));
+        let limits = launch
+            .runtime
+            .0
+            .settings
+            .run_limits(launch.options.budget, resolved.route.as_ref().map(|route| &route.posture));
         Self::checked(launch, resolver, resolved, limits, work, admission == Admission::New)
     }
 
@@ -58,13 +61,13 @@ impl Plan {
         is_new: bool,
     ) -> Result<Self, StartError> {
         let runtime = &launch.runtime.0;
-        let resolved = launch.shape.as_ref().map(|shape| resolver.shaped(&resolved, shape)).unwrap_or(resolved);
-        let models = if launch.models.is_empty() {
+        let resolved = launch.options.shape.as_ref().map(|shape| resolver.shaped(&resolved, shape)).unwrap_or(resolved);
+        let models = if launch.options.models.is_empty() {
             runtime.models.clone()
         } else {
-            launch.models.clone().over(&runtime.choices)
+            launch.options.models.clone().over(&runtime.choices)
         };
-        let (models, max_turns) = (models.ok_or(StartError::NoModel)?, launch.budget.turns);
+        let (models, max_turns) = (models.ok_or(StartError::NoModel)?, launch.options.budget.turns);
         let plan = Self { resolver, resolved, models, limits, max_turns, work, withheld: CapabilitySet::new() };
         check_models(launch, &plan, is_new).map(|()| plan)
     }
@@ -86,22 +89,24 @@ impl Plan {
         }
         let mut opening = root.progress().log.clone().into_conversation();
         opening.push(Message::User(message));
-        if launch.account.is_none() && launch.stored_account.is_none() {
-            launch.stored_account.clone_from(&spec.account);
+        if launch.options.account.is_none() && launch.options.stored_account.is_none() {
+            launch.options.stored_account.clone_from(&spec.account);
         }
-        if launch.note.is_null() {
-            launch.note = spec.note.clone();
+        if launch.options.note.is_null() {
+            launch.options.note = spec.note.clone();
         }
         Self::after(launch, spec, [], Work::Session(opening), Admission::New)
     }
 
     pub(super) fn resumed(launch: &mut Launch, state: &TreeState) -> Result<Self, StartError> {
-        let (spec, asked) = (&state.spec, launch.budget);
-        if let (None, Some(schema)) = (&launch.shape, &spec.schema) {
-            launch.shape = Some(Shape::new(schema.clone(), None).map_err(StoreError::Unreadable)?);
+        let (spec, asked) = (&state.spec, launch.options.budget);
+        if let (None, Some(schema)) = (&launch.options.shape, &spec.schema) {
+            launch.options.shape = Some(Shape::new(schema.clone(), None).map_err(StoreError::Unreadable)?);
         }
         // A store has one account for each run, so a resume can neither change that nor add one.
-        if (launch.account.is_some() || launch.stored_account.is_some()) && launch.stored_account != spec.account {
+        if (launch.options.account.is_some() || launch.options.stored_account.is_some())
+            && launch.options.stored_account != spec.account
+        {
             return Err(StartError::BadSetting(match &spec.account {
                 Some(name) => {
                     format!("the run draws on the stored account `{name}`; resume it with that, or with none")
@@ -109,9 +114,13 @@ impl Plan {
                 None => "the run started with no stored account; resume it with none".to_owned(),
             }));
         }
-        (launch.stored_account, launch.budget) = (spec.account.clone(), spec.limits.within(asked));
+        (launch.options.stored_account, launch.options.budget) = (spec.account.clone(), spec.limits.within(asked));
         let plan = Self::after(launch, spec, state.postures.values(), spec.work.clone(), Admission::Resumed)?;
-        Ok(Self { limits: launch.budget, max_turns: spec.max_turns.into_iter().chain(asked.turns).min(), ..plan })
+        Ok(Self {
+            limits: launch.options.budget,
+            max_turns: spec.max_turns.into_iter().chain(asked.turns).min(),
+            ..plan
+        })
     }
 
     /// A plan with the postures that are `kept`, and the authority that the run had and the host still gives.
@@ -125,10 +134,10 @@ impl Plan {
         let resolver = launch.runtime.0.resolver.read().clone();
         // Before the kept postures come in, so that one that the host has removed is held by nobody.
         let registered = resolver.catalog.everything();
-        let now = launch.capabilities.as_ref().map(|now| resolver.catalog.expand(now));
+        let now = launch.options.capabilities.as_ref().map(|now| resolver.catalog.expand(now));
         let left = spec.held.iter().filter(|name| registered.contains(name)).cloned();
         let (held, withheld): (Vec<Name>, _) = left.partition(|name| now.as_ref().is_none_or(|now| now.contains(name)));
-        let resolver = resolver.keeping(kept, spec.depth_cap);
+        let resolver = resolver.with_postures(kept, spec.depth_cap);
         let resolver = resolver
             .map_err(|error| StartError::BadSetting(format!("a posture of the run no longer fits: {error}")))?;
         // A kept posture may lack a child route that its successor has.
@@ -141,14 +150,16 @@ impl Plan {
     pub(super) fn of_job(launch: &mut Launch, terms: &mut Terms) -> Result<Self, String> {
         let resolver = launch.runtime.0.resolver.read().clone();
         let route = terms.route(&resolver.catalog)?;
-        let authority = terms.authority(&resolver.catalog, route, launch.capabilities.as_ref(), resolver.depth_cap);
+        let authority =
+            terms.authority(&resolver.catalog, route, launch.options.capabilities.as_ref(), resolver.depth_cap);
         let authority = authority.map_err(|refusal| refusal.to_string())?;
         if authority.depth > authority.depth_cap {
             return Err(format!("it is at depth {}, and the worker's cap is {}", authority.depth, authority.depth_cap));
         }
         let resolved = resolver.granted(route, authority).map_err(|refusal| refusal.to_string())?;
-        launch.shape = terms.schema.take().map(|schema| Shape::new(schema, None)).transpose()?;
-        let (limits, work) = (terms.limits().within(launch.budget), Work::Session(std::mem::take(&mut terms.opening)));
+        launch.options.shape = terms.schema.take().map(|schema| Shape::new(schema, None)).transpose()?;
+        let (limits, work) =
+            (terms.limits().within(launch.options.budget), Work::Session(std::mem::take(&mut terms.opening)));
         let plan = Self::checked(launch, resolver, resolved, limits, work, false).map_err(|error| error.to_string())?;
         Ok(Self { max_turns: terms.max_turns.into_iter().chain(plan.max_turns).min(), ..plan })
     }

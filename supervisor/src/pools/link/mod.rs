@@ -39,7 +39,7 @@ pub(crate) struct OwnerLink {
 
 #[derive(Default)]
 struct State {
-    outbox: Outbox<oneshot::Sender<Answer>>,
+    outbox: Outbox,
     echoed: u64,
     stop: Option<Stop>,
     has_hung_up: bool,

@@ -2,40 +2,26 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use depute_messages::remote::{Note, Question, Up};
+use depute_messages::remote::{Answer, Note, Question, Up};
+use tokio::sync::oneshot::Sender;
 
 /// A frame takes notes until it has about so many bytes.
 const FRAME_BYTES: usize = 256 * 1024;
 
-/// The notes that are not acknowledged, and the questions that are not answered, each with its waiter `W`.
-pub(super) struct Outbox<W> {
+/// The notes that are not acknowledged, and the questions that are not answered, each with whoever waits for it.
+#[derive(Default)]
+pub(super) struct Outbox {
     /// How many notes are acknowledged, and so come before `notes`.
     pub(super) acknowledged: u64,
     notes: VecDeque<Note>,
     /// How many notes have been sent, now and at the last beat.
     sent: u64,
     sent_by_last_beat: u64,
-    pub(super) questions: BTreeMap<u64, (Question, W)>,
+    pub(super) questions: BTreeMap<u64, (Question, Sender<Answer>)>,
     /// How many questions there have been, and how many of those have been sent.
     asked: u64,
     asked_sent: u64,
     pub(super) wants_reply: bool,
-}
-
-impl<W> Default for Outbox<W> {
-    fn default() -> Self {
-        let (notes, questions) = Default::default();
-        Self {
-            acknowledged: 0,
-            notes,
-            sent: 0,
-            sent_by_last_beat: 0,
-            questions,
-            asked: 0,
-            asked_sent: 0,
-            wants_reply: false,
-        }
-    }
 }
 
 fn size(note: &Note) -> usize {
@@ -45,7 +31,7 @@ fn size(note: &Note) -> usize {
     }
 }
 
-impl<W> Outbox<W> {
+impl Outbox {
     /// How many notes there have been.
     pub(super) fn told(&self) -> u64 {
         self.acknowledged + self.notes.len() as u64
@@ -55,7 +41,7 @@ impl<W> Outbox<W> {
         self.notes.push_back(note);
     }
 
-    pub(super) fn ask(&mut self, question: Question, waiter: W) -> u64 {
+    pub(super) fn ask(&mut self, question: Question, waiter: Sender<Answer>) -> u64 {
         self.questions.insert(self.asked, (question, waiter));
         self.asked += 1;
         self.asked - 1
@@ -75,7 +61,7 @@ impl<W> Outbox<W> {
         (self.asked_sent, self.wants_reply) = (0, true);
     }
 
-    /// The next frame to send. A question follows all the notes before it, so that a bill precedes the next lease.
+    /// The next frame to send. A question follows all the notes before it, so that a bill precedes the next hold.
     pub(super) fn next(&mut self) -> Option<Up> {
         let mut up = Up { acknowledged: self.acknowledged, first: self.sent, ..Up::default() };
         let mut bytes = 0;

@@ -24,8 +24,8 @@ pub(crate) async fn continue_child(
     let (_guard, children) = (TaskGuard::new(parent).ok_or(Refusal::Stopping)?, parent.children(key));
     let taken = children.with(|active, state| {
         let latest = children.latest(active, state, children.key_of(state, id)?).ok_or(Refusal::NoHistory(id))?;
-        let route = children.route(state, latest).ok_or(Refusal::UnknownChild(id))?;
         let history = children.history(active, state, latest, id)?;
+        let route = children.route(state, latest).ok_or(Refusal::UnknownChild(id))?;
         state.record(parent.context.caller.session(), Fact::Continued { key: latest, by: key });
         Ok((Pending::new(parent, key, active), route, history))
     });

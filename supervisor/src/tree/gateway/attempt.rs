@@ -141,18 +141,8 @@ fn record(order: &Order<'_>, prompt: String, limits: Budget) -> (SessionId, usiz
     // The conversation of the session that it comes `after` is in the state already.
     let opening = earlier.iter().filter(|_| after.is_none()).cloned().chain([Message::User(prompt)]).collect();
     let (id, posture, version) = (new_id(order), route.posture.name.clone(), route.version);
-    let spawned = Fact::Spawned {
-        parent: parent.context.caller.session(),
-        key,
-        posture,
-        version,
-        route: route.child_route(),
-        after,
-        opening,
-        limits,
-    };
-    let mut state = parent.run.state();
-    state.record(id, spawned);
+    let (mut state, parent, route) = (parent.run.state(), parent.context.caller.session(), route.child_route());
+    state.record(id, Fact::Spawned { parent, key, posture, version, route, after, opening, limits });
     (id, state.sessions.len() - 1)
 }
 

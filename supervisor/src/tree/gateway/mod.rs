@@ -39,17 +39,8 @@ pub(crate) struct Order<'a> {
 impl<'a> Order<'a> {
     pub(crate) fn new(parent: &'a Arc<Node>, key: CallKey, route: &'a Arc<Route>, overrides: Budget) -> Self {
         let resumable = parent.context.read(|session| session.attempts(key).map(Some).collect::<Vec<_>>()).into();
-        Self {
-            parent,
-            route,
-            overrides,
-            key,
-            is_named: false,
-            earlier: &[],
-            after: None,
-            resumable,
-            attempts: 0.into(),
-        }
+        let (is_named, earlier, after, attempts) = Default::default();
+        Self { parent, route, overrides, key, is_named, earlier, after, resumable, attempts }
     }
 
     /// The parent's children, if this is to be one that it can name.

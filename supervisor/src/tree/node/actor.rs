@@ -19,6 +19,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr, Supervisi
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
+use super::wind_down::Stopping;
 use super::{Body, Exit, Node};
 use crate::catalog::Resolved;
 use crate::tree::cache::Reuse;
@@ -71,14 +72,7 @@ pub(super) struct State {
     crashes: Crashes,
     /// The deadline, then the grace period, and then the wait for tasks that are stuck.
     pub(super) timer: Option<AbortHandle>,
-    /// Set once, when it starts to wind down.
-    pub(super) ending: Option<Ending>,
-    pub(super) wound_down: Instant,
-    /// Whether its ending is only for now.
-    pub(super) set_aside: bool,
-    /// Whether its parent times the grace period.
-    pub(super) follows: bool,
-    pub(super) quiet: bool,
+    pub(super) stopping: Stopping,
     pub(super) exit: Option<Exit>,
 }
 
@@ -117,23 +111,8 @@ impl Actor for NodeActor {
         if is_resumed && !matches!(node.body, Body::Job(_)) {
             children::resume(&node);
         }
-        let (session, crashes, timer, ending, set_aside, follows, quiet) = Default::default();
-        let (started, wound_down, exit) = ((now, used), now, Some(exit));
-        let mut state = Box::new(State {
-            node,
-            started,
-            max_turns,
-            is_named,
-            session,
-            crashes,
-            timer,
-            ending,
-            wound_down,
-            set_aside,
-            follows,
-            quiet,
-            exit,
-        });
+        let ((session, crashes, timer, stopping), started, exit) = (Default::default(), (now, used), Some(exit));
+        let mut state = Box::new(State { node, started, max_turns, is_named, session, crashes, timer, stopping, exit });
         if let Some(deadline) = deadline {
             state.set_timer(deadline, |node| node.address().stop(Stop::Deadline));
         }
@@ -216,11 +195,11 @@ impl State {
             NodeMessage::Ended(ending) => self.wind_down(ending, Stop::Ended),
             NodeMessage::Stop => self.stop(Stop::Cancelled),
             NodeMessage::ParentStops => {
-                self.follows = true;
+                self.stopping.follows = true;
                 self.stop(Stop::Cancelled);
             }
             NodeMessage::Overdue => self.overdue(),
-            NodeMessage::Quiet => self.quiet = true,
+            NodeMessage::Quiet => self.stopping.quiet = true,
             NodeMessage::GiveUp => self.give_up(),
             NodeMessage::Inject(Fault::KillSession) => self.session.iter().for_each(ActorCell::kill),
             NodeMessage::Inject(Fault::KillHistory) => {
@@ -235,10 +214,12 @@ impl State {
     /// An actor that this node supervises has terminated.
     fn lost(&mut self, actor: &ActorCell, cause: impl Fn() -> String) {
         if self.session.take_if(|session| session == actor).is_some() {
-            if self.ending.is_none() {
+            if self.stopping.ending.is_none() {
                 self.restart(cause());
             }
         } else if self.node.context.history.get().is_some_and(|history| history.get_id() == actor.get_id()) {
+            // A session whose history has died is not continued either.
+            self.is_named = false;
             self.wind_down(Ending::error(format!("the session's history died: {}", cause())), Stop::Ended);
         } else if self.node.run.shared.budget.cell() == actor {
             self.stop(Stop::LedgerLost);

@@ -28,7 +28,7 @@ pub(crate) struct Finished {
 
 impl Exit {
     pub(super) fn conclude(self, actor: &State, ending: Ending) {
-        let (node, set_aside) = (&actor.node, actor.set_aside);
+        let (node, set_aside) = (&actor.node, actor.stopping.set_aside);
         let (context, run, index) = (&node.context, &node.run, node.context.index);
         let (output, cost, restarts) = output(actor, ending);
         context.trace.close(&output, cost, restarts, set_aside);

@@ -74,14 +74,8 @@ impl Node {
     pub(crate) fn children(&self, by: CallKey) -> Children<'_> {
         let in_progress =
             if by.is_hosts() { &self.run.hosts_children } else { &**self.in_progress.get_or_init(Box::default) };
-        Children {
-            run: &self.run,
-            resolved: &self.resolved,
-            caller: &self.context.caller,
-            parent: self.context.index,
-            in_progress,
-            by,
-        }
+        let NodeContext { caller, index, .. } = &self.context;
+        Children { run: &self.run, resolved: &self.resolved, caller, parent: *index, in_progress, by }
     }
 
     pub(crate) fn limit_reuse(&self, limit: Reuse) {

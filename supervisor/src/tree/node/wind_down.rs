@@ -15,10 +15,25 @@ use super::{Body, Node, NodeMessage};
 /// How long past the grace period a node waits for a task. Only code that blocks an async thread takes so long.
 const STUCK_TASK: Duration = Duration::from_secs(1);
 
+/// How far a node has got in stopping.
+#[derive(Default)]
+pub(super) struct Stopping {
+    /// Set once, when it starts to wind down.
+    pub(super) ending: Option<Ending>,
+    /// When it began to wait for its tasks and its children.
+    since: Option<Instant>,
+    /// Whether its ending is only for now, so that a resume goes on with the session.
+    pub(super) set_aside: bool,
+    /// Whether its parent times the grace period.
+    pub(super) follows: bool,
+    /// Whether its last task has ended.
+    pub(super) quiet: bool,
+}
+
 impl State {
     /// Winds down for the cause that is marked along its ancestry, or else for `cause`.
     pub(super) fn stop(&mut self, cause: Stop) {
-        if self.ending.is_some() {
+        if self.stopping.ending.is_some() {
             return;
         }
         let cause = self.node.context.caller.stop_cause().unwrap_or(cause);
@@ -31,30 +46,30 @@ impl State {
             Stop::JournalLost => (Status::Error, "the run stopped before its next effect"),
             Stop::Orphaned => (Status::Error, "its worker lost touch with the parent, and stopped"),
         };
-        self.set_aside = cause.sets_aside();
+        self.stopping.set_aside = cause.sets_aside();
         self.wind_down(Ending::Short(status, why.to_owned()), cause);
     }
 
     pub(super) fn wind_down(&mut self, ending: Ending, cause: Stop) {
-        if self.ending.is_some() {
+        if self.stopping.ending.is_some() {
             return;
         }
-        self.ending = Some(ending);
-        self.quiet = self.node.context.stop_tasks(cause);
+        self.stopping.ending = Some(ending);
+        self.stopping.quiet = self.node.context.stop_tasks(cause);
         if self.is_idle() {
             return;
         }
         self.session.iter().for_each(|session| session.stop(None));
         self.tell_children(|| NodeMessage::ParentStops);
-        self.wound_down = Instant::now();
-        if !self.follows {
+        self.stopping.since = Some(Instant::now());
+        if !self.stopping.follows {
             self.after_grace(Duration::ZERO, |node| node.tell(NodeMessage::Overdue));
         }
     }
 
     pub(super) fn overdue(&mut self) {
         self.tell_children(|| NodeMessage::Overdue);
-        if !self.quiet {
+        if !self.stopping.quiet {
             // The task of a job may be waiting for the word of its worker.
             let pools = self.node.run.settings.pools.as_ref().filter(|_| matches!(self.node.body, Body::Job(_)));
             let worker = pools.map(|pools| pools.worker_timeout()).unwrap_or_default();
@@ -65,13 +80,13 @@ impl State {
     /// Stops waiting for its tasks, unless one of them may be waiting for a child.
     pub(super) fn give_up(&mut self) {
         match self.node.child_nodes.load(SeqCst) {
-            0 => self.quiet = true,
+            0 => self.stopping.quiet = true,
             _ => self.set_timer(Instant::now() + STUCK_TASK / 10, |node| node.tell(NodeMessage::GiveUp)),
         }
     }
 
     fn is_idle(&self) -> bool {
-        self.quiet && self.node.child_nodes.load(SeqCst) == 0
+        self.stopping.quiet && self.node.child_nodes.load(SeqCst) == 0
     }
 
     fn tell_children(&self, message: fn() -> NodeMessage) {
@@ -82,7 +97,8 @@ impl State {
     }
 
     fn after_grace(&mut self, and: Duration, ring: fn(&Node)) {
-        if let Some(at) = self.wound_down.checked_add(self.node.run.grace().saturating_add(and)) {
+        let wait = self.node.run.grace().saturating_add(and);
+        if let Some(at) = self.stopping.since.unwrap_or_else(Instant::now).checked_add(wait) {
             self.set_timer(at, ring);
         }
     }
@@ -98,8 +114,8 @@ impl State {
     fn conclude(&mut self) {
         self.timer.take().inspect(AbortHandle::abort);
         let Some(exit) = self.exit.take() else { return };
-        let ending = self.ending.replace(Ending::Answer(String::new()));
-        self.set_aside |= ending.is_none() && self.node.run.has_journal();
+        let ending = self.stopping.ending.replace(Ending::Answer(String::new()));
+        self.stopping.set_aside |= ending.is_none() && self.node.run.has_journal();
         exit.conclude(self, ending.unwrap_or_else(|| Ending::error("its node was dropped, as when tokio shuts down")));
     }
 

@@ -4,7 +4,7 @@ mod metered;
 
 use std::sync::Arc;
 
-use depute_messages::text;
+use crate::text;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
@@ -56,7 +56,7 @@ impl Shape {
     }
 
     /// The JSON in `answer`, or what is wrong with it. Models like to put it in a code fence.
-    pub(super) fn check<'a>(&self, answer: &'a str) -> Result<&'a str, String> {
+    pub fn check<'a>(&self, answer: &'a str) -> Result<&'a str, String> {
         let (json, value) = match serde_json::from_str::<Value>(answer) {
             Ok(value) => (answer.trim(), value),
             Err(error) => {
