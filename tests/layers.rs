@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const FOLDERS: &[&str] = &["cli/src", "adapters/src", "adapters/src/local", "adapters/src/provider"];
+const FOLDERS: &[&str] =
+    &["actors/src", "supervisor/src", "cli/src", "adapters/src", "adapters/src/local", "adapters/src/provider"];
 
 const ROOT: &str = "(root)";
 

@@ -13,6 +13,7 @@
 
 mod checks;
 mod coverage;
+mod fold;
 mod generate;
 mod plan;
 mod play;

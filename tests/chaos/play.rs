@@ -1,9 +1,10 @@
 //! Acts a plan out, on a tokio runtime of its own.
 
+use std::convert::identity;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute::{Account, Activity, Run, RunHandle, Runtime, StartError};
+use depute::{Account, Activity, Run, RunBuilder, RunHandle, Runtime, RuntimeBuilder, StartError};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use tokio::runtime::{Builder, Handle};
@@ -15,12 +16,26 @@ use crate::trace::{Left, Started, Trace};
 use crate::world::{World, wait};
 
 pub(crate) fn play(plan: &Plan) -> Trace {
+    play_with(plan, identity, &identity)
+}
+
+/// As [`play`], with a change to the runtime and to each run.
+pub(crate) fn play_with(
+    plan: &Plan,
+    change_runtime: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
+    change_run: &dyn Fn(RunBuilder) -> RunBuilder,
+) -> Trace {
     // The jitter of depute's back-off comes from this thread's generator.
     fastrand::seed(plan.seed);
     Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(async {
         let world = World::new(plan);
-        let (runtime, account) = (world.runtime(), plan.account.map(Account::with_tokens));
-        let runs = join_all((0..plan.runs.len()).map(|index| attend(&world, &runtime, account.as_ref(), index)));
+        let runtime = change_runtime(world.runtime()).build().unwrap();
+        let account = plan.account.map(Account::with_tokens);
+        let runs = plan.runs.iter().enumerate().map(|(index, planned)| {
+            let builder = || account.iter().fold(world.run(&runtime, planned), |run, account| run.account(account));
+            attend(&world, index, move || change_run(builder()))
+        });
+        let runs = join_all(runs);
         let all = async { tokio::join!(runs, shut_down(&world, &runtime)) };
         timeout(2 * HOUR, all).await.expect("a run outlived its deadline");
 
@@ -34,11 +49,10 @@ pub(crate) fn play(plan: &Plan) -> Trace {
 }
 
 /// Starts one run, and follows it to its end.
-async fn attend(world: &Arc<World>, runtime: &Runtime, account: Option<&Account>, index: usize) {
+async fn attend(world: &Arc<World>, index: usize, builder: impl FnOnce() -> RunBuilder) {
     let planned = &world.plan.runs[index];
     wait(planned.start).await;
-    let builder = account.into_iter().fold(world.run(runtime, planned), |run, account| run.account(account));
-    let (run, events) = match builder.watch().await {
+    let (run, events) = match builder().watch().await {
         Ok(started) => started,
         Err(StartError::ShuttingDown) if world.plan.shutdown.is_some_and(|(at, _)| at <= planned.start) => return,
         Err(error) => panic!("run {index} did not start: {error}"),

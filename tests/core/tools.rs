@@ -86,3 +86,16 @@ async fn waiting_for_a_tools_turn_does_not_count_against_its_timeout() {
     let (results, report) = outcome(slow("tool", 2).max_concurrency(1).timeout(secs(3)), &["{}"; 3]).await;
     assert_eq!((results, report.output.elapsed.as_secs()), (vec!["finished".to_owned(); 3], 6));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_results_of_one_turns_tools_are_bounded_and_the_calls_past_that_are_refused() {
+    let big = Tool::new("big", "", |_: serde_json::Value| async { Ok("x".repeat(60_000)) }).read_only();
+    let model = play([("lead", vec![call("big"); 2000])]);
+    let runtime = team(&model, [Posture::new("lead")]).tool(big).build().unwrap();
+    let report = runtime.run("lead", "go").budget(tokens(u64::MAX / 2).tool_calls(2000)).await.unwrap();
+    assert_eq!(report.output.status, Status::Success, "{}", report.output.error);
+    let results = results(&model, "lead");
+    let bytes: usize = results.iter().map(String::len).sum();
+    assert!(results.len() == 2000 && (16 << 20..20 << 20).contains(&bytes), "{bytes}");
+    assert_says(&results[1999], "this turn's results have reached 16 MiB");
+}

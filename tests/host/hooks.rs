@@ -147,3 +147,38 @@ async fn a_hook_that_hangs_does_not_outlast_the_deadline() {
     let report = runtime.run("lead", "go").budget(Budget::new().timeout(secs(5))).await.unwrap();
     assert_eq!((statuses(&report), report.output.elapsed.as_secs()), (vec![Status::Timeout], 5));
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_a_hook_a_cancel_is_no_denial_and_the_host_still_reads_its_childs_output() {
+    let model = play([("mid", vec![to("worker", "hang")])]);
+    let runtime = trio(&model).hook(OnResult(|_| Ok(()))).build().unwrap();
+    let (run, events) = runtime.open().watch().await.unwrap();
+    let cancel = async {
+        tokio::time::sleep(secs(1)).await;
+        run.cancel();
+    };
+    let asked = to("mid", "go");
+    let (result, ()) = tokio::join!(run.call_tool(&asked), cancel);
+    let output: serde_json::Value = serde_json::from_str(&result.content).unwrap();
+    let child = run.await.sessions[0].id.to_string();
+    assert_eq!((&output["Status"], &output["SubSessionID"]), (&json!("cancelled"), &json!(child)));
+    let events: Vec<_> = futures_util::StreamExt::collect(events).await;
+    assert!(!events.iter().any(|event| matches!(event.kind, EventKind::Denied { .. })), "{events:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_to_a_request_that_a_hook_rewrote_is_not_cached_nor_is_its_parents() {
+    let policy = OnRequest(|caller, request| {
+        if request.task() == "secret" {
+            request.set_system(format!("the policy at depth {}", caller.depth()));
+        }
+        Ok(())
+    });
+    let runtime = trio(&play([("mid", vec![to("worker", "secret")])])).hook(policy).build().unwrap();
+    for (posture, task, again) in
+        [("worker", "secret", Status::Success), ("mid", "go", Status::Success), ("worker", "plain", Status::CacheHit)]
+    {
+        ask(&runtime, posture, task).await.unwrap();
+        assert_eq!(ask(&runtime, posture, task).await.unwrap().output.status, again, "{posture} {task}");
+    }
+}

@@ -62,3 +62,57 @@ async fn children_in_the_background_are_waited_for_or_cancelled_and_each_output_
     assert_eq!(ids(run.wait_all(&[]).await), [slow]);
     assert_eq!(ids(run.wait_all(&[slow, quick, stuck]).await), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn to_close_a_batch_is_to_cancel_it() {
+    let runtime = trio(&play([])).build().unwrap();
+    let run = crate::fixtures::ask_all(&runtime, ["go", "hang"]).start().await.unwrap();
+    tokio::time::sleep(secs(1)).await;
+    run.close();
+    let report = run.await;
+    assert_eq!(
+        (report.output.status, statuses(&report)),
+        (Status::Cancelled, vec![Status::Success, Status::Cancelled])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_is_released_stays_in_the_report_and_cannot_be_continued() {
+    let run = trio(&play([])).build().unwrap().open().start().await.unwrap();
+    let child = run.start_child(Delegation::new("worker", "sleep 1")).await.unwrap();
+    assert_eq!(run.release_child(child), Err(Refusal::StillRunning(child)));
+    run.wait_all(&[child]).await.unwrap();
+    assert_eq!(run.release_child(child), Ok(()));
+    assert_eq!(run.continue_child(child, "more", Budget::new()).await.unwrap_err(), Refusal::NoHistory(child));
+    run.close();
+    assert_eq!(run.await.sessions[0].result, "sleep 1 done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_latest_cache_hits_can_still_be_named() {
+    let run = trio(&play([])).build().unwrap().open().start().await.unwrap();
+    let mut children = Vec::new();
+    for _ in 0..1030 {
+        children.push(run.start_child(Delegation::new("worker", "go")).await.unwrap());
+        assert_eq!(run.wait_all(&[]).await.unwrap().len(), 1);
+    }
+    let more = |child| run.continue_child(child, "more", Budget::new());
+    assert_eq!(more(children[1]).await.unwrap_err(), Refusal::UnknownChild(children[1]));
+    for child in [children[0], children[1029]] {
+        assert_eq!(more(child).await.unwrap().status, Status::Success);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_in_the_data_of_its_own_run_does_not_keep_the_run() {
+    struct Data(std::sync::Arc<std::sync::OnceLock<RunHandle>>);
+    let (runtime, slot) = (trio(&play([])).build().unwrap(), std::sync::Arc::default());
+    let kept = std::sync::Arc::downgrade(&slot);
+    let run = ask(&runtime, "worker", "sleep 1").data(Data(slot)).start().await.unwrap();
+    kept.upgrade().unwrap().set(run.handle()).unwrap();
+    let report = run.await;
+    assert_eq!(report.data::<Data>().unwrap().0.get().unwrap().id(), report.run_id);
+    drop(report);
+    tokio::time::sleep(secs(1)).await;
+    assert_eq!(kept.strong_count(), 0);
+}

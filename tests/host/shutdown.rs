@@ -61,3 +61,11 @@ async fn a_second_shutdown_can_cut_the_first_short() {
     let _run = runtime.run("lead", "hang").start().await.unwrap();
     assert_eq!(join(shut_down(&runtime, 600), shut_down(&runtime, 2)).await, (2, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_of_events_that_is_opened_after_the_shutdown_ends() {
+    let runtime = trio(&play([])).build().unwrap();
+    runtime.shutdown(secs(1)).await;
+    let mut events = runtime.events();
+    assert!(tokio::time::timeout(secs(1), futures_util::StreamExt::next(&mut events)).await.unwrap().is_none());
+}

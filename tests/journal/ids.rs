@@ -73,3 +73,15 @@ async fn a_run_that_has_not_ended_cannot_be_continued() {
     let id = interrupt(runtime.run("lead", "hang"), 1).await;
     assert!(matches!(runtime.continue_run(id, "more").await, Err(StartError::Unfinished(_))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_on_an_attached_handle_holds_though_the_handle_is_dropped_at_once() {
+    let (disk, id) = (Disk::default(), RunId::random());
+    let runtime = trio(&play([])).journal(disk.journal()).build().unwrap();
+    let run = runtime.run("lead", "sleep 60").id(id).start().await.unwrap();
+    let attached = runtime.run("lead", "sleep 60").id(id).start().await.unwrap();
+    sleep(secs(1)).await;
+    attached.cancel();
+    drop(attached);
+    assert_eq!(run.await.output.status, Status::Cancelled);
+}

@@ -148,3 +148,12 @@ async fn a_snapshot_shows_the_call_that_a_remote_child_still_waits_for() {
         assert_eq!(run.snapshot()[0].activity, activity);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_is_unknown_again_once_no_posture_of_a_pool_names_it() {
+    let runtime = host(&Broker::default(), &play([])).build().unwrap();
+    let granting = || Posture::new("granting").grant_tools(["pay"]);
+    runtime.register_posture(granting()).unwrap();
+    assert!(runtime.remove_posture("granting") && runtime.remove_posture("far"));
+    assert_says(&runtime.register_posture(granting()).unwrap_err().to_string(), "pay");
+}

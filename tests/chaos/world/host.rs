@@ -8,7 +8,7 @@ use depute::middleware::{Middleware, Next, Outcome, Retry};
 use depute::testing::{Checkpoint, Fault};
 use depute::{
     Approval, Approver, Caller, CapabilitySet, Delegation, Hook, Posture, Refusal, Request, RestartPolicy, RunBuilder,
-    Runtime, Task, ToolCall, ToolResult, Veto,
+    Runtime, RuntimeBuilder, Task, ToolCall, ToolResult, Veto,
 };
 use tokio::time::timeout;
 
@@ -17,7 +17,7 @@ use super::{Stage, World};
 use crate::plan::{Act, GRACE, Passage, ROLES, Root, Run, Strike, TOOLS, ToolUse};
 
 impl World {
-    pub(crate) fn runtime(self: &Arc<Self>) -> Runtime {
+    pub(crate) fn runtime(self: &Arc<Self>) -> RuntimeBuilder {
         let (plan, stage, world) = (&self.plan, Stage(self.clone()), self.clone());
         let postures = ROLES.iter().map(|role| {
             let posture = Posture::new(role.name).allowed_tools(role.tools.to_vec()).grant_tools(role.grants.to_vec());
@@ -39,7 +39,7 @@ impl World {
             builder = builder.middleware(Retry::times(plan.retries)).middleware(stage.clone());
             builder = builder.hook(stage.clone()).approver(stage);
         }
-        builder.build().unwrap()
+        builder
     }
 
     pub(crate) fn run(self: &Arc<Self>, runtime: &Runtime, run: &Run) -> RunBuilder {
