@@ -182,3 +182,31 @@ async fn an_answer_to_a_request_that_a_hook_rewrote_is_not_cached_nor_is_its_par
         assert_eq!(ask(&runtime, posture, task).await.unwrap().output.status, again, "{posture} {task}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_from_a_result_that_a_hook_rewrote_is_not_cached() {
+    let redact = OnResult(|result| {
+        result.content.clear();
+        Ok(())
+    });
+    let runtime = trio(&play([("worker", vec![call("read")])])).tool(reader("read").tool()).hook(redact);
+    let runtime = runtime.build().unwrap();
+    ask(&runtime, "worker", "go").await.unwrap();
+    assert_eq!(ask(&runtime, "worker", "go").await.unwrap().output.status, Status::Success);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_results_of_a_turn_are_bounded_behind_a_slow_hook_too() {
+    struct Audit;
+    impl Hook for Audit {
+        async fn before_result(&self, _: &Caller, _: &ToolCall, result: &mut ToolResult) -> Result<(), Veto> {
+            tokio::time::sleep(secs(1)).await;
+            result.content = "x".repeat(100_000);
+            Ok(())
+        }
+    }
+    let model = play([("lead", vec![call("read"); 400])]);
+    let runtime = trio(&model).tool(reader("read").tool()).hook(Audit).build().unwrap();
+    runtime.run("lead", "go").budget(tokens(u64::MAX / 2)).await.unwrap();
+    assert!((16 << 20..17 << 20).contains(&results(&model, "lead").iter().map(String::len).sum::<usize>()));
+}

@@ -98,6 +98,8 @@ async fn only_the_latest_cache_hits_can_still_be_named() {
     }
     let more = |child| run.continue_child(child, "more", Budget::new());
     assert_eq!(more(children[1]).await.unwrap_err(), Refusal::UnknownChild(children[1]));
+    run.release_child(children[1028]).unwrap();
+    assert_eq!(more(children[1028]).await.unwrap_err(), Refusal::NoHistory(children[1028]));
     for child in [children[0], children[1029]] {
         assert_eq!(more(child).await.unwrap().status, Status::Success);
     }
@@ -115,4 +117,15 @@ async fn a_handle_in_the_data_of_its_own_run_does_not_keep_the_run() {
     drop(report);
     tokio::time::sleep(secs(1)).await;
     assert_eq!(kept.strong_count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_of_call_tool_is_not_reported_as_cancelled_while_it_runs() {
+    let run = trio(&play([])).build().unwrap().open().start().await.unwrap();
+    let cancel = async {
+        tokio::time::sleep(secs(1)).await;
+        let child = run.snapshot()[0].id;
+        assert_eq!(run.cancel_child(child).await.unwrap_err(), Refusal::UnknownChild(child));
+    };
+    assert_eq!(tokio::join!(output(&run, to("worker", "sleep 5")), cancel).0["Status"], "success");
 }

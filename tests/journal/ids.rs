@@ -85,3 +85,18 @@ async fn a_cancel_on_an_attached_handle_holds_though_the_handle_is_dropped_at_on
     drop(attached);
     assert_eq!(run.await.output.status, Status::Cancelled);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_suspend_on_a_handle_that_has_taken_the_run_over_holds_though_the_handle_is_dropped_at_once() {
+    let (disk, id) = (Disk::default(), RunId::random());
+    let runtime = trio(&play([])).journal(disk.journal()).build().unwrap();
+    let start = || runtime.run("lead", "sleep 60").id(id).start();
+    let (first, attached) = (start().await.unwrap(), start().await.unwrap());
+    first.suspend();
+    first.await;
+    sleep(secs(2)).await;
+    attached.suspend();
+    drop(attached);
+    sleep(secs(2)).await;
+    assert_eq!(runtime.resume(id).await.unwrap().output.status, Status::Success);
+}

@@ -151,7 +151,7 @@ impl NodeContext {
     }
 
     /// Records an entry of the session's log.
-    pub fn commit(&self, entry: Entry) {
+    pub fn record_step(&self, entry: Entry) {
         self.record(Fact::Step(entry));
     }
 

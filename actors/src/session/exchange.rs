@@ -48,12 +48,8 @@ impl<'a> Exchange<'a> {
     ) -> Result<Reply, ModelError> {
         let (context, Want { input, output, .. }) = (self.context, self.want);
         let event = context.emit(context.last_reply().or(context.origin), || {
-            EventKind::llm_request(
-                model.name.clone(),
-                request.turn(),
-                input.saturating_add(output).into(),
-                output.into(),
-            )
+            let held = input.saturating_add(output).into();
+            EventKind::llm_request(model.name.clone(), request.turn(), held, output.into())
         });
         let chat = Chat::open(&context.trace, model, request);
         let span = chat.span.clone();

@@ -46,12 +46,8 @@ impl RequestTemplate {
             preamble.system = format!("{}\n\n{demand}\n{schema}", preamble.system).trim_start().into();
             preamble.output_schema = Some(schema.clone());
         }
-        Arc::new(Self {
-            preamble_bound: preamble.token_bound(),
-            preamble: Arc::new(preamble),
-            max_output_tokens,
-            shape,
-        })
+        let preamble_bound = preamble.token_bound();
+        Arc::new(Self { preamble: Arc::new(preamble), preamble_bound, max_output_tokens, shape })
     }
 
     fn output_limit(&self, model: &NamedModel) -> u64 {
@@ -122,15 +118,13 @@ impl<N: SessionNode> SessionSetup<N> {
             // A step that was on its way when the node stopped may be of a log that has since been released.
             Step::Ask(..) if context.caller.is_stopping() => {}
             Step::Ask(turn, ..) if turn >= self.max_turns => {
-                context.commit(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
+                context.record_step(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
             }
             Step::Ask(turn, transcript, bound) => {
                 node.reached(Checkpoint::BeforeRequest);
                 if context.claim(number) {
-                    self.ask(
-                        Request::new(self.template.preamble.clone(), transcript, context.caller.session(), turn),
-                        bound,
-                    );
+                    let preamble = self.template.preamble.clone();
+                    self.ask(Request::new(preamble, transcript, context.caller.session(), turn), bound);
                 }
                 node.reached(Checkpoint::DuringRequest);
             }
@@ -162,10 +156,10 @@ impl<N: SessionNode> SessionSetup<N> {
                 contain(context.unless_stopped(asking)).instrument(context.trace.span()).await
             };
             match entry {
-                Ok(Some(Ok(entry))) => context.commit(entry),
-                Ok(Some(Err(ending))) => context.commit(Entry::Halted(ending)),
+                Ok(Some(Ok(entry))) => context.record_step(entry),
+                Ok(Some(Err(ending))) => context.record_step(Entry::Halted(ending)),
                 Ok(None) => {}
-                Err(panic) => context.commit(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
+                Err(panic) => context.record_step(Entry::Halted(Ending::error(format!("the model panicked: {panic}")))),
             }
         }));
     }
@@ -175,6 +169,6 @@ async fn call<N: SessionNode>(guard: TaskGuard<N>, key: CallKey, calls: Arc<[Too
     let result = contain(guard.call(key, &calls[key.index as usize])).instrument(guard.context().trace.span()).await;
     let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
     if let Some(result) = result {
-        guard.context().commit(Entry::Returned(key, result));
+        guard.context().record_step(Entry::Returned(key, result));
     }
 }

@@ -104,11 +104,8 @@ impl NamedChildren {
         }
         let oldest = if self.given_hits.len() > HITS_KEPT { self.given_hits.pop_front() } else { None };
         if let Some(NamedChild { background, hit, .. }) = oldest.and_then(|key| self.all.remove(&key)) {
-            background
-                .map(|(id, _)| id)
-                .into_iter()
-                .chain(hit.map(|hit| hit.id))
-                .for_each(|id| _ = self.ids.remove(&id));
+            let ids = [background.map(|(id, _)| id), hit.map(|hit| hit.id)];
+            ids.iter().flatten().for_each(|id| _ = self.ids.remove(id));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use depute_messages::store::StoreError;
-use depute_messages::{Report, SessionId};
+use depute_messages::{CallKey, Report, SessionId};
 use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -127,6 +127,21 @@ impl Transaction<'_> {
     pub fn release(&mut self, index: usize) {
         let session = &mut self.state.sessions[index];
         session.progress.take_if(|_| session.ended.is_some());
+    }
+
+    /// Frees all that is kept in order to continue the child of a session's call `key`, which has ended.
+    pub fn release_named(&mut self, index: usize, key: CallKey) {
+        self.sessions[index].attempts(key).collect::<Vec<_>>().into_iter().for_each(|child| self.release(child));
+        let child = self.state.named_mut(index, key).entry(key);
+        child.hit.iter_mut().for_each(|hit| hit.conversation = Vec::new());
+        child.background.iter_mut().for_each(|(_, delegation)| delegation.task = "".into());
+    }
+
+    /// Frees the transcripts and the results of a run that has its report, since a handle may keep its state.
+    pub fn release_all(&mut self) {
+        (1..self.sessions.len()).for_each(|index| self.release(index));
+        let state = &mut *self.state;
+        (state.sessions[0].progress_mut().log, state.delegated) = Default::default();
     }
 }
 

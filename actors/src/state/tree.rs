@@ -220,7 +220,7 @@ impl TreeState {
         if index == 0 && key.is_hosts() { &self.hosts_children } else { &self.sessions[index].progress().named }
     }
 
-    fn named_mut(&mut self, index: usize, key: CallKey) -> &mut NamedChildren {
+    pub(super) fn named_mut(&mut self, index: usize, key: CallKey) -> &mut NamedChildren {
         if index == 0 && key.is_hosts() {
             &mut self.hosts_children
         } else {

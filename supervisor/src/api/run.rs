@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use depute_messages::output::{Output, Status};
 use depute_messages::{Caller, Report};
@@ -34,6 +34,13 @@ impl Run {
     }
 }
 
+/// The report of a run whose own report cannot be had, for the reason `why`.
+pub(super) fn lost(root: &Caller, why: String) -> Report {
+    let mut output = Output::empty(root, Default::default(), Status::Error);
+    output.error = why;
+    Report::new(root, output, Default::default())
+}
+
 impl Deref for Run {
     type Target = RunHandle;
 
@@ -46,11 +53,8 @@ impl Future for Run {
     type Output = Report;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Report> {
-        Poll::Ready(ready!(Pin::new(&mut self.report).poll(context)).unwrap_or_else(|_| {
-            let mut output = Output::empty(&self.caller, Default::default(), Status::Error);
-            output.error = "the tokio runtime shut down under the run, and its bill is lost".to_owned();
-            Report::new(&self.caller, output, Default::default())
-        }))
+        let why = || "the tokio runtime shut down under the run, and its bill is lost".to_owned();
+        Pin::new(&mut self.report).poll(context).map(|report| report.unwrap_or_else(|_| lost(&self.caller, why())))
     }
 }
 

@@ -21,14 +21,8 @@ impl Runtime {
         let (catalog, resolved) = (&resolver.catalog, resolver.root(Some(root), None, Admission::New)?);
         let route = &catalog.postures[root];
         let most = settings.run_limits(budget, Some(&route.posture));
-        let root = Standing {
-            name: route.name.clone(),
-            depth: Some(0),
-            refusal: None,
-            tools: resolved.authority.callable.clone(),
-            delegates: Arc::new(resolved.authority.reachable.clone()),
-            max_budget: most,
-        };
+        let (tools, delegates) = (resolved.authority.callable.clone(), Arc::new(resolved.authority.reachable.clone()));
+        let root = Standing { name: root.into(), depth: Some(0), refusal: None, tools, delegates, max_budget: most };
 
         let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
         let mut stand = |route: &Route| {
@@ -44,12 +38,8 @@ impl Runtime {
         };
         let mut postures = catalog.postures.iter().map(|(name, route)| (name.clone(), stand(route))).collect();
         let refused = walk(catalog, &root, &resolved.authority, &mut postures);
-        Ok(Survey {
-            root,
-            max_depth: resolved.authority.depth_cap,
-            postures: postures.into_values().collect(),
-            refused,
-        })
+        let max_depth = resolved.authority.depth_cap;
+        Ok(Survey { root, max_depth, postures: postures.into_values().collect(), refused })
     }
 }
 

@@ -21,6 +21,7 @@ use crate::error::{BuildError, StartError};
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 
 /// A posture under a given parent.
+#[derive(Clone)]
 pub(crate) struct Resolved {
     id: u64,
     /// The route that leads to it; none for the host's.
@@ -149,14 +150,8 @@ impl Resolver {
             digest.add(resolved.fingerprint);
             digest.add(shape.schema().to_string());
             let preamble = self.preamble(route, &resolved.authority);
-            Arc::new(Resolved {
-                id: resolved.id,
-                route: resolved.route.clone(),
-                model_of: resolved.model_of.clone(),
-                authority: resolved.authority.clone(),
-                template: RequestTemplate::new(preamble, resolved.template.max_output_tokens, Some(shape.clone())),
-                fingerprint: digest.finish(),
-            })
+            let template = RequestTemplate::new(preamble, resolved.template.max_output_tokens, Some(shape.clone()));
+            Arc::new(Resolved { template, fingerprint: digest.finish(), ..(**resolved).clone() })
         };
         self.remembered.lock().get_or_insert(Key::Shaped(resolved.id, Arc::as_ptr(shape).addr()), make).clone()
     }
@@ -176,13 +171,12 @@ impl Resolver {
         let shape = route.map(|route| self.catalog.shape_of(route)).transpose()?.flatten();
         let max_output_tokens =
             route.and_then(|route| route.posture.max_output_tokens).or(self.catalog.model_defaults.max_output_tokens);
+        let fingerprint = route.map(|route| self.fingerprint(route, model_of, &authority, &preamble));
         let resolved = Arc::new(Resolved {
             id: self.ids.fetch_add(1, Relaxed),
             route: route.cloned(),
             model_of: model_of.cloned(),
-            fingerprint: route
-                .map(|route| self.fingerprint(route, model_of, &authority, &preamble))
-                .unwrap_or_default(),
+            fingerprint: fingerprint.unwrap_or_default(),
             authority,
             template: RequestTemplate::new(preamble, max_output_tokens, shape),
         });

@@ -32,7 +32,7 @@ pub(super) struct Owner<'a, 'm> {
     storing: FuturesOrdered<BoxFuture<'a, Stored>>,
     /// The next reply.
     down: Down,
-    /// When the worker's timeout was last renewed.
+    /// When the worker was last heard from.
     renewed: Instant,
     /// What the worker did that makes no sense. It is told to stop, and then waited out.
     fault: Option<String>,
@@ -90,7 +90,7 @@ impl<'a, 'm> Owner<'a, 'm> {
         }
     }
 
-    /// Takes in what the worker has left, or gives it up if its timeout has lapsed.
+    /// Takes in what the worker has left, or gives it up if it has been silent for `worker_timeout`.
     async fn look(&mut self, patience: Duration) -> Result<(), String> {
         let (worker_timeout, silent) = (self.so_far.worker_timeout, self.renewed.elapsed());
         if let Ok(Some(Frame::Up(up))) = timeout(patience, self.transport.collect(self.job)).await {
@@ -99,10 +99,8 @@ impl<'a, 'm> Owner<'a, 'm> {
         if silent < worker_timeout || self.so_far.output.is_some() {
             return Ok(());
         }
-        Err(self
-            .fault
-            .take()
-            .unwrap_or_else(|| format!("died or lost touch, and has not been heard from for {worker_timeout:?}")))
+        let silence = || format!("died or lost touch, and has not been heard from for {worker_timeout:?}");
+        Err(self.fault.take().unwrap_or_else(silence))
     }
 
     async fn reply(&mut self) {
@@ -165,7 +163,7 @@ impl<'a, 'm> Owner<'a, 'm> {
         Ok(())
     }
 
-    /// Stores the facts of `state` in one piece with the place in the job that they lead to. Returns whether the
+    /// Stores the facts of `state` and the count of notes received, all or none of them. Returns whether the
     /// journal has anything new.
     fn commit(&mut self, mut state: Transaction<'_>) -> bool {
         let is_first = state.sessions[self.node.context.index].progress().relayed.is_none();

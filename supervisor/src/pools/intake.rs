@@ -20,7 +20,7 @@ pub(super) struct Intake<'a> {
     holds: HashMap<SessionId, (u64, RemoteHold<'a>)>,
     /// Who each question was granted to, until it is withdrawn.
     holders: HashMap<u64, SessionId>,
-    /// Kept until their bills are recorded, since on a worker the next owner up must get those first.
+    /// Released only after their bills are recorded. If this run is itself a job, its owner needs the bill first.
     pub(super) billed: Vec<Hold<'a>>,
     /// From the job's first write on, since the cache cannot tell when one ends.
     writing: Option<Writing>,

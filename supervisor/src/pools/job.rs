@@ -35,7 +35,7 @@ pub(crate) struct Job {
     slot: Slot,
 }
 
-/// A job's place among a worker's few.
+/// One of a worker's slots for jobs that run at once.
 type Slot = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
 
 impl Job {
@@ -191,7 +191,8 @@ async fn knock(transport: &dyn Transport, job: JobId, id: u64, since: Instant, i
     Reception::Nobody
 }
 
-/// Carries frames until the timeout lapses or the job turns out to be another worker's. Returns whether it is still this one's.
+/// Carries frames until the owner has been silent too long, or the job turns out to be another worker's.
+/// Returns whether it is still this one's.
 async fn talk(
     transport: &dyn Transport,
     job: JobId,

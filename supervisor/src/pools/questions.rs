@@ -82,10 +82,8 @@ async fn decide(node: &Node, number: u64, question: Question) -> Decided<'_> {
         Question::Approval { below, key, tool, arguments } => match serde_json::from_str(&arguments) {
             Ok(arguments) => {
                 let approval = Approval::new(context.caller.descendant(below).calling(key), tool, arguments);
-                node.run
-                    .approve(&approval, key)
-                    .await
-                    .map_or_else(|veto| Answer::No(veto.to_string()), |()| Answer::Yes)
+                let verdict = node.run.approve(&approval, key).await;
+                verdict.map_or_else(|veto| Answer::No(veto.to_string()), |()| Answer::Yes)
             }
             Err(error) => Answer::No(format!("its arguments cannot be shown to the approver: {error}")),
         },

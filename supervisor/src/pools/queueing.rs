@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::{Pools, Terms};
 use crate::tree::node::Node;
 
-/// How often in a timeout a job that waits looks at its pool.
+/// How many times in each `worker_timeout` a queued job checks its pool.
 const CHECKS: u32 = 5;
 
 /// The first words of a worker that has begun the job, or why none will.
@@ -48,7 +48,7 @@ pub(super) async fn first_words(
     }
 }
 
-/// Returns only once offers have failed for a whole timeout.
+/// Returns only once offers have failed for `worker_timeout`.
 async fn keep_on_offer(Pools { transport, worker_timeout }: &Pools, pool: &str, job: JobId) -> String {
     let mut failing_since = None;
     loop {
@@ -66,7 +66,7 @@ async fn keep_on_offer(Pools { transport, worker_timeout }: &Pools, pool: &str, 
     }
 }
 
-/// Returns only once no worker of the pool has answered for a whole timeout.
+/// Returns only once no worker of the pool has answered for `worker_timeout`.
 async fn deserted(Pools { transport, worker_timeout }: &Pools, pool: &str) -> String {
     let mut staffed = Instant::now();
     while staffed.elapsed() < *worker_timeout {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use depute_actors::contain;
 use depute_actors::fault::Injector;
 use depute_actors::node::RunShared;
-use depute_actors::state::{Fact, Transaction, check_nesting};
+use depute_actors::state::{Fact, SessionState, Transaction, check_nesting};
 use depute_messages::hook::Veto;
 use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
@@ -149,11 +149,8 @@ impl RunContext {
                 view.activity = self.node(index).map(activity).unwrap_or_default();
                 view.elapsed = Duration::from_millis(now - session.started);
                 let own = if job.is_some() { state.subtree(index) } else { vec![index] };
-                let settled = own
-                    .iter()
-                    .map(|&it| &state.sessions[it])
-                    .map(|it| it.own.since(it.progress().unsettled.unwrap_or_default()));
-                view.usage = settled.sum();
+                let settled = |it: &SessionState| it.own.since(it.progress().unsettled.unwrap_or_default());
+                view.usage = own.iter().map(|&it| settled(&state.sessions[it])).sum();
             }
             view
         };

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use depute_messages::output::{Output, Status};
 use depute_messages::store::Claim;
-use depute_messages::{Caller, Name, Report, RunId, SessionId, Stop, Usage};
+use depute_messages::{Caller, Name, Report, RunId, SessionId, Stop};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::durable::take_up;
 use super::{Launch, Plan};
+use crate::api::run::lost;
 use crate::api::{Run, RunHandle};
 use crate::durable::Journal;
 use crate::error::StartError;
@@ -35,9 +35,7 @@ pub(super) fn attach(launch: Launch, journal: Journal, id: RunId, plan: Option<P
             }
         };
         let _ = tell.send(report.unwrap_or_else(|error| {
-            let mut output = Output::empty(&caller, Default::default(), Status::Error);
-            output.error = format!("cannot follow the run: {error}");
-            let mut report = Report::new(&caller, output, Usage::default());
+            let mut report = lost(&caller, format!("cannot follow the run: {error}"));
             report.resumable = true;
             report
         }));
@@ -54,7 +52,7 @@ async fn follow(launch: Launch, journal: &Journal, caller: &Caller, plan: Option
         }
         match journal.claim(id, false).await? {
             Ok(claimed) => match launch.runtime.0.live.has_room() {
-                Ok(()) => break take_up(launch, journal, claimed, plan).await?,
+                Ok(()) => break TakenOver(take_up(launch, journal, claimed, plan).await?, caller),
                 Err(StartError::Overloaded { .. }) => claimed.guard.release().await,
                 Err(error) => return Err(error),
             },
@@ -67,10 +65,25 @@ async fn follow(launch: Launch, journal: &Journal, caller: &Caller, plan: Option
         sleep(POLL).await;
     };
     loop {
-        match (timeout(POLL, &mut run).await, caller.stop_cause()) {
-            (Ok(report), _) => return Ok(report),
-            (Err(_), Some(cause)) => run.handle().stop(cause),
-            (Err(_), None) => {}
+        if let Ok(report) = timeout(POLL, &mut run.0).await {
+            return Ok(report);
         }
+        run.pass_on_stop();
+    }
+}
+
+/// A run that an attached handle has taken over, and the caller on which that handle marks its stops.
+struct TakenOver<'a>(Run, &'a Caller);
+
+impl TakenOver<'_> {
+    fn pass_on_stop(&self) {
+        self.1.stop_cause().into_iter().for_each(|cause| self.0.stop(cause));
+    }
+}
+
+impl Drop for TakenOver<'_> {
+    /// To drop the `Run` cancels it, so a suspend that came just before must reach it first.
+    fn drop(&mut self) {
+        self.pass_on_stop();
     }
 }

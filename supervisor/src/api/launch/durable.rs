@@ -18,7 +18,7 @@ pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, S
     let plan = plan_afresh(&mut launch, &journal).await?;
     let id = if let Origin::Resume(id) = launch.origin { id } else { launch.options.id.unwrap_or_else(RunId::random) };
     if let Err(error) = launch.runtime.0.live.has_room() {
-        // To attach takes no place.
+        // Attaching does not count toward `max_runs`.
         let exists = launch.options.id.is_some() && journal.state(id).await?.0.is_some();
         return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
     }

@@ -72,7 +72,7 @@ pub(super) async fn clear<'a>(
         Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
             let why = "the budget has no tool calls left";
-            context.commit(Entry::Halted(Ending::partial(why)));
+            context.record_step(Entry::Halted(Ending::partial(why)));
             Err(why.to_owned())
         }
         None => Err("the run's budget actor died".to_owned()),

@@ -16,6 +16,7 @@ use depute_messages::output::{Output, Wire};
 use depute_messages::{Budget, CallKey, Refusal};
 use tokio::time::timeout;
 
+use super::cache::Reuse;
 use super::children::{self, Expected};
 use super::gateway::{self, Order};
 use super::node::Node;
@@ -45,7 +46,7 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
                 }
                 false => deny(node, &call.name, format!("denied: {veto}")),
             };
-            return is_read(node, key).then_some(denial);
+            return wants_result(node, key).then_some(denial);
         }
         rewritten.id.clone_from(&call.id);
     }
@@ -62,19 +63,26 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
 
     let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
     if hooked {
+        let before = result.clone();
         is_lasting &= Box::pin(review(node, key, call, &mut result)).await;
+        // The cache's key does not cover what a hook does, and that may differ the next time.
+        node.limit_reuse(if before == result && call == asked { Reuse::Always } else { Reuse::Never });
+    }
+    // Calls run together, so many may have started before the limit was reached. A short result costs no more than a refusal.
+    if result.content.len() > 256 && !node.is_route(&call.name) {
+        result = tool::past_turn_limit(node, "this call was made, but its result is dropped").unwrap_or(result);
     }
     if let Some(invoked) = invoked.and_then(|invoked| invoked.event) {
         node.context.emit(Some(invoked), || {
             EventKind::tool_result(call.id.clone(), (*call.name).into(), result.content.clone(), result.is_error)
         });
     }
-    // What the stop itself did to a call is not its result, since a resume can still make the call.
-    (is_lasting || is_read(node, key)).then_some(result)
+    // A result that the stop caused is not recorded, so that a resume makes the call again.
+    (is_lasting || wants_result(node, key)).then_some(result)
 }
 
 /// A model that is stopping reads nothing more. The host still wants to know how its child ended.
-fn is_read(node: &Node, key: CallKey) -> bool {
+fn wants_result(node: &Node, key: CallKey) -> bool {
     key.is_hosts() || !node.context.caller.is_stopping()
 }
 
@@ -131,7 +139,7 @@ async fn delegate(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<T
         true => Box::pin(children::delegate(order, task)).await,
         false => gateway::delegate(&order, task).await,
     };
-    is_read(parent, key).then(|| match result {
+    wants_result(parent, key).then(|| match result {
         Ok(output) => parent.read(&output),
         Err(refusal) => refuse(parent, &route.name, &refusal),
     })

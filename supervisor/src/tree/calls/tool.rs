@@ -56,7 +56,7 @@ pub(super) async fn run(
         return None;
     }
     let (is_write, ran_before) = (summary.is_some(), node.run.state().open_write(context.index, key, name).is_some());
-    context.commit(Entry::Started { key, tool: name.clone(), effect, arguments: summary.unwrap_or_default() });
+    context.record_step(Entry::Started { key, tool: name.clone(), effect, arguments: summary.unwrap_or_default() });
     // A read waits for the journal too, so that an owner who has lost the run starts none.
     if context.unless_stopped(pin!(context.run.recorder.stored())).await.is_none() || context.is_stopping_or_late() {
         context.record(Fact::Withdrawn { key });
@@ -97,16 +97,12 @@ pub(super) async fn run(
     }
     let is_lasting = is_write && outcome.is_some_and(|outcome| outcome != WriteOutcome::Unknown);
     let (error, result) = (error_kind(&returned), result_of(returned, is_write));
-    // Calls run together, so many may have started before the limit was reached. A short result costs no more than a refusal.
-    let dropped =
-        (result.content.len() > 256).then(|| past_turn_limit(node, "this call was made, but its result is dropped"));
-    let result = dropped.flatten().unwrap_or(result);
     traced.ended(&result, error);
     Some((result, Some(Invoked { event, is_lasting })))
 }
 
 /// An error that says `what` became of a call, if the turn's results have reached their limit.
-fn past_turn_limit(node: &Node, what: &str) -> Option<ToolResult> {
+pub(super) fn past_turn_limit(node: &Node, what: &str) -> Option<ToolResult> {
     node.context.read(|session| session.progress().log.tool_bytes()).filter(|&bytes| bytes >= MAX_TURN_BYTES)?;
     node.limit_reuse(Reuse::Never);
     let limit = MAX_TURN_BYTES >> 20;

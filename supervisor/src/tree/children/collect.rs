@@ -34,7 +34,9 @@ impl Children<'_> {
         until: Until,
         timeout: Option<Duration>,
     ) -> Result<Vec<Output>, Refusal> {
-        let keys = self.with(|_, state| ids.iter().map(|&id| self.key_of(state, id)).collect::<Result<Vec<_>, _>>())?;
+        let keys = self.with(|active, state| {
+            ids.iter().map(|&id| self.key_of(active, state, id)).collect::<Result<Vec<_>, _>>()
+        })?;
         let runs = |active: &Active, state: &TreeState, key| {
             self.named(state).running.contains(key) && !active.cancelling.contains(key)
         };
@@ -80,7 +82,7 @@ impl Children<'_> {
 
     /// Cancels a child or its latest continuation, and gives its `Output` once it has stopped.
     pub(crate) async fn cancel(self, id: SessionId) -> Result<Output, Refusal> {
-        let first = self.key_of(&self.run.state(), id)?;
+        let first = self.with(|active, state| self.key_of(active, state, id))?;
         let latest = |active: &Active, state: &TreeState| self.latest(active, state, first).unwrap_or(first);
         loop {
             self.unless_set_aside()?;

@@ -23,7 +23,8 @@ pub(crate) async fn continue_child(
 ) -> Result<Output, Refusal> {
     let (_guard, children) = (TaskGuard::new(parent).ok_or(Refusal::Stopping)?, parent.children(key));
     let taken = children.with(|active, state| {
-        let latest = children.latest(active, state, children.key_of(state, id)?).ok_or(Refusal::NoHistory(id))?;
+        let latest =
+            children.latest(active, state, children.key_of(active, state, id)?).ok_or(Refusal::NoHistory(id))?;
         let history = children.history(active, state, latest, id)?;
         let route = children.route(state, latest).ok_or(Refusal::UnknownChild(id))?;
         state.record(parent.context.caller.session(), Fact::Continued { key: latest, by: key });
@@ -31,7 +32,7 @@ pub(crate) async fn continue_child(
     });
     let (pending, route, (conversation, author)) = taken.inspect_err(|refusal| parent.refused("", refusal))?;
     let mut order = Order::new(parent, key, route, budget);
-    (order.earlier, order.after) = (&conversation, author);
+    (order.conversation, order.after) = (&conversation, author);
     pending.follow(order, task).await.inspect_err(|refusal| parent.refused(&route.name, refusal))
 }
 
@@ -64,12 +65,12 @@ impl Children<'_> {
     /// Frees the transcripts of the child `id` and of its continuations, all of which must have ended.
     pub(crate) fn release(self, id: SessionId) -> Result<(), Refusal> {
         self.with(|active, state| {
-            let line: Vec<_> = self.line(state, self.key_of(state, id)?).collect();
-            if line.iter().any(|key| active.calls.contains_key(key)) {
+            let keys: Vec<_> = self.continuations(state, self.key_of(active, state, id)?).collect();
+            let runs = |&key| state.sessions[self.parent].attempts(key).any(|it| state.sessions[it].ended.is_none());
+            if keys.iter().any(|key| active.calls.contains_key(key) || runs(key)) {
                 return Err(Refusal::StillRunning(id));
             }
-            let sessions: Vec<_> = line.iter().flat_map(|&key| state.sessions[self.parent].attempts(key)).collect();
-            sessions.into_iter().for_each(|session| state.release(session));
+            keys.into_iter().for_each(|key| state.release_named(self.parent, key));
             Ok(())
         })
     }

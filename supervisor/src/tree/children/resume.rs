@@ -26,7 +26,7 @@ pub(in crate::tree) fn resume(parent: &Arc<Node>) {
         let abandoned = session.progress().children.iter().filter(|&&(key, _)| is_abandoned(key));
         (running, abandoned.map(|&(_, child)| child).collect::<Vec<_>>())
     };
-    gateway::give_up(parent, &abandoned);
+    gateway::end_abandoned(parent, &abandoned);
     for (key, delegation) in running {
         let mut pending = parent.children(key).with(|active, _| Pending::new(parent, key, active));
         match (parent.run.resolver.route(&parent.resolved, &delegation.posture), TaskGuard::new(parent)) {

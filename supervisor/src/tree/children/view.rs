@@ -132,8 +132,13 @@ impl<'a> Children<'a> {
     }
 
     /// The delegation that has this id, or that has an attempt with it.
-    pub(super) fn key_of(&self, state: &TreeState, id: SessionId) -> Result<CallKey, Refusal> {
-        let of_session = || state.sessions[state.index_of(id)?].parent;
+    pub(super) fn key_of(&self, active: &Active, state: &TreeState, id: SessionId) -> Result<CallKey, Refusal> {
+        // If the root does not steer, a child of the host's `call_tool` runs under no name, and no cancel reaches it.
+        let is_named =
+            |key| self.resolved.steers() || active.calls.contains_key(&key) || self.child(state, key).is_some();
+        let session = state.index_of(id).map(|index| &state.sessions[index]);
+        let of_session =
+            || session?.parent.filter(|&(_, key)| is_named(key) || session.is_some_and(|it| it.ended.is_some()));
         let is_ours = |&(parent, key): &(usize, CallKey)| parent == self.parent && key.is_hosts() == self.by.is_hosts();
         let key = self.named(state).ids.get(&id).copied().or_else(|| Some(of_session().filter(is_ours)?.1));
         key.ok_or(Refusal::UnknownChild(id))
@@ -188,12 +193,12 @@ impl<'a> Children<'a> {
     }
 
     /// The delegation `key`, and those that have continued it, short of the call `by`, which a resume may be making again.
-    pub(super) fn line(&self, state: &TreeState, key: CallKey) -> impl Iterator<Item = CallKey> {
+    pub(super) fn continuations(&self, state: &TreeState, key: CallKey) -> impl Iterator<Item = CallKey> {
         std::iter::successors(Some(key), |&key| self.child(state, key)?.successor.filter(|&next| next != self.by))
     }
 
-    /// The last in that [`line`](Self::line) that was not refused outright.
+    /// The last of those [`continuations`](Self::continuations) that was not refused outright.
     pub(super) fn latest(&self, active: &Active, state: &TreeState, key: CallKey) -> Option<CallKey> {
-        self.line(state, key).filter(|&key| self.refusal(active, state, key).is_none()).last()
+        self.continuations(state, key).filter(|&key| self.refusal(active, state, key).is_none()).last()
     }
 }

@@ -68,12 +68,8 @@ async fn resumed(order: &Order<'_>, index: usize, task: Task, strays: Option<&St
             return Ok(Finished { output, writes: state.writes_of(index), reuse: Reuse::Never });
         }
         // A hook may have sent the call elsewhere this time.
-        (
-            child.id,
-            child.progress().limits,
-            child.total(),
-            child.posture == route.posture.name && child.route == route.child_route(),
-        )
+        let is_same = child.posture == route.posture.name && child.route == route.child_route();
+        (child.id, child.progress().limits, child.total(), is_same)
     };
     let goes_on = is_same && !run.withheld.contains(&route.name);
     let resolved = admit(order, &task, if goes_on { Admission::Resumed } else { Admission::New })?;
@@ -83,11 +79,8 @@ async fn resumed(order: &Order<'_>, index: usize, task: Task, strays: Option<&St
     spawn(order, (id, index), resolved, payer, task, true, strays)?.follow().await.ok_or(Refusal::Stopping)
 }
 
-fn admit(
-    &Order { parent, route, .. }: &Order<'_>,
-    task: &Task,
-    admission: Admission,
-) -> Result<Arc<Resolved>, Refusal> {
+fn admit(order: &Order<'_>, task: &Task, admission: Admission) -> Result<Arc<Resolved>, Refusal> {
+    let Order { parent, route, .. } = order;
     let run = &parent.run;
     if task.text.trim().is_empty() {
         return Err(Refusal::BadArguments("the `task` is empty; say what the child is to do".to_owned()));
@@ -104,14 +97,13 @@ fn admit(
 /// `None` if the cache is off for this delegation.
 fn look_up(order: &Order<'_>, resolved: &Resolved, prompt: &str) -> Option<Result<(String, Reuse), Miss>> {
     let run = &order.parent.run;
-    let scope = run.cache.as_ref().filter(|_| !order.route.posture.uncached && order.earlier.is_empty())?;
+    let scope = run.cache.as_ref().filter(|_| !order.route.posture.uncached && order.conversation.is_empty())?;
     let mut digest = Digest::default();
     digest.add(resolved.fingerprint);
     digest.add(prompt);
     run.models.names().for_each(|name| digest.add(&**name));
-    Some(
-        scope.look_up(digest, (!order.key.is_hosts()).then(|| (order.parent.context.caller.session(), order.key.turn))),
-    )
+    let turn = (!order.key.is_hosts()).then(|| (order.parent.context.caller.session(), order.key.turn));
+    Some(scope.look_up(digest, turn))
 }
 
 fn hit(order: &Order<'_>, task: Task, prompt: String, result: String, reuse: Reuse) -> Finished {
@@ -137,9 +129,9 @@ fn new_id(order: &Order<'_>) -> SessionId {
 
 /// Records the start of a new child, and returns its id and its index in the run's state.
 fn record(order: &Order<'_>, prompt: String, limits: Budget) -> (SessionId, usize) {
-    let &Order { parent, route, key, earlier, after, .. } = order;
+    let &Order { parent, route, key, conversation, after, .. } = order;
     // The conversation of the session that it comes `after` is in the state already.
-    let opening = earlier.iter().filter(|_| after.is_none()).cloned().chain([Message::User(prompt)]).collect();
+    let opening = conversation.iter().filter(|_| after.is_none()).cloned().chain([Message::User(prompt)]).collect();
     let (id, posture, version) = (new_id(order), route.posture.name.clone(), route.version);
     let (mut state, parent, route) = (parent.run.state(), parent.context.caller.session(), route.child_route());
     state.record(id, Fact::Spawned { parent, key, posture, version, route, after, opening, limits });

@@ -28,7 +28,7 @@ pub(crate) struct Order<'a> {
     /// Whether the parent can name the child later.
     pub(crate) is_named: bool,
     /// The conversation that the child takes up.
-    pub(crate) earlier: &'a [Message],
+    pub(crate) conversation: &'a [Message],
     /// The session that had that conversation, unless it came from the cache.
     pub(crate) after: Option<SessionId>,
     /// The children that this call started before the run was resumed. Each is `None` once it has been taken up.
@@ -39,8 +39,8 @@ pub(crate) struct Order<'a> {
 impl<'a> Order<'a> {
     pub(crate) fn new(parent: &'a Arc<Node>, key: CallKey, route: &'a Arc<Route>, overrides: Budget) -> Self {
         let resumable = parent.context.read(|session| session.attempts(key).map(Some).collect::<Vec<_>>()).into();
-        let (is_named, earlier, after, attempts) = Default::default();
-        Self { parent, route, overrides, key, is_named, earlier, after, resumable, attempts }
+        let (is_named, conversation, after, attempts) = Default::default();
+        Self { parent, route, overrides, key, is_named, conversation, after, resumable, attempts }
     }
 
     /// The parent's children, if this is to be one that it can name.
@@ -65,11 +65,11 @@ pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Re
         false => Box::pin(chain::run(order, task)).await,
     };
     let left: Vec<_> = order.resumable.lock().iter().flatten().copied().collect();
-    warned(order.parent, result, &give_up(order.parent, &left))
+    warned(order.parent, result, &end_abandoned(order.parent, &left))
 }
 
 /// Ends the `children` from before a resume that will not be taken up, and returns their writes.
-pub(super) fn give_up(parent: &Node, children: &[usize]) -> Vec<usize> {
+pub(super) fn end_abandoned(parent: &Node, children: &[usize]) -> Vec<usize> {
     if children.is_empty() {
         return Vec::new();
     }
@@ -90,7 +90,7 @@ fn warned(parent: &Node, result: Result<Output, Refusal>, writes: &[usize]) -> R
 /// Refuses the call `key` ahead of the gateway, which it may have passed before a resume.
 pub(super) fn refuse_again(parent: &Node, key: CallKey, refusal: Refusal) -> Refusal {
     let children = parent.context.read(|session| session.attempts(key).collect::<Vec<_>>());
-    after_writes(parent, refusal, &give_up(parent, &children))
+    after_writes(parent, refusal, &end_abandoned(parent, &children))
 }
 
 /// `refusal`, which also names these `writes`.

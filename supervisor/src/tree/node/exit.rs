@@ -58,6 +58,7 @@ impl Exit {
                     .then(|| Record::new(recorder.clock.now(), output.session, ended.clone()));
                 state.record_ending(output.session, ended, true);
                 let mut report = state.report(context.caller.host_data().clone());
+                state.release_all();
                 drop(state);
                 report.resumable = set_aside && run.has_journal();
                 context.run.events.close();

@@ -96,10 +96,10 @@ impl State {
         }
     }
 
-    fn after_grace(&mut self, and: Duration, ring: fn(&Node)) {
-        let wait = self.node.run.grace().saturating_add(and);
+    fn after_grace(&mut self, extra: Duration, on_expiry: fn(&Node)) {
+        let wait = self.node.run.grace().saturating_add(extra);
         if let Some(at) = self.stopping.since.unwrap_or_else(Instant::now).checked_add(wait) {
-            self.set_timer(at, ring);
+            self.set_timer(at, on_expiry);
         }
     }
 
@@ -119,11 +119,11 @@ impl State {
         exit.conclude(self, ending.unwrap_or_else(|| Ending::error("its node was dropped, as when tokio shuts down")));
     }
 
-    pub(super) fn set_timer(&mut self, at: Instant, ring: fn(&Node)) {
+    pub(super) fn set_timer(&mut self, at: Instant, on_expiry: fn(&Node)) {
         let node = self.node.clone();
         let timer = tokio::spawn(async move {
             sleep_until(at).await;
-            ring(&node);
+            on_expiry(&node);
         });
         self.timer.replace(timer.abort_handle()).inspect(AbortHandle::abort);
     }
