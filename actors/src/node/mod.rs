@@ -5,5 +5,5 @@ mod task;
 mod wait;
 
 pub use context::{NodeContext, RunShared, Services};
-pub use task::{SessionNode, TaskGuard};
+pub use task::{SessionNode, TaskGuard, paced, spawn_in_order};
 pub use wait::Waiting;

@@ -69,32 +69,19 @@ impl<N: SessionNode> TaskGuard<N> {
         Some(Self(node.clone()))
     }
 
-    /// Runs `work` up to its first wait, and the rest of it as a task.
+    /// Runs `work` with a guard, by [`spawn_in_order`].
     ///
     /// Calls thus reach the ledger in call order, so that under a limit it is the first ones that run.
     pub fn launch_in_order<F: Future<Output = ()> + Send + 'static>(node: &Arc<N>, work: impl FnOnce(Self) -> F) {
-        let Some(guard) = Self::new(node) else { return };
-        let mut work = Box::pin(work(guard));
-        // The task's first poll replaces the waker, and sees whatever happened in between.
-        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-            tokio::spawn(work);
-        }
+        Self::new(node).map(work).into_iter().for_each(spawn_in_order);
     }
 
-    /// Launches `work` for each of `items`, in order, a few at a time.
-    ///
-    /// The first of many children thus run, and end, while the last have yet to start. To start them
-    /// all at once would keep them all in memory, and would hold a thread for as long as that takes.
+    /// Launches `work` for each of `items`, in order and [`paced`].
     pub async fn launch_each<T, F>(self, items: impl IntoIterator<Item = T>, work: impl Fn(Self, T) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        for (launched, item) in items.into_iter().enumerate() {
-            if launched >= AT_ONCE && launched % STRIDE == 0 {
-                tokio::task::yield_now().await;
-            }
-            Self::launch_in_order(&self, |guard| work(guard, item));
-        }
+        paced(items, |item| Self::launch_in_order(&self, |guard| work(guard, item))).await;
     }
 }
 
@@ -111,5 +98,27 @@ impl<N: SessionNode> Drop for TaskGuard<N> {
         if self.context().tasks.count.fetch_sub(1, SeqCst) == 1 {
             self.quiet();
         }
+    }
+}
+
+/// Runs `work` up to its first wait, and the rest of it as a task.
+pub fn spawn_in_order(work: impl Future<Output = ()> + Send + 'static) {
+    let mut work = Box::pin(work);
+    // The task's first poll replaces the waker, and sees whatever happened in between.
+    if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        tokio::spawn(work);
+    }
+}
+
+/// Does `action` for each of `items`, a few at a time.
+///
+/// The first of many children thus get to their end while the last have yet to be started or stopped. Their memory
+/// is used while it is still in the processor's cache, and no thread is held for long.
+pub async fn paced<T>(items: impl IntoIterator<Item = T>, action: impl Fn(T)) {
+    for (done, item) in items.into_iter().enumerate() {
+        if done >= AT_ONCE && done % STRIDE == 0 {
+            tokio::task::yield_now().await;
+        }
+        action(item);
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use depute_actors::node::{paced, spawn_in_order};
 use depute_actors::state::Ending;
 use depute_messages::Stop;
 use depute_messages::output::Status;
@@ -59,7 +60,6 @@ impl State {
         if self.is_idle() {
             return;
         }
-        self.session.iter().for_each(|session| session.stop(None));
         self.tell_children(|| NodeMessage::ParentStops);
         self.stopping.since = Some(Instant::now());
         if !self.stopping.follows {
@@ -92,7 +92,8 @@ impl State {
     fn tell_children(&self, message: fn() -> NodeMessage) {
         if self.node.child_nodes.load(SeqCst) > 0 {
             // Those that are not nodes refuse the message by its type.
-            self.node.actor.get_children().iter().for_each(|child| drop(child.send_message(message())));
+            let children = self.node.actor.get_children();
+            spawn_in_order(paced(children, move |child| drop(child.send_message(message()))));
         }
     }
 
