@@ -65,6 +65,7 @@ impl Account {
     }
 }
 
+#[doc(hidden)]
 impl Backer for Account {
     fn reserve(&self, want: Want, Spender { spare, .. }: Spender) -> (Ticket, BoxFuture<'static, Verdict>) {
         let (waiter, verdict) = oneshot::channel();

@@ -61,7 +61,7 @@ impl RunBuilder {
     /// ```
     pub async fn extract<T: DeserializeOwned + JsonSchema + 'static>(mut self) -> Result<(T, Report), ExtractError> {
         let bad = |why| StartError::BadSetting(format!("the schema of {} is not valid: {why}", type_name::<T>()));
-        self.0.options.shape = Some(self.0.runtime.0.shapes.of::<T>().map_err(bad)?);
+        self.launch.options.shape = Some(self.launch.runtime.0.shapes.of::<T>().map_err(bad)?);
         let report = self.await?;
         match report.output.parse() {
             Ok(value) if report.output.status.is_success() => Ok((value, report)),

@@ -34,15 +34,17 @@ use crate::pools::ForWorkers;
 /// # Ok(()) }
 /// ```
 #[must_use = "a run does nothing until it is awaited or started"]
-pub struct RunBuilder(pub(super) Launch);
+pub struct RunBuilder {
+    pub(super) launch: Launch,
+}
 
 impl RunBuilder {
     pub(super) fn new(runtime: Runtime, origin: Origin) -> Self {
-        Self(Launch { runtime, origin, options: Options::default() })
+        Self { launch: Launch { runtime, origin, options: Options::default() } }
     }
 
     fn with(self, change: impl FnOnce(Options) -> Options) -> Self {
-        Self(Launch { options: change(self.0.options), ..self.0 })
+        Self { launch: Launch { options: change(self.launch.options), ..self.launch } }
     }
 
     /// Gives the run its id. If the journal has a run of that id, nothing new starts: the handle is
@@ -67,7 +69,7 @@ impl RunBuilder {
     ///
     /// A run that carries data shares cached results with no other, unless it names a [scope](Self::cache_scope).
     pub fn data<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.0.options.data.insert(value);
+        self.launch.options.data.insert(value);
         self
     }
 
@@ -79,13 +81,13 @@ impl RunBuilder {
 
     /// Replaces the runtime's default model, and so its key, for this run. Roles keep their models.
     pub fn model(mut self, model: impl Model) -> Self {
-        self.0.options.models.default = Some(NamedModel::new(model, None));
+        self.launch.options.models.default = Some(NamedModel::new(model, None));
         self
     }
 
     /// Replaces the model of one role for this run.
     pub fn role(mut self, role: impl AsRef<str>, model: impl Model) -> Self {
-        self.0.options.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
+        self.launch.options.models.roles.insert(role.as_ref().into(), NamedModel::new(model, None));
         self
     }
 
@@ -108,7 +110,7 @@ impl RunBuilder {
     /// For a resume: says what became of the interrupted [`Write`](depute_messages::Write) with this
     /// `key`. Of one that is not settled, the model is told that its outcome is unknown.
     pub fn settle(mut self, key: impl Into<String>, settlement: Settlement) -> Self {
-        self.0.options.settlements.insert(key.into(), settlement);
+        self.launch.options.settlements.insert(key.into(), settlement);
         self
     }
 
@@ -133,12 +135,12 @@ impl RunBuilder {
 
     /// A stream of the events of the run's whole tree, from the first on. Each stream is read at its own pace.
     pub fn events(&self) -> Events {
-        self.0.options.events.subscribe(self.0.runtime.0.settings.event_buffer)
+        self.launch.options.events.subscribe(self.launch.runtime.0.settings.event_buffer)
     }
 
     /// Starts the run. With a journal, it returns once the run is stored.
     pub async fn start(self) -> Result<Run, StartError> {
-        launch::start(self.0).await
+        launch::start(self.launch).await
     }
 
     /// Starts the run, with a stream of the events of its whole tree from the first on.
@@ -160,8 +162,8 @@ impl IntoFuture for RunBuilder {
 impl fmt::Debug for RunBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunBuilder")
-            .field("id", &self.0.options.id)
-            .field("budget", &self.0.options.budget)
+            .field("id", &self.launch.options.id)
+            .field("budget", &self.launch.options.budget)
             .finish_non_exhaustive()
     }
 }

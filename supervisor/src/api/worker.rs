@@ -106,7 +106,7 @@ impl Worker {
             };
         }
         let mut events = builder.events();
-        let Some(mut run) = start_job(builder.data(ForWorkers(note)).0, job, terms)? else { return Ok(None) };
+        let Some(mut run) = start_job(builder.data(ForWorkers(note)).launch, job, terms)? else { return Ok(None) };
         let handle = run.handle();
         let running = async {
             tokio::select! {
