@@ -1,5 +1,7 @@
 //! Drives a run from its start to its exit status, whether it is new, resumed or continued.
 
+use std::time::Duration;
+
 use depute::journal::RunState;
 use depute::{Report, RunBuilder, RunId};
 
@@ -8,7 +10,9 @@ use crate::exit::{Exit, SetupError};
 use crate::flags::OutputFlags;
 use crate::journal::OpenJournal;
 use crate::watch::Watch;
-use crate::{bill, print, signals};
+use crate::{bill, print, signals, terminal};
+
+const DEFAULT_DRAIN: Duration = Duration::from_secs(30);
 
 /// Whether this process is sure to own the run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +26,7 @@ pub(crate) enum Ownership {
 pub(crate) async fn drive(
     request: RunBuilder,
     ownership: Ownership,
+    drain: Option<Duration>,
     flags: OutputFlags,
     journal: Option<&OpenJournal>,
 ) -> Result<Exit, SetupError> {
@@ -29,7 +34,10 @@ pub(crate) async fn drive(
     if ownership == Ownership::Owning {
         event_file = event_file.map(EventFile::emptied).transpose()?;
     }
-    let interrupted = signals::listen();
+    // With no journal, a reply that is waited for is lost all the same.
+    let by_default = (journal.is_some() && terminal::is_attended()).then_some(DEFAULT_DRAIN);
+    let drain = drain.or(by_default).filter(|limit| !limit.is_zero());
+    let (to_drain, to_suspend) = (drain.map(|limit| (limit, signals::listen())), signals::listen());
     if let Ownership::Attaching(id) = ownership {
         print::note(format_args!("run {id} has already started; attaching to it, with its own task and settings"));
     }
@@ -39,9 +47,19 @@ pub(crate) async fn drive(
     let mut run = request.start().await?;
     let recording = recorded.map(|(file, mut events)| file.record(async move || events.next().await));
     let watching = watch.start(run.handle());
+    let handle = run.handle();
+    let obey_signals = async {
+        if let Some((limit, signal)) = to_drain {
+            signal.await?;
+            let time = humantime::format_duration(limit);
+            print::note(format_args!("letting what is in flight finish, for up to {time}; interrupt again to cut it"));
+            handle.drain(limit);
+        }
+        to_suspend.await
+    };
     let report = tokio::select! {
         report = &mut run => report,
-        Ok(()) = interrupted => {
+        Ok(()) = obey_signals => {
             // With no journal, this cancels.
             run.suspend();
             run.await

@@ -31,13 +31,14 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     }
 
     let mut given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
-    given.nats.url = flags.nats;
-    let runtime = setup::stored_runtime(&StoredSetup::under(&stored, &given)?, &opened, servers).await?;
+    (given.nats.url, given.patience, given.drain) = (flags.nats, flags.patience, flags.drain);
+    let run_setup = StoredSetup::under(&stored, &given)?;
+    let runtime = setup::stored_runtime(&run_setup, &opened, servers).await?;
     for write in stored.interrupted.iter().filter(|write| settlements.iter().all(|(key, _)| *key != write.key)) {
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
     let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
-    drive::drive(request, drive::Ownership::Owning, flags.output, Some(&opened)).await
+    drive::drive(request, drive::Ownership::Owning, run_setup.config.drain(), flags.output, Some(&opened)).await
 }
 
 /// In PostgreSQL a dead owner looks alive until its lease lapses. SQLite knows at once.

@@ -32,13 +32,14 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
         }
     };
     request = request.budget(servers.rest_of(run_setup.config.budget()));
+    let drain = run_setup.config.drain();
     if opened.is_some() {
         request = request.note(run_setup.into_note()?);
     }
     if let Some(id) = id {
         request = request.id(id);
     }
-    drive(request, Ownership::Owning, flags.output, opened.as_ref()).await
+    drive(request, Ownership::Owning, drain, flags.output, opened.as_ref()).await
 }
 
 /// A retry starts nothing twice. If the run has to be resumed, that is with its own settings.
@@ -56,6 +57,7 @@ async fn attach(
     drive(
         runtime.run(&*stored.summary.posture, flags.task).id(id),
         Ownership::Attaching(id),
+        flags.settings.drain.or(run_setup.config.drain()),
         flags.output,
         Some(opened),
     )

@@ -72,6 +72,7 @@ pub(crate) fn equipped(
     let mut builder = Runtime::builder()
         .tools(tools)
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
+        .patience(config.patience())
         .trace_content(crate::telemetry::wants_content())
         .strict(config.strict.unwrap_or_default());
     if let Some(opened) = journal {
@@ -88,6 +89,9 @@ pub(crate) fn equipped(
     }
     if let Some(depth) = config.max_depth {
         builder = builder.max_depth(depth);
+    }
+    if let Some(retries) = config.retries {
+        builder = builder.retries(retries);
     }
     if let Some(cache) = config.cache {
         builder = builder.cache(cache);

@@ -1,5 +1,6 @@
-//! SIGINT and SIGTERM. The first asks for a cancel, and a later one ends the process at once.
+//! SIGINT and SIGTERM. Each goes to the next of those who listen, and one more ends the process at once.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use crate::terminal;
 /// `timeout` and some shells signal both the process and its group. That is one request, not two.
 const ECHO: Duration = Duration::from_millis(500);
 
-static LISTENER: Mutex<Option<oneshot::Sender<()>>> = Mutex::new(None);
+static LISTENERS: Mutex<VecDeque<oneshot::Sender<()>>> = Mutex::new(VecDeque::new());
 
 /// Until [`listen`] is called there is no run to cancel, so a signal ends the process, and with it the MCP servers.
 pub(crate) fn install() -> io::Result<()> {
@@ -20,11 +21,13 @@ pub(crate) fn install() -> io::Result<()> {
     // A task of its own, so that it still answers while the main thread is blocked on a full pipe.
     tokio::spawn(async move {
         signals.next().await;
-        let (first, listener) = (Instant::now(), listener().take());
-        if let Some(listener) = listener {
-            // Nobody listens if the run has already ended.
-            let _ = listener.send(());
-            while first.elapsed() < ECHO {
+        while let Some(listener) = next_listener() {
+            let heard = Instant::now();
+            // Nobody listens if the run has already ended, and then nobody waits for a later signal either.
+            if listener.send(()).is_err() {
+                listeners().clear();
+            }
+            while heard.elapsed() < ECHO {
                 signals.next().await;
             }
         }
@@ -34,15 +37,19 @@ pub(crate) fn install() -> io::Result<()> {
     Ok(())
 }
 
-/// The receiver is ready at the first signal.
+/// The receiver is ready at the first signal that no earlier receiver takes.
 pub(crate) fn listen() -> oneshot::Receiver<()> {
     let (interrupt, interrupted) = oneshot::channel();
-    *listener() = Some(interrupt);
+    listeners().push_back(interrupt);
     interrupted
 }
 
-fn listener() -> MutexGuard<'static, Option<oneshot::Sender<()>>> {
-    LISTENER.lock().unwrap_or_else(PoisonError::into_inner)
+fn next_listener() -> Option<oneshot::Sender<()>> {
+    listeners().pop_front()
+}
+
+fn listeners() -> MutexGuard<'static, VecDeque<oneshot::Sender<()>>> {
+    LISTENERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(unix)]

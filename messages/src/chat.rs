@@ -131,6 +131,8 @@ pub enum Finish {
     ContextFull,
     /// The provider stopped it for this reason, such as a content filter.
     Refused(String),
+    /// It tried to call a tool, and the provider could not read the call. The model is told these words, and asked again.
+    BadCall(String),
 }
 
 /// A model's whole reply to one request.

@@ -133,6 +133,11 @@ event_kinds! {
         /// Why there is no reply.
         error: Option<String>,
     }
+    /// The text of the session's last request is no part of any answer, since the reply was cut short or was of no use.
+    "llm.withdrawn" LlmWithdrawn llm_withdrawn {
+        /// Why the model is asked again.
+        reason: String,
+    }
     /// A tool starts.
     "tool.invoke" ToolInvoke tool_invoke {
         /// The id of the call.

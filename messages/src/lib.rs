@@ -38,7 +38,7 @@ pub use id::{CallKey, ParseIdError, PostureVersion, RunId, SessionId};
 pub use price::{Price, TokenUsage};
 pub use refusal::Refusal;
 pub use report::{Report, SessionReport, Write, WriteOutcome};
-pub use snapshot::{Activity, SessionView};
+pub use snapshot::{Activity, SessionView, Wait};
 pub use task::{Delegation, Task};
 
 /// The name of a tool, a route or a posture, shared and not copied.

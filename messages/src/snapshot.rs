@@ -2,8 +2,27 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::output::Status;
 use crate::{Name, SessionId, SessionReport, Usage};
+
+/// What a session waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Wait {
+    /// A hold on the budget, which others' holds or needs are in the way of.
+    Budget,
+    /// Its turn, under a limit on requests or calls at once.
+    Permit,
+    /// A provider's limit by the minute, or the pause that it asked for.
+    RateLimit,
+    /// The next try of a request that failed, or the end of its provider's outage.
+    Retry,
+    /// The approver.
+    Approval,
+}
 
 /// What a session is doing. Of several calls at once, it is the last that is still under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +59,8 @@ pub struct SessionView {
     pub task: Name,
     /// What it is doing.
     pub activity: Activity,
+    /// What it waits for, while it is [`Activity::Queued`].
+    pub waits_for: Option<Wait>,
     /// Its own settled bill, without its children's.
     pub usage: Usage,
     /// How long it has run.
@@ -55,6 +76,7 @@ impl From<&SessionReport> for SessionView {
             depth: ended.depth,
             task: ended.task.clone(),
             activity: Activity::Ended(ended.status),
+            waits_for: None,
             usage: ended.usage,
             elapsed: ended.elapsed,
         }

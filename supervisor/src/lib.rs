@@ -16,7 +16,7 @@ pub use catalog::survey::{Obstacle, RefusedRoutes, Standing, Survey};
 pub use depute_actors::Events;
 pub use depute_actors::budget::Account;
 pub use depute_actors::fault::{Checkpoint, Fault};
-pub use depute_actors::state::Wait;
+pub use depute_messages::Wait;
 pub use durable::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
 pub use error::{BuildError, StartError};
 pub use tree::RestartPolicy;

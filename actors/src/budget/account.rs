@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::actor::Asker;
 use super::ledger::{Ask, Ledger};
-use super::terms::{Amount, Backer, Denial, Payer, Share, Spender, Ticket, Verdict, Want};
+use super::terms::{Amount, Backer, Denial, Hint, Payer, Settlement, Share, Spender, Ticket, Verdict, Want};
 
 /// An allowance of tokens or money that many runs draw on, such as a tenant's. Clones share it.
 ///
@@ -71,19 +71,25 @@ impl Backer for Account {
         let (waiter, verdict) = oneshot::channel();
         let books = &mut *self.0.lock();
         books.tickets += 1;
-        books.ledger.reserve(books.tickets, Ask { payer: Payer::ROOT, want, spare }, waiter.into());
-        (
+        books.ledger.reserve(
             books.tickets,
-            Box::pin(async { verdict.await.unwrap_or(Err(Denial::LedgerLost)).map_err(Denial::by_account) }),
-        )
+            Ask { payer: Payer::ROOT, want, hint: Hint::default(), spare },
+            waiter.into(),
+        );
+        let verdict = async { verdict.await.unwrap_or(Err(Denial::LedgerLost)).map(|grant| grant.output) };
+        (books.tickets, Box::pin(async { verdict.await.map_err(Denial::by_account) }))
     }
 
     fn settle(&self, ticket: Ticket, spent: Amount) {
-        self.0.lock().ledger.settle(ticket, spent);
+        self.0.lock().ledger.settle(ticket, Settlement { spent, output: None });
+    }
+
+    fn left(&self) -> Option<Amount> {
+        Some(Amount::left_of(&self.balance()))
     }
 
     fn delegate(&self) -> BoxFuture<'_, bool> {
-        Box::pin(ready(self.0.lock().ledger.delegate(Payer::ROOT, &Budget::new()).is_some()))
+        Box::pin(ready(self.0.lock().ledger.delegate(Payer::ROOT)))
     }
 
     fn call_tool(&self) -> BoxFuture<'_, bool> {

@@ -3,37 +3,77 @@
 //! It owns a run's [`Ledger`], and accepts holds, settlements and counts from every session of the
 //! run. If it dies, nothing more is granted, and the root node fails the run closed.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use depute_messages::{Balance, Budget, Cost, Tokens, Usage};
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
-use tokio::sync::{Mutex, oneshot};
+use depute_messages::Wait;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use super::ledger::{Ask, Ledger, Waiter};
-use super::terms::{Amount, Backer, Payer, Share, Ticket, Verdict};
-use crate::spawn::spawn_now;
-use crate::state::Wait;
+use super::terms::{Amount, Child, Denial, Grant, Payer, Reading, Settlement, Ticket};
 use crate::telemetry::Gauge;
 
+/// While requests wait and no session ends, a slow session gives way after this long, and one more each time that the
+/// wait has doubled. So a few slow ones stall nobody, and if all are slow, few more start.
+const FIRST_LAPSE: Duration = Duration::from_millis(500);
+const LONG_LAPSE: Duration = Duration::from_secs(60);
+
 pub(super) enum BudgetMessage {
-    Reserve(Ticket, Ask, oneshot::Sender<Verdict>),
-    Settle(Ticket, Amount),
-    Delegate(Payer, Budget, oneshot::Sender<Option<Payer>>),
-    Reopen(Payer, Box<(Budget, Usage)>, oneshot::Sender<Payer>),
+    /// With what the host's account has left, if that is known.
+    Reserve(Ticket, Box<(Ask, Option<Amount>)>, oneshot::Sender<Result<Grant, Denial>>),
+    Settle(Ticket, Settlement),
+    /// With whether it takes a delegation, which a resumed child has taken already.
+    Join(Payer, Box<Child>, bool, oneshot::Sender<Option<Member>>),
+    Leave(Payer, usize),
+    Keep(Payer, Box<Reading>),
+    Delegate(Payer, oneshot::Sender<bool>),
     CallTool(Payer, oneshot::Sender<bool>),
+    Lapse,
+}
+
+/// A live session's entry in the ledger. Others leave room for the session until this is dropped.
+pub struct Member {
+    /// Where its spending is booked.
+    pub payer: Payer,
+    /// `None` for the root, whose ledger ends with it.
+    actor: Option<ActorRef<BudgetMessage>>,
+    has_left: AtomicBool,
+}
+
+impl Member {
+    /// The root of a run.
+    pub fn root() -> Self {
+        Self { payer: Payer::ROOT, actor: None, has_left: AtomicBool::new(false) }
+    }
+
+    /// Tells the ledger that the session has ended, with a result of so many bytes.
+    pub fn leave(&self, result_bytes: usize) {
+        if let Some(actor) = self.actor.as_ref().filter(|_| !self.has_left.swap(true, Relaxed)) {
+            let _ = actor.cast(BudgetMessage::Leave(self.payer, result_bytes));
+        }
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.leave(0);
+    }
 }
 
 /// A request that wants a verdict. It counts as waiting from when it is first queued.
-pub(super) struct Asker(oneshot::Sender<Verdict>, Option<Gauge>);
+pub(super) struct Asker(oneshot::Sender<Result<Grant, Denial>>, Option<Gauge>);
 
-impl From<oneshot::Sender<Verdict>> for Asker {
-    fn from(reply: oneshot::Sender<Verdict>) -> Self {
+impl From<oneshot::Sender<Result<Grant, Denial>>> for Asker {
+    fn from(reply: oneshot::Sender<Result<Grant, Denial>>) -> Self {
         Self(reply, None)
     }
 }
 
 impl Waiter for Asker {
-    fn answer(self, verdict: Verdict) {
+    fn answer(self, verdict: Result<Grant, Denial>) {
         // If nobody listens, the hold's guard has been dropped, and its settlement is on the way.
         let _ = self.0.send(verdict);
     }
@@ -43,98 +83,78 @@ impl Waiter for Asker {
     }
 }
 
-struct BudgetActor;
+pub(super) struct BudgetActor;
+
+pub(super) struct State {
+    ledger: Ledger<Asker>,
+    lapse: Duration,
+    /// The task that sends the next `Lapse`. It ends when this is dropped.
+    timer: Option<JoinSet<()>>,
+}
 
 impl Actor for BudgetActor {
     type Msg = BudgetMessage;
-    type State = Ledger<Asker>;
-    type Arguments = Self::State;
+    type State = Box<State>;
+    type Arguments = Box<State>;
 
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, ledger: Self::State) -> Result<Self::State, ActorProcessingErr> {
-        Ok(ledger)
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, state: Self::State) -> Result<Self::State, ActorProcessingErr> {
+        Ok(state)
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Self::Msg>,
+        actor: ActorRef<Self::Msg>,
         message: Self::Msg,
-        ledger: &mut Self::State,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match message {
-            BudgetMessage::Reserve(ticket, ask, waiter) => ledger.reserve(ticket, ask, waiter.into()),
-            BudgetMessage::Settle(ticket, spent) => ledger.settle(ticket, spent),
-            BudgetMessage::Delegate(payer, limits, reply) => drop(reply.send(ledger.delegate(payer, &limits))),
-            BudgetMessage::Reopen(payer, child, reply) => drop(reply.send(ledger.reopen(payer, &child.0, &child.1))),
-            BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
+        state.receive(&actor, message);
+        if state.ledger.waiting > 0 && state.timer.is_none() {
+            let lapse = state.lapse;
+            state.timer.insert(JoinSet::new()).spawn(async move {
+                tokio::time::sleep(lapse).await;
+                let _ = actor.cast(BudgetMessage::Lapse);
+            });
         }
         Ok(())
     }
 }
 
-/// An account that a run draws on, with its balance when the run started.
-pub struct Backing(pub Box<dyn Backer>, pub Balance);
-
-/// A run's way to its budget actor, and to the host's account behind it.
-pub struct BudgetClient {
-    pub(super) actor: ActorRef<BudgetMessage>,
-    pub(super) tickets: AtomicU64,
-    /// The account, and how much of it the run could spend when it started.
-    pub(super) account: Option<(Box<dyn Backer>, Amount)>,
-    /// Lets one request of the run at a time wait at the account, so that runs take turns there.
-    pub(super) queue: Mutex<()>,
-    pub(super) share: Share,
-}
-
-impl BudgetClient {
-    /// Starts the budget actor of a run. The root node is to link it.
-    pub fn open(limits: &Budget, share: Share, spent: &Usage, account: Option<Backing>) -> Result<Self, SpawnErr> {
-        let actor = spawn_now(BudgetActor, Ledger::after(limits, share, spent), None)?;
-        // Parents keep their share of what the run could spend, and not of the whole account.
-        let reach = |Backing(account, balance)| {
-            let mut left = Budget::new();
-            (left.tokens, left.cost) = (balance.tokens_left, balance.cost_left);
-            let reach = left.within(*limits);
-            (
-                account,
-                Amount { tokens: reach.tokens.map_or(0, Tokens::get), micros: reach.cost.map_or(0, Cost::micros) },
-            )
-        };
-        Ok(Self { actor, tickets: AtomicU64::new(0), account: account.map(reach), queue: Mutex::new(()), share })
+impl State {
+    pub(super) fn new(ledger: Ledger<Asker>) -> Box<Self> {
+        Box::new(Self { ledger, lapse: FIRST_LAPSE, timer: None })
     }
 
-    /// The actor, to supervise it.
-    pub fn cell(&self) -> &ActorCell {
-        &self.actor
-    }
-
-    /// Takes one delegation, and opens the child's account. `None` if the actor is dead.
-    pub async fn delegate(&self, payer: Payer, limits: Budget) -> Option<Option<Payer>> {
-        let child = self.ask(|reply| BudgetMessage::Delegate(payer, limits, reply)).await.ok()?;
-        match self.account.as_ref().filter(|_| child.is_some()) {
-            // The account is asked last: its counts never come back, so the run has no more use for the one that it took.
-            Some((account, _)) => Some(account.delegate().await.then_some(child).flatten()),
-            None => Some(child),
+    fn receive(&mut self, actor: &ActorRef<BudgetMessage>, message: BudgetMessage) {
+        let ledger = &mut self.ledger;
+        match message {
+            BudgetMessage::Reserve(ticket, ask, waiter) => {
+                if let (Some((known, _)), Some(left)) = (&mut ledger.sharing.backer, ask.1) {
+                    *known = left;
+                }
+                ledger.reserve(ticket, ask.0, waiter.into());
+            }
+            BudgetMessage::Settle(ticket, settlement) => ledger.settle(ticket, settlement),
+            BudgetMessage::Join(parent, child, is_new, reply) => {
+                let payer = (!is_new || ledger.delegate(parent)).then(|| ledger.join(parent, &child));
+                let _ =
+                    reply.send(payer.map(|payer| Member { payer, actor: Some(actor.clone()), has_left: false.into() }));
+            }
+            BudgetMessage::Leave(payer, result_bytes) => {
+                ledger.leave(payer, result_bytes);
+                if std::mem::replace(&mut self.lapse, FIRST_LAPSE) > FIRST_LAPSE {
+                    self.timer = None;
+                }
+            }
+            BudgetMessage::Keep(payer, reading) => ledger.keep(payer, *reading),
+            BudgetMessage::Delegate(payer, reply) => drop(reply.send(ledger.delegate(payer))),
+            BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
+            BudgetMessage::Lapse => {
+                self.timer = None;
+                if ledger.waiting > 0 {
+                    ledger.lapse(self.lapse >= LONG_LAPSE);
+                    self.lapse = self.lapse.saturating_mul(2);
+                }
+            }
         }
-    }
-
-    /// Opens the account of a child that was counted before a resume, and `spent` so much. `None` if the actor is dead.
-    pub async fn reopen(&self, payer: Payer, limits: Budget, spent: Usage) -> Option<Payer> {
-        self.ask(|reply| BudgetMessage::Reopen(payer, Box::new((limits, spent)), reply)).await.ok()
-    }
-
-    /// Takes one tool call. `None` if the actor is dead.
-    pub async fn call_tool(&self, payer: Payer) -> Option<bool> {
-        let fits = self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()?;
-        match self.account.as_ref().filter(|_| fits) {
-            Some((account, _)) => Some(account.call_tool().await),
-            None => Some(fits),
-        }
-    }
-
-    pub(super) fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> BudgetMessage) -> oneshot::Receiver<T> {
-        let (reply, replied) = oneshot::channel();
-        // A failed cast drops the sender, which is how the receiver learns of it.
-        let _ = self.actor.cast(message(reply));
-        replied
     }
 }

@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use depute_messages::{SessionId, Usage};
 
-use super::actor::{BudgetClient, BudgetMessage};
+use super::actor::BudgetMessage;
+use super::client::BudgetClient;
 use super::ledger::Ask;
-use super::terms::{Amount, Denial, Payer, Spender, Ticket, Verdict, Want};
+use super::terms::{Amount, Denial, Grant, Hint, Payer, Settlement, Shortfall, Spender, Ticket, Want};
 
 /// A place in the ledger's queue, and then a hold. Dropping it books what it has been [charged](Self::charge) and
 /// releases the rest, or withdraws a request that still waits.
@@ -16,32 +17,40 @@ pub struct Hold<'a> {
     ticket: Ticket,
     on_ledger: bool,
     on_account: Option<Ticket>,
-    charge: Amount,
+    charge: Settlement,
 }
 
 impl<'a> Hold<'a> {
     /// Takes a place, and holds nothing yet.
     pub fn new(budget: &'a BudgetClient) -> Self {
         let ticket = budget.tickets.fetch_add(1, Relaxed);
-        Self { budget, ticket, on_ledger: false, on_account: None, charge: Amount::default() }
+        Self { budget, ticket, on_ledger: false, on_account: None, charge: Settlement::default() }
     }
 
     /// Waits for a hold on the run's ledger and then on the host's account. The order is the same
     /// for all, so whoever blocks a request at the account needs nothing more, and will settle.
-    pub async fn reserve(&mut self, want: Want, payer: Payer, session: SessionId) -> Verdict {
+    pub async fn reserve(&mut self, want: Want, hint: Hint, payer: Payer, session: SessionId) -> Result<Grant, Denial> {
         let (budget, ticket) = (self.budget, self.ticket);
         self.on_ledger = true;
-        let verdict =
-            budget.ask(|waiter| BudgetMessage::Reserve(ticket, Ask { payer, want, spare: Amount::default() }, waiter));
+        let verdict = budget.ask(|waiter| {
+            let left = budget.account.as_ref().and_then(|(account, _)| account.left());
+            BudgetMessage::Reserve(
+                ticket,
+                Box::new((Ask { payer, want, hint, spare: Amount::default() }, left)),
+                waiter,
+            )
+        });
         let mut verdict = verdict.await.unwrap_or(Err(Denial::LedgerLost));
-        if let (Ok(output), Some((account, reach))) = (verdict, &budget.account) {
-            let kept = |reach| budget.share.kept(reach, payer.level);
-            let spare = Amount { tokens: kept(reach.tokens), micros: kept(reach.micros) };
+        if let (Ok(grant), Some((account, reach))) = (verdict, &budget.account) {
+            let spare = budget.share.of(*reach, payer.level).most(grant.kept);
             let _turn = Box::pin(budget.queue.lock()).await;
-            let (ticket, answer) =
-                account.reserve(Want { output, ..want }, Spender { session, level: payer.level, spare });
+            let want = Want { output: grant.output, min_output: want.min_output.min(grant.output), ..want };
+            let (ticket, answer) = account.reserve(want, Spender { session, level: payer.level, spare });
             self.on_account = Some(ticket);
-            verdict = answer.await;
+            verdict = answer.await.map(|output| match output < grant.output {
+                true => Grant { output, shortfall: Some(Shortfall::Backer), ..grant },
+                false => grant,
+            });
         }
         if verdict.is_err() {
             self.settle();
@@ -49,9 +58,9 @@ impl<'a> Hold<'a> {
         verdict
     }
 
-    /// Sets what is booked when it is dropped.
-    pub fn charge(&mut self, bill: &Usage) {
-        self.charge = bill.into();
+    /// Sets what is booked when it is dropped, and whether the request got its reply for that.
+    pub fn charge(&mut self, bill: &Usage, has_reply: bool) {
+        self.charge = Settlement { spent: bill.into(), output: has_reply.then(|| bill.output_tokens.get()) };
     }
 
     fn settle(&mut self) {
@@ -59,7 +68,7 @@ impl<'a> Hold<'a> {
             let _ = self.budget.actor.cast(BudgetMessage::Settle(self.ticket, self.charge));
         }
         if let (Some(ticket), Some((account, _))) = (self.on_account.take(), &self.budget.account) {
-            account.settle(ticket, self.charge);
+            account.settle(ticket, self.charge.spent);
         }
     }
 }

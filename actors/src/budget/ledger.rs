@@ -1,17 +1,20 @@
 //! The ledger: a tree of accounts, the holds on them, and the requests that wait. No I/O and no clock.
 //!
 //! At every account, what is spent plus what is held stays within the limit, so long as nothing
-//! is settled for more than was held.
+//! is settled for more than was held. That is decided here. Who goes first under that ceiling, and with what output
+//! limit, is decided in `sharing.rs`, which can only make a request wait or hold less.
 
 use std::collections::BTreeMap;
 
 use depute_messages::{Budget, Cost, Tokens, Usage};
 
-use super::terms::{Amount, Denial, Payer, Share, Ticket, Verdict, Want};
+use super::claims::{Claims, Rank};
+use super::sharing::Sharing;
+use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Reading, Settlement, Share, Shortfall, Ticket, Want};
 
 /// Whoever waits for a verdict.
 pub(super) trait Waiter {
-    fn answer(self, verdict: Verdict);
+    fn answer(self, verdict: Result<Grant, Denial>);
 
     /// It has been put in a queue.
     fn queued(&mut self) {}
@@ -22,7 +25,8 @@ pub(super) trait Waiter {
 pub(super) struct Ask {
     pub(super) payer: Payer,
     pub(super) want: Want,
-    /// What it must leave in each account, besides the shares of the sessions above it.
+    pub(super) hint: Hint,
+    /// What it must leave in each account, besides what the sessions above it keep back.
     pub(super) spare: Amount,
 }
 
@@ -33,26 +37,34 @@ pub(super) struct Account<W> {
     pub(super) micros: Option<u64>,
     pub(super) spent: Amount,
     pub(super) held: Amount,
+    /// How many holds `held` is the sum of.
+    pub(super) holds: usize,
+    /// The sessions with lower keys than this were alive when one that had started could not be paid for.
+    pub(super) ran_out_for: usize,
     tool_calls_left: Option<u64>,
     delegations_left: Option<u64>,
-    /// The first of these is always blocked by holds on this account, so a settlement will come.
-    queue: BTreeMap<Ticket, (Ask, W)>,
+    /// The first of these is always blocked by a hold on this account, or by the claim of a session that is at work.
+    queue: BTreeMap<(Rank, Ticket), (Ask, W)>,
 }
 
 enum TicketState {
-    Held { account: usize, amount: Amount },
-    Waiting { account: usize },
+    Held { payer: Payer, amount: Amount, grant: Grant },
+    Waiting { account: usize, rank: Rank },
 }
 
 enum Decision {
-    Answer(Verdict),
-    Wait { account: usize },
+    Answer(Result<Grant, Denial>),
+    Wait { account: usize, for_claims: bool },
 }
 
 pub(super) struct Ledger<W> {
     pub(super) accounts: Vec<Account<W>>,
+    pub(super) claims: Claims,
+    pub(super) sharing: Sharing,
     tickets: BTreeMap<Ticket, TicketState>,
-    share: Share,
+    /// How many requests wait, in all the queues.
+    pub(super) waiting: usize,
+    pub(super) share: Share,
 }
 
 impl<W> Account<W> {
@@ -64,50 +76,29 @@ impl<W> Account<W> {
             micros: limits.cost.map(Cost::micros),
             spent: spent.into(),
             held: Amount::default(),
+            holds: 0,
+            ran_out_for: 0,
             tool_calls_left: limits.tool_calls.map(|limit| limit.saturating_sub(spent.tool_calls)),
             delegations_left: limits.delegations.map(|limit| limit.saturating_sub(spent.delegations)),
             queue: BTreeMap::new(),
-        }
-    }
-
-    /// What settled spending leaves for `ask`.
-    fn room(&self, ask: &Ask, share: Share) -> Amount {
-        let levels = ask.payer.level - self.level;
-        let room = |limit: Option<u64>, spent: u64, spare: u64| {
-            limit.map_or(u64::MAX, |limit| {
-                (limit - share.kept(limit, levels)).saturating_sub(spent).saturating_sub(spare)
-            })
-        };
-        Amount {
-            tokens: room(self.tokens, self.spent.tokens, ask.spare.tokens),
-            micros: room(self.micros, self.spent.micros, ask.spare.micros),
         }
     }
 }
 
 impl<W: Waiter> Ledger<W> {
     pub(super) fn new(limits: &Budget, share: Share) -> Self {
-        Self::after(limits, share, &Usage::default())
+        Self::after(limits, share, &Usage::default(), Sharing::default())
     }
 
     /// The ledger of a run that `spent` so much before it was resumed.
-    pub(super) fn after(limits: &Budget, share: Share, spent: &Usage) -> Self {
-        Self { accounts: vec![Account::new(None, 0, limits, spent)], tickets: BTreeMap::new(), share }
+    pub(super) fn after(limits: &Budget, share: Share, spent: &Usage, sharing: Sharing) -> Self {
+        let accounts = vec![Account::new(None, 0, limits, spent)];
+        Self { accounts, claims: Claims::new(), sharing, tickets: BTreeMap::new(), waiting: 0, share }
     }
 
-    /// Takes one delegation from `payer` and its ancestors, and says where the child is booked.
-    pub(super) fn delegate(&mut self, payer: Payer, limits: &Budget) -> Option<Payer> {
-        self.take(payer, |account| &mut account.delegations_left).then_some(())?;
-        Some(self.reopen(payer, limits, &Usage::default()))
-    }
-
-    /// Books a child whose subtree `spent` so much before a resume, which its ancestors have counted.
-    pub(super) fn reopen(&mut self, payer: Payer, limits: &Budget, spent: &Usage) -> Payer {
-        if let Budget { tokens: None, cost: None, tool_calls: None, delegations: None, .. } = limits {
-            return payer;
-        }
-        self.accounts.push(Account::new(Some(payer.account), payer.level, limits, spent));
-        Payer { account: self.accounts.len() - 1, ..payer }
+    /// Takes one delegation from `payer` and its ancestors.
+    pub(super) fn delegate(&mut self, payer: Payer) -> bool {
+        self.take(payer, |account| &mut account.delegations_left)
     }
 
     /// Takes one tool call from `payer` and its ancestors.
@@ -115,82 +106,162 @@ impl<W: Waiter> Ledger<W> {
         self.take(payer, |account| &mut account.tool_calls_left)
     }
 
-    /// Answers `waiter` now, or once enough holds have settled.
-    pub(super) fn reserve(&mut self, ticket: Ticket, ask: Ask, waiter: W) {
-        self.carry_out(self.decide(ticket, &ask), ticket, ask, waiter);
+    /// Books a child of `parent`, which is live until it [leaves](Self::leave).
+    pub(super) fn join(&mut self, parent: Payer, child: &Child) -> Payer {
+        let mut account = parent.account;
+        if !matches!(child.limits, Budget { tokens: None, cost: None, tool_calls: None, delegations: None, .. }) {
+            account = self.accounts.len();
+            self.accounts.push(Account::new(Some(parent.account), parent.level, &child.limits, &child.spent));
+        }
+        self.claims.join(parent, account, child)
     }
 
-    /// Releases a hold and books `spent`, or withdraws a request that waits. A second time does nothing.
-    pub(super) fn settle(&mut self, ticket: Ticket, spent: Amount) {
-        match self.tickets.remove(&ticket) {
-            Some(TicketState::Held { account, amount }) => {
-                self.along(account, |account| {
-                    account.held = account.held.minus(amount);
-                    account.spent = account.spent.plus(spent);
+    /// A child has ended, with a result of so many bytes.
+    pub(super) fn leave(&mut self, payer: Payer, result_bytes: usize) {
+        self.claims.leave(payer, result_bytes);
+        self.serve_upwards(payer.account);
+    }
+
+    /// Keeps back from the descendants of `payer` what it needs for `reading`.
+    pub(super) fn keep(&mut self, payer: Payer, reading: Reading) {
+        self.claims.keep(payer, reading, self.most_to_keep(payer, &reading));
+    }
+
+    /// Answers `waiter` now, or once enough holds have settled and enough claims have gone.
+    pub(super) fn reserve(&mut self, ticket: Ticket, ask: Ask, waiter: W) {
+        let place = (self.claims.priority(ask.payer), ticket);
+        self.carry_out(self.decide(place, &ask), place, ask, waiter);
+        self.serve_upwards(ask.payer.account);
+    }
+
+    /// Releases a hold and books what was spent, or withdraws a request that waits. A second time does nothing.
+    pub(super) fn settle(&mut self, ticket: Ticket, settlement: Settlement) {
+        let payer = match self.tickets.remove(&ticket) {
+            Some(TicketState::Held { payer, amount, grant }) => {
+                self.along(payer.account, |account| {
+                    (account.held, account.holds) = (account.held.minus(amount), account.holds - 1);
+                    account.spent = account.spent.plus(settlement.spent);
                 });
-                let mut next = Some(account);
-                while let Some(account) = next {
-                    self.serve(account);
-                    next = self.accounts[account].parent;
-                }
+                let is_turn = self.sharing.settle(grant, settlement);
+                self.claims.settle(payer, settlement, is_turn);
+                Some(payer)
             }
-            Some(TicketState::Waiting { account }) => {
-                self.accounts[account].queue.remove(&ticket);
-                self.serve(account);
-            }
-            None => {}
+            Some(TicketState::Waiting { account, rank }) => self.dequeue(account, (rank, ticket)).map(|it| it.0.payer),
+            None => None,
+        };
+        payer.into_iter().for_each(|payer| self.serve_upwards(payer.account));
+    }
+
+    /// Requests have been waiting for a while, so a session that is slow gives way. If it has been `long`, and no
+    /// request is in flight, one gives up its whole claim, since it may be waiting for those that wait for it.
+    pub(super) fn lapse(&mut self, is_long: bool) {
+        self.sharing.has_slow_request |= self.accounts[0].holds == 1;
+        self.claims.lapse(is_long && self.accounts[0].holds == 0);
+        (0..self.accounts.len()).rev().for_each(|account| self.serve(account));
+    }
+
+    fn serve_upwards(&mut self, from: usize) {
+        let mut next = Some(from).filter(|_| self.waiting > 0);
+        while let Some(account) = next {
+            self.serve(account);
+            next = self.accounts[account].parent;
         }
     }
 
     /// Answers those that wait at `account`, in order, until one is still blocked there.
     pub(super) fn serve(&mut self, account: usize) {
-        while let Some((&ticket, (ask, _))) = self.accounts[account].queue.first_key_value() {
-            let decision = self.decide(ticket, ask);
-            if matches!(decision, Decision::Wait { account: blocker } if blocker == account) {
-                return;
+        self.claims.refresh();
+        while let Some((&place, (ask, _))) = self.accounts[account].queue.first_key_value() {
+            let decision = self.decide(place, ask);
+            if let Decision::Wait { account: blocker, for_claims } = decision
+                && blocker == account
+            {
+                return if for_claims {
+                    self.claims.note_scarcity()
+                };
             }
-            self.tickets.remove(&ticket);
-            if let Some((ask, waiter)) = self.accounts[account].queue.remove(&ticket) {
-                self.carry_out(decision, ticket, ask, waiter);
+            if let Some((ask, waiter)) = self.dequeue(account, place) {
+                self.carry_out(decision, place, ask, waiter);
             }
         }
     }
 
-    fn decide(&self, ticket: Ticket, ask: &Ask) -> Decision {
-        let path = || self.path(ask.payer.account).map(|index| (index, &self.accounts[index]));
-        if ask.want.price.is_none() && path().any(|(_, account)| account.micros.is_some()) {
+    /// What settled spending leaves in an account for `payer`, and that is not kept back from it.
+    pub(super) fn room(&self, index: usize, payer: Payer) -> Amount {
+        let (account, kept) = (&self.accounts[index], self.claims.kept(payer, index));
+        let room = |limit: Option<u64>, spent: u64, kept: u64| {
+            limit.map_or(u64::MAX, |limit| {
+                let kept = kept.max(self.share.kept(limit, payer.level - account.level));
+                limit.saturating_sub(kept).saturating_sub(spent)
+            })
+        };
+        Amount {
+            tokens: room(account.tokens, account.spent.tokens, kept.tokens),
+            micros: room(account.micros, account.spent.micros, kept.micros),
+        }
+    }
+
+    fn decide(&self, place: (Rank, Ticket), ask: &Ask) -> Decision {
+        let (Ask { payer, want, .. }, path) = (*ask, || self.path(ask.payer.account));
+        if want.price.is_none() && path().any(|index| self.accounts[index].micros.is_some()) {
             return Decision::Answer(Err(Denial::Unpriced));
         }
-        let room = path().map(|(_, account)| account.room(ask, self.share)).reduce(Amount::least).unwrap_or_default();
-        let verdict = ask.want.clamp(room);
-        let Ok(output) = verdict else { return Decision::Answer(verdict) };
-        let amount = ask.want.amount(output);
-        let blocks = |account: &Account<W>| {
-            let someone_is_ahead = account.queue.first_key_value().is_some_and(|(&first, _)| first < ticket);
-            someone_is_ahead || !account.held.plus(amount).fits(account.room(ask, self.share))
+        let room = |index| self.room(index, payer).minus(ask.spare);
+        let least = path().map(room).fold(Amount::UNLIMITED, Amount::least);
+        let affordable = match want.clamp(least).and_then(|output| self.worth_starting(ask).map(|()| output)) {
+            Ok(output) => output,
+            Err(denial) => return Decision::Answer(Err(denial)),
         };
-        match path().find(|(_, account)| blocks(account)) {
-            Some((account, _)) => Decision::Wait { account },
-            None => Decision::Answer(verdict),
+        let (output, shortfall) = match self.lowered(ask, affordable) {
+            Some(lowered) => (lowered, Some(Shortfall::Lowered)),
+            None if affordable == want.output => (affordable, None),
+            None => (affordable, want.amount(affordable + 1).past(least).map(Shortfall::Budget)),
+        };
+        let amount = want.amount(output);
+        for index in path() {
+            let account = &self.accounts[index];
+            let is_behind = account.queue.first_key_value().is_some_and(|(&first, _)| first < place);
+            if is_behind || !account.held.plus(amount).fits(room(index)) || self.risks_too_much(index, ask, amount) {
+                return Decision::Wait { account: index, for_claims: false };
+            }
+            if self.is_claimed(index, ask) {
+                return Decision::Wait { account: index, for_claims: true };
+            }
+        }
+        Decision::Answer(Ok(Grant { output, shortfall, kept: self.claims.kept(payer, 0) }))
+    }
+
+    fn carry_out(&mut self, decision: Decision, (rank, ticket): (Rank, Ticket), ask: Ask, mut waiter: W) {
+        let payer = ask.payer;
+        match decision {
+            Decision::Answer(Ok(grant)) => {
+                let amount = ask.want.amount(grant.output);
+                self.along(payer.account, |it| (it.held, it.holds) = (it.held.plus(amount), it.holds + 1));
+                self.tickets.insert(ticket, TicketState::Held { payer, amount, grant });
+                self.sharing.largest_hold = self.sharing.largest_hold.most(amount);
+                self.claims.start(payer, Some(self.claims.likely(payer, &ask.want, ask.hint.input)));
+                waiter.answer(Ok(grant));
+            }
+            Decision::Answer(Err(denial)) => {
+                self.note_running_out(&ask);
+                waiter.answer(Err(denial));
+            }
+            Decision::Wait { account, .. } => {
+                waiter.queued();
+                self.accounts[account].queue.insert((rank, ticket), (ask, waiter));
+                self.tickets.insert(ticket, TicketState::Waiting { account, rank });
+                self.claims.queue(payer, true);
+                self.waiting += 1;
+            }
         }
     }
 
-    fn carry_out(&mut self, decision: Decision, ticket: Ticket, ask: Ask, mut waiter: W) {
-        match decision {
-            Decision::Answer(verdict) => {
-                if let Ok(output) = verdict {
-                    let (account, amount) = (ask.payer.account, ask.want.amount(output));
-                    self.along(account, |account| account.held = account.held.plus(amount));
-                    self.tickets.insert(ticket, TicketState::Held { account, amount });
-                }
-                waiter.answer(verdict);
-            }
-            Decision::Wait { account } => {
-                waiter.queued();
-                self.accounts[account].queue.insert(ticket, (ask, waiter));
-                self.tickets.insert(ticket, TicketState::Waiting { account });
-            }
-        }
+    fn dequeue(&mut self, account: usize, place: (Rank, Ticket)) -> Option<(Ask, W)> {
+        let (ask, waiter) = self.accounts[account].queue.remove(&place)?;
+        self.tickets.remove(&place.1);
+        self.claims.queue(ask.payer, false);
+        self.waiting -= 1;
+        Some((ask, waiter))
     }
 
     fn take(&mut self, payer: Payer, left: fn(&mut Account<W>) -> &mut Option<u64>) -> bool {

@@ -7,13 +7,14 @@ use depute_messages::{Budget, Cost, Funds, Price, Usage};
 use fastrand::Rng;
 
 use super::ledger::{Ask, Ledger, Waiter};
-use super::terms::{Amount, Denial, Payer, Share, Ticket, Verdict, Want};
+use super::sharing::Sharing;
+use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Settlement, Share, Ticket, Verdict, Want};
 
 type Answers = Rc<RefCell<Vec<(Ticket, Verdict)>>>;
 
 impl Waiter for (Ticket, Answers) {
-    fn answer(self, verdict: Verdict) {
-        self.1.borrow_mut().push((self.0, verdict));
+    fn answer(self, verdict: Result<Grant, Denial>) {
+        self.1.borrow_mut().push((self.0, verdict.map(|grant| grant.output)));
     }
 }
 
@@ -82,7 +83,7 @@ impl World {
     fn ask(&mut self, session: usize, want: Want) {
         let ticket = self.requests.len() as Ticket;
         self.requests.push((session, want, State::Waiting));
-        let ask = Ask { payer: self.sessions[session].payer, want, spare: Amount::default() };
+        let ask = Ask { payer: self.sessions[session].payer, want, hint: Hint::default(), spare: Amount::default() };
         self.ledger.reserve(ticket, ask, (ticket, self.answers.clone()));
         self.check_answers();
     }
@@ -96,7 +97,7 @@ impl World {
             State::Waiting => Amount::default(),
         };
         *state = State::Spent(spent);
-        self.ledger.settle(ticket as Ticket, spent);
+        self.ledger.settle(ticket as Ticket, Settlement { spent, output: Some(0) });
         self.check_answers();
     }
 
@@ -115,13 +116,27 @@ impl World {
                     State::Held(want.amount(output))
                 }
                 Err(_) => {
-                    assert!(!self.fits(session, want.amount(want.min_output), false), "denied what could fit");
+                    let mut path = self.ledger.path(self.sessions[session].payer.account);
+                    let has_run_out = path.any(|account| self.ledger.accounts[account].ran_out_for > 0);
+                    let could_fit = self.fits(session, want.amount(want.min_output), false);
+                    assert!(!could_fit || has_run_out, "denied what could fit");
                     State::Spent(Amount::default())
                 }
             };
         }
-        let any = |wanted: fn(&State) -> bool| self.requests.iter().any(|(.., state)| wanted(state));
-        assert!(any(|state| matches!(state, State::Held(_))) || !any(|state| matches!(state, State::Waiting)), "stuck");
+    }
+
+    /// With nothing in flight, only claims can be in a request's way, and they lapse.
+    fn check_progress(&mut self) {
+        let any = |world: &Self, wanted: fn(&State) -> bool| world.requests.iter().any(|(.., state)| wanted(state));
+        for _ in 0..=2 * self.sessions.len() + 1 {
+            if any(self, |state| matches!(state, State::Held(_))) || !any(self, |it| matches!(it, State::Waiting)) {
+                return;
+            }
+            self.ledger.lapse(true);
+            self.check_answers();
+        }
+        panic!("stuck");
     }
 
     fn delegate(&mut self, parent: usize, limits: Budget) {
@@ -129,7 +144,9 @@ impl World {
             self.sessions[top].limits.delegations.is_none_or(|most| self.subtree(top).count() as u64 <= most)
         };
         let expected = self.sessions[parent].line.iter().all(has_room);
-        let payer = self.ledger.delegate(self.sessions[parent].payer.below(1), &limits);
+        let (above, child) =
+            (self.sessions[parent].payer.below(1), Child { posture: "any".into(), limits, spent: Usage::default() });
+        let payer = self.ledger.delegate(above).then(|| self.ledger.join(above, &child));
         assert_eq!(payer.is_some(), expected);
         let line = [&[self.sessions.len()], &self.sessions[parent].line[..]].concat();
         self.sessions.extend(payer.map(|payer| Session { payer, limits, line, tool_calls: 0 }));
@@ -166,6 +183,7 @@ fn the_ledger_agrees_with_the_model() {
                 _ if world.requests.is_empty() => {}
                 _ => world.settle(rng.usize(..world.requests.len()), rng.u64(..=100).min(rng.u64(..=100))),
             }
+            world.check_progress();
         }
         (0..world.requests.len()).for_each(|ticket| world.settle(ticket, 50));
         assert!(world.ledger.accounts.iter().all(|account| account.held == Amount::default()));
@@ -187,7 +205,11 @@ fn a_small_request_does_not_overtake_a_large_one_that_waits() {
 fn a_model_with_no_price_is_never_counted_as_free() {
     let World { mut ledger, answers, .. } = World::new(Budget::new().cost(Cost::from_dollars(1.0)));
     let want = Want { input: 1, output: 1, min_output: 1, price: None };
-    ledger.reserve(0, Ask { payer: Payer::ROOT, want, spare: Amount::default() }, (0, answers.clone()));
+    ledger.reserve(
+        0,
+        Ask { payer: Payer::ROOT, want, hint: Hint::default(), spare: Amount::default() },
+        (0, answers.clone()),
+    );
     assert_eq!(answers.take(), [(0, Err(Denial::Unpriced))]);
 }
 
@@ -208,10 +230,15 @@ fn a_denial_names_what_ran_out_and_the_input_that_would_fit() {
 fn a_resumed_ledger_has_only_what_was_not_spent() {
     let mut spent = Usage::default();
     (spent.tokens, spent.cost, spent.tool_calls, spent.delegations) = (900.into(), Cost::from_micros(7), 2, 3);
-    let mut ledger = Ledger::after(&Budget::new().tokens(1000).tool_calls(2).delegations(3), Share(10), &spent);
+    let mut ledger =
+        Ledger::after(&Budget::new().tokens(1000).tool_calls(2).delegations(3), Share(10), &spent, Sharing::default());
     assert_eq!(Funds::from(ledger.accounts[0].spent), Funds::new(spent.tokens, spent.cost));
-    assert!(!ledger.call_tool(Payer::ROOT) && ledger.delegate(Payer::ROOT, &Budget::new()).is_none());
+    assert!(!ledger.call_tool(Payer::ROOT) && !ledger.delegate(Payer::ROOT));
     let (want, answers) = (Want { input: 0, output: 500, min_output: 1, price: None }, Answers::default());
-    ledger.reserve(0, Ask { payer: Payer::ROOT, want, spare: Amount::default() }, (0, answers.clone()));
+    ledger.reserve(
+        0,
+        Ask { payer: Payer::ROOT, want, hint: Hint::default(), spare: Amount::default() },
+        (0, answers.clone()),
+    );
     assert_eq!(answers.take(), [(0, Ok(100))]);
 }

@@ -3,14 +3,23 @@
 mod account;
 mod actor;
 mod bill;
+mod claims;
+mod client;
+mod forecast;
 mod hold;
 mod ledger;
 #[cfg(test)]
 mod ledger_tests;
+mod sharing;
 mod terms;
 
 pub use account::Account;
-pub use actor::{Backing, BudgetClient};
+pub use actor::Member;
 pub(crate) use bill::Reported;
+pub use client::{Backing, BudgetClient};
 pub use hold::Hold;
-pub use terms::{Amount, Backer, Denial, Dimension, Payer, Share, Spender, Ticket, Verdict, Want};
+pub use sharing::Sharing;
+pub use terms::{
+    Amount, Backer, Child, Denial, Dimension, Grant, Hint, Payer, Reading, Share, Shortfall, Spender, Ticket, Verdict,
+    Want,
+};

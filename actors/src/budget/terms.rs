@@ -3,7 +3,7 @@
 use std::fmt;
 use std::future::ready;
 
-use depute_messages::{Cost, Funds, Price, SessionId, TokenUsage, Usage};
+use depute_messages::{Balance, Budget, Cost, Funds, Name, Price, SessionId, TokenUsage, Tokens, Usage};
 use futures_util::future::BoxFuture;
 
 /// Names one hold. A lower ticket has waited longer.
@@ -16,16 +16,28 @@ pub struct Payer {
     pub(super) account: usize,
     /// How many sessions above it keep a share back.
     pub(super) level: u32,
+    /// The session's key among the run's claims.
+    pub(super) session: usize,
 }
 
 impl Payer {
     /// The root of a run.
-    pub const ROOT: Self = Self { account: 0, level: 0 };
+    pub const ROOT: Self = Self { account: 0, level: 0, session: 0 };
 
     /// This payer as a session sees it that is below so many `levels` of sessions, each of which keeps a share back.
     pub fn below(self, levels: u32) -> Self {
         Self { level: self.level + levels, ..self }
     }
+}
+
+/// A child, as the ledger knows it.
+pub struct Child {
+    /// The name of its posture.
+    pub posture: Name,
+    /// Its own limits.
+    pub limits: Budget,
+    /// What its subtree spent before a resume, which its ancestors have counted.
+    pub spent: Usage,
 }
 
 /// The percentage of a limit that a parent keeps back from its children, to answer with.
@@ -39,6 +51,11 @@ impl Share {
         let rest = |limit: u64| (u128::from(limit) * u128::from(100 - self.0.min(100)) / 100) as u64;
         limit - (0..levels).fold(limit, |limit, _| rest(limit))
     }
+
+    /// What is [kept](Self::kept) in each dimension.
+    pub(super) fn of(self, limits: Amount, levels: u32) -> Amount {
+        Amount { tokens: self.kept(limits.tokens, levels), micros: self.kept(limits.micros, levels) }
+    }
 }
 
 /// The two dimensions that are held before they are spent.
@@ -51,6 +68,18 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub(super) const UNLIMITED: Self = Self { tokens: u64::MAX, micros: u64::MAX };
+
+    pub(super) fn limits(limits: &Budget) -> Self {
+        Self { tokens: limits.tokens.map_or(u64::MAX, Tokens::get), micros: limits.cost.map_or(u64::MAX, Cost::micros) }
+    }
+
+    /// What is left of `balance` once it has paid for all that was settled.
+    pub fn left_of(balance: &Balance) -> Self {
+        let tokens = balance.tokens_left.map_or(u64::MAX, Tokens::get);
+        Self { tokens, micros: balance.cost_left.map_or(u64::MAX, Cost::micros) }
+    }
+
     /// The sum.
     #[must_use]
     pub fn plus(self, other: Self) -> Self {
@@ -65,6 +94,20 @@ impl Amount {
 
     pub(super) fn least(self, other: Self) -> Self {
         Self { tokens: self.tokens.min(other.tokens), micros: self.micros.min(other.micros) }
+    }
+
+    pub(super) fn most(self, other: Self) -> Self {
+        Self { tokens: self.tokens.max(other.tokens), micros: self.micros.max(other.micros) }
+    }
+
+    pub(super) fn times(self, factor: f64) -> Self {
+        Self { tokens: (self.tokens as f64 * factor) as u64, micros: (self.micros as f64 * factor) as u64 }
+    }
+
+    /// The dimension in which it does not fit `room`.
+    pub(super) fn past(self, room: Self) -> Option<Dimension> {
+        let cost = (self.micros > room.micros).then_some(Dimension::Cost);
+        (self.tokens > room.tokens).then_some(Dimension::Tokens).or(cost)
     }
 
     pub(super) fn fits(self, room: Self) -> bool {
@@ -110,6 +153,11 @@ pub trait Backer: Send + Sync {
     /// Releases the hold, and books what was `spent`.
     fn settle(&self, ticket: Ticket, spent: Amount);
 
+    /// What it has left beside all that has been settled, as far as that is known without waiting.
+    fn left(&self) -> Option<Amount> {
+        None
+    }
+
     /// Takes one delegation, if it counts them.
     fn delegate(&self) -> BoxFuture<'_, bool> {
         Box::pin(ready(true))
@@ -132,6 +180,64 @@ pub struct Want {
     pub min_output: u64,
     /// The dearest price that could apply.
     pub price: Option<Price>,
+}
+
+/// What a session knows of its request besides the worst case.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hint {
+    /// The tokens that its input is likely to be.
+    pub input: u64,
+    /// Whether it may get a lower output limit, since it would be asked for again if that cut it.
+    pub may_lower: bool,
+    /// Whether its hold goes on record only once it has one of the runtime's permits.
+    pub needs_permit: bool,
+}
+
+/// The request in which a parent is to read its children's results.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// Its hold, with the results that have come.
+    pub want: Want,
+    /// The least that its input could turn out to be counted as.
+    pub least_input: u64,
+    /// How many more bytes add a token to the bound of its input.
+    pub bytes_a_token: u64,
+}
+
+impl Reading {
+    pub(super) fn add_result(&mut self, bytes: usize) {
+        self.want.input += bytes as u64 / self.bytes_a_token;
+    }
+}
+
+/// A hold that was granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grant {
+    /// The output limit.
+    pub output: u64,
+    /// Why that is less than was asked for.
+    pub shortfall: Option<Shortfall>,
+    /// What the session's ancestors keep back, to read results.
+    pub(super) kept: Amount,
+}
+
+/// Why a request has a lower output limit than it asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    /// It is to leave room for other requests. It could have had more.
+    Lowered,
+    /// The run's budget has no more of this.
+    Budget(Dimension),
+    /// The allowance behind the run has no more.
+    Backer,
+}
+
+/// How a request that had a hold ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Settlement {
+    pub(super) spent: Amount,
+    /// The tokens of its reply. `None` if it was not served, or its reply was lost.
+    pub(super) output: Option<u64>,
 }
 
 /// Why a request can never be paid for.

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use depute_messages::RunId;
+use depute_messages::{RunId, Wait};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::state::Wait;
 use crate::telemetry::Gauge;
 
 /// Permits for which runs take turns.
@@ -16,7 +15,8 @@ use crate::telemetry::Gauge;
 /// A run with one request is therefore behind at most one request of each other run.
 pub struct Permits {
     semaphore: Arc<Semaphore>,
-    total: usize,
+    /// How many there are.
+    pub total: usize,
     reason: Wait,
     lanes: Mutex<HashMap<RunId, Lane>>,
 }

@@ -9,13 +9,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use depute_messages::model::{NamedModel, RateLimits};
-use depute_messages::{Name, RunId};
+use depute_messages::{Name, RunId, Wait};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 
 use super::Permits;
-use crate::state::Wait;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -2,22 +2,22 @@
 
 use std::fmt::Display;
 use std::pin::Pin;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Caller, Stop, text};
+use depute_messages::{Caller, Stop, Wait, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
 
 use super::task::Tasks;
-use crate::budget::{BudgetClient, Payer};
+use crate::budget::{BudgetClient, Member};
 use crate::events::Bus;
 use crate::history::HistoryMessage;
-use crate::limits::{Pauses, Permits, Quotas, Surcharges};
+use crate::limits::{Outages, Pauses, Permits, Quotas, Surcharges};
 use crate::state::{Entry, Fact, Recorder, SessionState};
 use crate::telemetry::Trace;
 
@@ -27,6 +27,8 @@ pub struct Services {
     pub permits: Permits,
     /// The providers that asked for a pause.
     pub pauses: Pauses,
+    /// The providers that are down.
+    pub outages: Outages,
     /// The providers' limits by the minute.
     pub quotas: Quotas,
     /// The models that have cost more than their price.
@@ -35,8 +37,8 @@ pub struct Services {
     pub hooks: Vec<Box<dyn DynHook>>,
     /// Whether a tokenizer's estimate is forbidden as the bound of a hold.
     pub strict: bool,
-    /// How often a request that the provider refused or never got is sent again.
-    pub retries: u32,
+    /// How often a request that failed is sent again, if the host has said.
+    pub retries: Option<u32>,
 }
 
 /// What all the sessions of a run share.
@@ -49,6 +51,17 @@ pub struct RunShared {
     pub events: Bus,
     /// The run's state and its journal.
     pub recorder: Arc<Recorder>,
+    /// Whether the run is about to be suspended, so that no request or call is to start.
+    pub is_draining: AtomicBool,
+}
+
+/// The text of a reply that is not whole.
+#[derive(Default)]
+pub struct Streamed {
+    /// What has arrived.
+    pub text: String,
+    /// Why the reply is to be asked for again. Its text stands until that request is sent, since it may never be.
+    pub(crate) flaw: Option<String>,
 }
 
 /// What a node is, and what it needs only while this process runs it. All that it has done is in the run's state.
@@ -59,8 +72,8 @@ pub struct NodeContext {
     pub index: usize,
     /// Its run.
     pub run: Arc<RunShared>,
-    /// Where its spending is booked.
-    pub payer: Payer,
+    /// Its entry in the ledger.
+    pub member: Member,
     /// The earliest deadline along its ancestry.
     pub deadline: Option<Instant>,
     /// Its span and its gauges.
@@ -68,7 +81,9 @@ pub struct NodeContext {
     /// The event that started it.
     pub origin: Option<u64>,
     /// What has streamed of a reply that is not whole. It is no fact, and only an early ending shows it.
-    pub streamed: Mutex<String>,
+    pub streamed: Mutex<Streamed>,
+    /// What it waits for.
+    pub waits_for: Mutex<Option<Wait>>,
     /// Its history, if it has a session.
     pub history: OnceLock<ActorRef<HistoryMessage>>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
@@ -82,18 +97,23 @@ impl NodeContext {
         caller: Caller,
         index: usize,
         run: Arc<RunShared>,
-        payer: Payer,
+        member: Member,
         trace: Trace,
         origin: Option<u64>,
     ) -> Self {
-        let (deadline, streamed, history, last_reply, tasks) = Default::default();
-        Self { caller, index, run, payer, deadline, trace, origin, streamed, history, last_reply, tasks }
+        let (deadline, streamed, waits_for, history, last_reply, tasks) = Default::default();
+        Self { caller, index, run, member, deadline, trace, origin, streamed, waits_for, history, last_reply, tasks }
     }
 
     /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true
     /// a moment before the timer that stops the node has fired.
     pub fn is_stopping_or_late(&self) -> bool {
         self.caller.is_stopping() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Whether the run is being drained: what is in flight may finish, and the rest waits to be suspended.
+    pub fn is_draining(&self) -> bool {
+        self.run.is_draining.load(SeqCst)
     }
 
     /// Tells the tasks to stop. Returns whether there are none; if there are, the last to end tells the node.
@@ -161,6 +181,11 @@ impl NodeContext {
         let name = || text::cut(name, 128).into_owned();
         self.record(Fact::Denied { name: name(), reason: reason.to_string() });
         self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));
+    }
+
+    /// Publishes that the text of the last request is no part of any answer.
+    pub(crate) fn withdrawn(&self, reason: String) {
+        self.emit(self.last_reply(), || EventKind::llm_withdrawn(reason));
     }
 
     /// The event of the last reply.

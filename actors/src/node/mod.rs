@@ -4,6 +4,6 @@ mod context;
 mod task;
 mod wait;
 
-pub use context::{NodeContext, RunShared, Services};
+pub use context::{NodeContext, RunShared, Services, Streamed};
 pub use task::{SessionNode, TaskGuard, paced, spawn_in_order};
 pub use wait::Waiting;

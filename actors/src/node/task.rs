@@ -27,6 +27,9 @@ pub trait SessionNode: Send + Sync + Sized + 'static {
     /// Carries out one call. There is no result if the node stopped first.
     fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send;
 
+    /// Whether a call of `name` leads to the gateway.
+    fn is_route(&self, name: &str) -> bool;
+
     /// How many of the session's children run in the background.
     fn running(&self) -> usize;
 

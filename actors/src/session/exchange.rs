@@ -1,8 +1,8 @@
 //! One request, from the record of its hold to its bill. However it ends, it is billed and its response is published.
 
 use std::fmt::Display;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use depute_messages::Usage;
 use depute_messages::chat::Reply;
@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use crate::budget::{Hold, Reported, Want};
 use crate::limits::Quota;
-use crate::node::NodeContext;
+use crate::node::{NodeContext, Streamed};
 use crate::state::Fact;
 use crate::telemetry::Chat;
 
@@ -25,6 +25,8 @@ pub(super) struct Exchange<'a> {
     sent: Option<Sent<'a>>,
     /// The bytes of output so far.
     streamed: AtomicU64,
+    /// Whether the provider has said that it makes no more.
+    is_given_up: AtomicBool,
 }
 
 struct Sent<'a> {
@@ -37,7 +39,14 @@ impl<'a> Exchange<'a> {
     /// Records the hold, which a crash from now on turns into a bill.
     pub(super) fn open(context: &'a NodeContext, model: &NamedModel, hold: Hold<'a>, want: Want) -> Self {
         context.record(Fact::Held { model: model.name.clone(), worst: want.worst_bill() });
-        Self { context, want, hold: Some(hold), sent: None, streamed: AtomicU64::new(0) }
+        Self {
+            context,
+            want,
+            hold: Some(hold),
+            sent: None,
+            streamed: AtomicU64::new(0),
+            is_given_up: AtomicBool::new(false),
+        }
     }
 
     pub(super) async fn send(
@@ -47,6 +56,8 @@ impl<'a> Exchange<'a> {
         request: &Request,
     ) -> Result<Reply, ModelError> {
         let (context, Want { input, output, .. }) = (self.context, self.want);
+        let Streamed { flaw, .. } = std::mem::take(&mut *context.streamed.lock());
+        flaw.into_iter().for_each(|why| context.withdrawn(why));
         let event = context.emit(context.last_reply().or(context.origin), || {
             let held = input.saturating_add(output).into();
             EventKind::llm_request(model.name.clone(), request.turn(), held, output.into())
@@ -66,11 +77,15 @@ impl<'a> Exchange<'a> {
                 }
                 Some(Reported { usage: *usage, price, cost: *cost })
             }
-            Err(ModelError::Interrupted(_)) => Some(Reported::default()),
+            Err(ModelError::Interrupted(_)) if !self.is_given_up.load(Relaxed) => {
+                self.unseen();
+                Some(Reported::default())
+            }
+            Err(ModelError::Interrupted(_) | ModelError::Unreadable(_)) => Some(Reported::default()),
             Err(_) => None,
         };
-        if !matches!(result, Err(ModelError::Interrupted(_))) {
-            *context.streamed.lock() = String::new();
+        if result.is_ok() || reported.is_none() {
+            *context.streamed.lock() = Streamed::default();
         }
         self.close(reported, result.as_ref().map_err(|error| error as &dyn Display));
         result
@@ -82,7 +97,7 @@ impl<'a> Exchange<'a> {
         let bill = reported.map_or_else(Usage::default, |it| self.want.bill(it, self.streamed.load(Relaxed)));
         // The bill is recorded before the hold is released, since a stored account is set from the journal.
         context.record(Fact::Billed(bill));
-        hold.charge(&bill);
+        hold.charge(&bill, result.is_ok());
         drop(hold);
         let Some(Sent { event, quota, chat }) = self.sent.take() else { return };
         chat.billed(&bill, reported.and_then(|it| it.usage).as_ref());
@@ -113,10 +128,14 @@ impl Listener for Exchange<'_> {
         self.streamed.fetch_max(self.want.output, Relaxed);
     }
 
+    fn given_up(&self) {
+        self.is_given_up.store(true, Relaxed);
+    }
+
     fn heard(&self, text: &str, bytes: usize) {
         let _ = self.streamed.fetch_update(Relaxed, Relaxed, |so_far| Some(so_far.saturating_add(bytes as u64)));
         if !text.is_empty() {
-            self.context.streamed.lock().push_str(text);
+            self.context.streamed.lock().text.push_str(text);
             self.context.emit(self.sent.as_ref().and_then(|sent| sent.event), || EventKind::llm_delta(text.to_owned()));
         }
     }

@@ -6,7 +6,10 @@
 
 mod afford;
 mod exchange;
+mod flaw;
+mod reading;
 mod request;
+mod retry;
 
 use std::marker::PhantomData;
 use std::pin::pin;
@@ -117,6 +120,7 @@ impl<N: SessionNode> SessionSetup<N> {
         match step {
             // A step that was on its way when the node stopped may be of a log that has since been released.
             Step::Ask(..) if context.caller.is_stopping() => {}
+            Step::Ask(..) | Step::Call(..) if context.is_draining() => {}
             Step::Ask(turn, ..) if turn >= self.max_turns => {
                 context.record_step(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
             }
@@ -130,6 +134,8 @@ impl<N: SessionNode> SessionSetup<N> {
             }
             Step::Call(turn, calls, owed) => {
                 node.reached(Checkpoint::BeforeCalls);
+                // Before the claim, since it calls the model, and a session that panics here is to try again.
+                self.keep_for_results(&calls);
                 if context.claim(number) {
                     let each = move |guard, index| call(guard, CallKey { turn, index }, calls.clone());
                     TaskGuard::launch_in_order(node, |launcher| launcher.launch_each(owed, each));
@@ -143,16 +149,23 @@ impl<N: SessionNode> SessionSetup<N> {
         }
     }
 
+    /// Has the ledger keep back from the session's children what it will need to read their results.
+    fn keep_for_results(&self, calls: &[ToolCall]) {
+        let (node, context) = (&self.node, self.node.context());
+        if let results @ 1.. = calls.iter().filter(|call| node.is_route(&call.name)).count() + node.running() {
+            let reading = reading::of(context, &self.template, &self.model, results as u64);
+            context.run.budget.keep(context.member.payer, reading);
+        }
+    }
+
     fn ask(&self, request: Request, bound: InputBound) {
         let Some(guard) = TaskGuard::new(&self.node) else { return };
         let (model, template) = (self.model.clone(), self.template.clone());
-        let preamble = bound.counted.unwrap_or(self.template.preamble_bound);
         // Boxed, because tokio would copy so large a future several times.
         tokio::spawn(Box::pin(async move {
             let context = guard.context();
             let entry = {
-                let asking =
-                    pin!(request::ask(&**guard, &template, &model, request, preamble.saturating_add(bound.since)));
+                let asking = pin!(request::ask(&**guard, &template, &model, request, bound));
                 contain(context.unless_stopped(asking)).instrument(context.trace.span()).await
             };
             match entry {

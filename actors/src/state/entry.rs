@@ -23,6 +23,20 @@ pub enum Entry {
         objection: Option<String>,
         /// How many of the session's children still ran in the background.
         running: usize,
+        /// What held the output limit down, if the reply reached a limit that was lower than its posture's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        limited_by: Option<String>,
+    },
+    /// The model's reply was of no use, so it is told why and asked again.
+    Corrected {
+        /// The turn.
+        turn: u32,
+        /// What stands for the reply in the transcript. It is no part of any result.
+        said: String,
+        /// What was wrong.
+        flaw: Flaw,
+        /// As for a reply.
+        cut_to: Option<usize>,
     },
     /// A tool is about to start.
     Started {
@@ -39,6 +53,15 @@ pub enum Entry {
     Returned(CallKey, ToolResult),
     /// The session cannot go on, once the calls in flight have returned.
     Halted(Ending),
+}
+
+/// Why a reply is of no use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flaw {
+    /// What the model is told.
+    pub advice: String,
+    /// The session's error, if the model has been told often enough.
+    pub error: String,
 }
 
 /// How a session ended.

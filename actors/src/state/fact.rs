@@ -9,29 +9,12 @@ use depute_messages::chat::Message;
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::{
-    Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, WriteOutcome,
+    Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, Wait, WriteOutcome,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Entry;
-
-/// What a session waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Wait {
-    /// A hold on the budget, which others' holds were in the way of.
-    Budget,
-    /// Its turn, under a limit on requests or calls at once.
-    Permit,
-    /// A provider's limit by the minute, or the pause that it asked for.
-    RateLimit,
-    /// The next try of a request that failed.
-    Retry,
-    /// The approver.
-    Approval,
-}
 
 /// What a run's root does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use depute_messages::CallKey;
 use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 
-use super::entry::{Ending, Entry};
+use super::entry::{Ending, Entry, Flaw};
 use super::shorten;
 
 /// How often a model may mend an answer that does not match its schema. A stored journal is read with this number
 /// and with the wording below, so a change to either needs a new kind of entry.
 const REPAIRS: u8 = 2;
+/// How often in a row a model is asked again after a reply that was of no use. Journals are read with this number too.
+const CORRECTIONS: u8 = 2;
 
 /// What a session does next.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +54,12 @@ pub struct Log {
     /// The reply that ended it, unless its text is the ending's answer.
     last_words: String,
     repairs: u8,
+    /// How many replies in a row have been of no use.
+    corrections: u8,
+    /// The positions of the last three turns with calls, the latest first.
+    calling: [Option<usize>; 3],
+    /// The positions of the replies that were of no use.
+    useless: Vec<usize>,
     /// Whether it has been told that it answered while its children ran.
     warned: bool,
     /// Hashes of the call ids so far. A collision only replaces an id that could have stayed.
@@ -98,6 +106,20 @@ impl Log {
         self.steps + 1
     }
 
+    /// The bound of what the model would be sent now.
+    pub fn input_bound(&self) -> InputBound {
+        self.bound
+    }
+
+    /// The calls of the last three turns that had any, the latest first, each with the messages that follow.
+    pub(super) fn last_calls(&self) -> Option<[(&[ToolCall], &[Message]); 3]> {
+        let at = |position: Option<usize>| match self.view[position?..].split_first()? {
+            (Message::Assistant(turn), following) => Some((&*turn.calls, following)),
+            _ => None,
+        };
+        Some([at(self.calling[0])?, at(self.calling[1])?, at(self.calling[2])?])
+    }
+
     /// The messages that the session started from. The last is its task.
     pub fn opening(&self) -> &[Message] {
         &self.view[..self.opening]
@@ -110,8 +132,8 @@ impl Log {
 
     /// The text of all the model's turns in this session, and then `more`.
     pub fn text(&self, more: &str) -> String {
-        let turns = self.view[self.opening..].iter().filter_map(|message| match message {
-            Message::Assistant(turn) => Some(turn.text.as_str()),
+        let turns = self.view.iter().enumerate().skip(self.opening).filter_map(|(position, message)| match message {
+            Message::Assistant(turn) if self.useless.binary_search(&position).is_err() => Some(turn.text.as_str()),
             _ => None,
         });
         turns.chain([self.last_text(), more]).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
@@ -163,18 +185,19 @@ impl Log {
 
     fn add(&mut self, entry: Entry) -> bool {
         match entry {
-            Entry::Replied { turn, reply, counted, cut_to, objection, running } => {
-                let expected = turn == self.turn && self.open.is_none() && self.ending.is_none();
-                if expected {
-                    if let Some(cap) = cut_to {
-                        self.originals.extend(shorten::cut_results(Arc::make_mut(&mut self.view).as_mut_slice(), cap));
-                    }
-                    if counted.is_some() {
-                        self.bound = InputBound { counted, since: 0 };
-                    }
-                    self.replied(reply, objection, running);
+            Entry::Replied { turn, .. } | Entry::Corrected { turn, .. } if !self.expects(turn) => false,
+            Entry::Replied { reply, counted, cut_to, objection, running, limited_by, .. } => {
+                self.cut(cut_to);
+                if counted.is_some() {
+                    self.bound = InputBound { counted, since: 0 };
                 }
-                expected
+                self.replied(reply, objection, running, limited_by);
+                true
+            }
+            Entry::Corrected { said, flaw, cut_to, .. } => {
+                self.cut(cut_to);
+                self.correct(said, flaw);
+                true
             }
             Entry::Started { .. } => false,
             Entry::Returned(key, result) => {
@@ -193,7 +216,29 @@ impl Log {
         }
     }
 
-    fn replied(&mut self, Reply { mut turn, finish, .. }: Reply, objection: Option<String>, running: usize) {
+    fn expects(&self, turn: u32) -> bool {
+        turn == self.turn && self.open.is_none() && self.ending.is_none()
+    }
+
+    fn cut(&mut self, cut_to: Option<usize>) {
+        if let Some(cap) = cut_to {
+            self.originals.extend(shorten::cut_results(Arc::make_mut(&mut self.view).as_mut_slice(), cap));
+        }
+    }
+
+    fn correct(&mut self, said: String, Flaw { advice, error }: Flaw) {
+        if self.corrections == CORRECTIONS {
+            self.ending = Some(Ending::error(error));
+        } else {
+            self.corrections += 1;
+            self.useless.push(self.view.len());
+            self.send_back(Reply::text(said).turn, advice);
+        }
+    }
+
+    fn replied(&mut self, reply: Reply, objection: Option<String>, running: usize, limited_by: Option<String>) {
+        let Reply { mut turn, finish, .. } = reply;
+        self.corrections = 0;
         let ending = match (finish, objection) {
             (Finish::Complete, _) if !turn.calls.is_empty() => return self.open(turn),
             (Finish::Complete, _) if turn.text.trim().is_empty() => Ending::error("the model gave an empty answer"),
@@ -214,7 +259,10 @@ impl Log {
             (Finish::ContextFull, _) => Ending::partial("the model's context window is full"),
             (Finish::Refused(why), _) => Ending::error(format!("the provider stopped the answer: {why}")),
             // Calls that were cut off may be incomplete, so none of them runs.
-            _ => Ending::partial("the reply reached its output limit"),
+            _ => Ending::partial(match limited_by {
+                Some(limit) => format!("the reply was cut short, since {limit} could pay for no more of it"),
+                None => "the reply reached its output limit".to_owned(),
+            }),
         };
         (self.ending, self.last_words) = (Some(ending), turn.text);
     }
@@ -234,6 +282,7 @@ impl Log {
             }
         }
         let missing = turn.calls.len();
+        self.calling = [Some(self.view.len()), self.calling[0], self.calling[1]];
         self.open = Some(OpenTurn { calls: turn.calls.clone(), results: vec![None; missing], missing, tool_bytes: 0 });
         self.push(Message::Assistant(turn));
     }

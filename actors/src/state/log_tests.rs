@@ -12,7 +12,7 @@ fn given(task: &str) -> Log {
 }
 
 fn replied(turn: u32, reply: Reply) -> Entry {
-    Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None, running: 0 }
+    Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None, running: 0, limited_by: None }
 }
 
 fn returned(turn: u32, index: u32, content: &str) -> Entry {
@@ -96,7 +96,15 @@ fn calls_that_the_output_limit_cut_off_do_not_run() {
 fn the_providers_count_replaces_the_bound_of_what_it_counted() {
     let mut log = given(&"a long task ".repeat(100));
     let reply = Reply::calls([ToolCall::new("tool", "{}")]);
-    log.apply(Entry::Replied { turn: 0, reply, counted: Some(300), cut_to: None, objection: None, running: 0 });
+    log.apply(Entry::Replied {
+        turn: 0,
+        reply,
+        counted: Some(300),
+        cut_to: None,
+        objection: None,
+        running: 0,
+        limited_by: None,
+    });
     log.apply(returned(0, 0, "ok"));
     let Step::Ask(_, transcript, bound) = log.next_step() else { panic!("no request follows the result") };
     assert_eq!((bound.counted, bound.since), (Some(300), transcript[1..].iter().map(Message::token_bound).sum()));
@@ -110,7 +118,15 @@ fn insisting(reply: &Reply, objection: Option<&str>, running: usize) -> (u32, En
             Step::Ask(turn, transcript, _) => {
                 assert_eq!((turn, transcript.len()), (expected, 1 + 2 * expected as usize));
                 let (reply, objection) = (reply.clone(), objection.map(str::to_owned));
-                log.apply(Entry::Replied { turn, reply, counted: None, cut_to: None, objection, running });
+                log.apply(Entry::Replied {
+                    turn,
+                    reply,
+                    counted: None,
+                    cut_to: None,
+                    objection,
+                    running,
+                    limited_by: None,
+                });
             }
             Step::End(ending) => return (expected, ending),
             Step::Call(..) => break,
@@ -157,7 +173,15 @@ fn a_conversation_ends_with_the_last_words_if_there_were_any() {
 fn a_resumed_log_bounds_its_whole_transcript_afresh() {
     let mut log = given("task");
     let reply = Reply::calls([ToolCall::new("tool", "{}")]);
-    log.apply(Entry::Replied { turn: 0, reply, counted: Some(1), cut_to: None, objection: None, running: 0 });
+    log.apply(Entry::Replied {
+        turn: 0,
+        reply,
+        counted: Some(1),
+        cut_to: None,
+        objection: None,
+        running: 0,
+        limited_by: None,
+    });
     log.apply(returned(0, 0, "ok"));
     let Step::Ask(1, transcript, bound) = log.recounted().next_step() else { panic!("it lost its place") };
     assert_eq!((bound.counted, bound.since), (None, transcript.iter().map(Message::token_bound).sum()));

@@ -14,14 +14,15 @@ mod log;
 mod log_tests;
 mod record;
 mod recorder;
+mod repeat;
 mod report;
 mod session;
 pub(crate) mod shorten;
 mod tree;
 
 pub use children::{NamedChild, NamedChildren};
-pub use entry::{Ending, Entry};
-pub use fact::{Fact, Hit, Relayed, RunSpec, Wait, Work};
+pub use entry::{Ending, Entry, Flaw};
+pub use fact::{Fact, Hit, Relayed, RunSpec, Work};
 pub use log::{InputBound, Log, Step};
 pub use record::{Record, check_nesting};
 pub use recorder::{Clock, Closed, FactSink, Observer, Recorder, Transaction};

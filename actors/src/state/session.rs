@@ -122,6 +122,11 @@ impl SessionState {
         self.progress().open_calls.contains_key(&key)
     }
 
+    /// Whether it has a request or a call of a tool in flight.
+    pub fn is_busy(&self) -> bool {
+        self.ended.is_none() && (self.progress().unsettled.is_some() || !self.progress().open_calls.is_empty())
+    }
+
     /// What it is doing, so far as its facts tell.
     pub fn activity(&self) -> Activity {
         let Progress { log, unsettled, open_calls, .. } = self.progress();

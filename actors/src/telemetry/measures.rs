@@ -1,10 +1,8 @@
 //! The counters and gauges. Every label has a fixed set of values, so each key is a static.
 
 use depute_messages::output::Status;
-use depute_messages::{TokenUsage, Usage};
+use depute_messages::{TokenUsage, Usage, Wait};
 use metrics::{counter, gauge};
-
-use crate::state::Wait;
 
 /// The series of `$name` whose `$label` is that of the first pattern that matches `$value`.
 macro_rules! series {
@@ -36,7 +34,8 @@ macro_rules! by_wait {
             Wait::Permit => "permit",
             Wait::RateLimit => "rate_limit",
             Wait::Retry => "retry",
-            Wait::Approval => "approval"
+            Wait::Approval => "approval",
+            _ => "other"
         })
     };
 }

@@ -86,9 +86,13 @@ impl Model for LocalModel {
         while let Some(piece) = pieces.recv().await {
             reader.hear(&piece, progress);
         }
-        let failed = |error: &dyn fmt::Display| ModelError::Interrupted(format!("{} failed: {error}", self.name));
+        let failed = |error: &dyn fmt::Display| ModelError::Unreadable(format!("{} failed: {error}", self.name));
         let (finish, output) = running.await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?;
         Ok(reader.into_reply(finish, progress).usage(TokenUsage::new(input as u64, output as u64)))
+    }
+
+    fn counts_tokens(&self) -> bool {
+        true
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {

@@ -21,7 +21,7 @@ pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Common model servers close an idle connection after five seconds. A request that meets that close
-/// looks like one that was taken and lost, which is charged and not tried again. So we close first.
+/// looks like one that was taken and lost, which is charged its whole hold. So we close first.
 const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -111,6 +111,20 @@ const EXCESS: [&str; 9] = [
 /// With one of these, the same words tell of a limit that lifts.
 const TRANSIENT: [&str; 3] = ["rate limit", "per minute", "try again"];
 
+/// Codes and phrases by which a server says that the model made a call that it could not parse.
+const BAD_CALL: [&str; 5] = [
+    "tool_use_failed",
+    "malformed_function_call",
+    "error parsing tool call",
+    "failed to parse tool call",
+    "tool call validation failed",
+];
+
+/// Whether `body` tells of a call that the server could not parse.
+pub(super) fn is_bad_call(body: &Value) -> bool {
+    says(&format!("{} {}", detail(body)["code"], words(body)).to_lowercase(), &BAD_CALL)
+}
+
 /// The cause that `body` gives. An error inside a stream may have no `status`.
 pub(super) fn cause(status: Option<u16>, body: &Value) -> Option<Cause> {
     let said = body.to_string().to_lowercase();

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use depute_messages::chat::Reply;
+use depute_messages::chat::{Finish, Reply};
 use depute_messages::model::{Caveat, Progress, TokenCount};
 use reqwest::{Response, Url};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::endpoint::Endpoint;
 use super::failure::Failure;
 use super::stream::{self, patiently};
 use super::wire::{Draft, Prompt, extra};
-use super::{amend, caveats, client, retry_after};
+use super::{amend, caveats, client, descriptors, retry_after};
 
 /// The most that is read of an error, or of a count.
 const LONGEST_BODY: usize = 256 << 10;
@@ -29,6 +29,7 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
     if let Some(Caveat::Unsupported(why)) = caveats.find(|caveat| matches!(caveat, Caveat::Unsupported(_))) {
         return Err(Failure::Unsendable(why.into()));
     }
+    let _descriptor = descriptors::take().await;
     loop {
         if prompt.reasons_unseen() {
             progress.unseen();
@@ -51,6 +52,9 @@ pub(super) async fn complete(mut prompt: Prompt<'_>, progress: Progress<'_>) -> 
             }
             Err(failure) => failure,
         };
+        if let Some(why) = failure.bad_call() {
+            return Ok(Reply::default().finish(Finish::BadCall(why)));
+        }
         let Failure::Status { status, body: answer, .. } = &failure else { return Err(failure) };
         let Some((amended, change)) =
             prompt.amendments.after(status.as_u16(), answer, &body, prompt.output_limit(), prompt.effort())
@@ -71,6 +75,7 @@ pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
     let (endpoint, wire) = (prompt.endpoint, prompt.endpoint.vendor.wire());
     let counting = wire.counting(&prompt)?;
     let asking = async {
+        let _descriptor = descriptors::take().await;
         let response = post(&prompt, endpoint.url(&counting.route), &counting.body).await.ok()?;
         u32::try_from(body(endpoint, response).await[counting.field].as_u64()?).ok()
     };
@@ -84,8 +89,15 @@ pub(super) async fn count(prompt: Prompt<'_>) -> Option<TokenCount> {
 
 async fn post(prompt: &Prompt<'_>, url: Url, json: &Value) -> Result<Response, Failure> {
     let endpoint = prompt.endpoint;
-    let request = client::shared(endpoint).map_err(Failure::Unsendable)?.post(url).json(json);
-    let response = patiently(endpoint, endpoint.add_headers(request, prompt.request.session()).send()).await?;
+    let (client, mut tries) = (client::shared(endpoint).map_err(Failure::Unsendable)?, 1);
+    let response = loop {
+        let request = endpoint.add_headers(client.post(url.clone()).json(json), prompt.request.session());
+        match patiently(endpoint, request.send()).await {
+            Err(Failure::NoDescriptor(_)) if tries < descriptors::TRIES => tries += 1,
+            sent => break sent?,
+        }
+        sleep(descriptors::PAUSE).await;
+    };
     endpoint.recognise(response.headers());
     if response.status().is_success() {
         return Ok(response);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::client::BoxError;
 use super::complaint::{self, Cause};
 use super::endpoint::Endpoint;
-use super::retry_after;
+use super::{descriptors, retry_after};
 use crate::secrets::root_cause;
 
 const CHECK_URL: &str = "check the base URL, which often ends in /v1";
@@ -25,6 +25,8 @@ pub(super) enum Failure {
     Unsendable(BoxError),
     /// There was no connection.
     Unreached(String),
+    /// This process has no file descriptor left for a connection.
+    NoDescriptor(String),
     /// The server turned the request down.
     Status { status: StatusCode, body: Value, pause: Option<Duration> },
     /// The server took the request, and then reported an error.
@@ -43,6 +45,9 @@ impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         match error {
             _ if error.is_builder() => Self::Unsendable(error.without_url().into()),
+            _ if error.is_connect() && descriptors::ran_out(&error) => {
+                Self::NoDescriptor(root_cause(&error.without_url()))
+            }
             _ if error.is_connect() => Self::Unreached(root_cause(&error.without_url())),
             _ => Self::Cut(root_cause(&error.without_url())),
         }
@@ -64,6 +69,12 @@ impl Failure {
         })
     }
 
+    /// The server's words, if all that went wrong is that it could not parse the model's call.
+    pub(super) fn bad_call(&self) -> Option<String> {
+        let (Self::Status { body, .. } | Self::Reported(body) | Self::NoStream(body)) = self else { return None };
+        complaint::is_bad_call(body).then(|| complaint::words(body))
+    }
+
     /// The error for the core, with a message that is safe to show.
     pub(super) fn explain(self, endpoint: &Endpoint, model: &str) -> ModelError {
         let (url, secrets) = (endpoint.shown_url(model), endpoint.secrets());
@@ -71,7 +82,9 @@ impl Failure {
             Self::Unsendable(error) => {
                 ModelError::Rejected(format!("cannot make a request to {url}: {}", secrets.quote(&root_cause(&*error))))
             }
-            Self::Unreached(cause) => ModelError::Unavailable(format!("cannot reach {url}: {}", secrets.quote(&cause))),
+            Self::Unreached(cause) | Self::NoDescriptor(cause) => {
+                ModelError::Unavailable(format!("cannot reach {url}: {}", secrets.quote(&cause)))
+            }
             Self::Status { status, body, pause } => {
                 let message = match secrets.quote(&complaint::words(&body)) {
                     words if words.is_empty() => format!("{url} answered {status}"),
@@ -79,10 +92,13 @@ impl Failure {
                 };
                 by_status(status, &body, pause, message, endpoint.vendor.key_variable)
             }
-            Self::Reported(body) => ModelError::Interrupted(format!(
-                "{url} failed while answering: {}",
-                secrets.quote(&complaint::words(&body))
-            )),
+            Self::Reported(body) => {
+                let message = format!("{url} failed while answering: {}", secrets.quote(&complaint::words(&body)));
+                match complaint::status(&body).map(|status| status.as_u16()) {
+                    None | Some(408 | 429 | 500..) => ModelError::Interrupted(message),
+                    Some(_) => ModelError::Unreadable(message),
+                }
+            }
             Self::NoStream(body) => {
                 let words = complaint::words(&body);
                 let what = if words.starts_with('<') { "a web page" } else { "no stream and no reply" };
@@ -92,7 +108,7 @@ impl Failure {
                 "{url} answered with no stream ({CHECK_URL}): {}",
                 secrets.quote(&what)
             )),
-            Self::Foreign => ModelError::Interrupted(format!(
+            Self::Foreign => ModelError::Unreadable(format!(
                 "{url} answered with JSON in the format of another API; name the model with that API's prefix"
             )),
             Self::Cut(cause) => {

@@ -9,6 +9,7 @@ mod caveats;
 mod client;
 mod complaint;
 mod count;
+mod descriptors;
 mod detect;
 mod endpoint;
 mod error;
@@ -121,7 +122,7 @@ impl Model for Provider {
         let Inner { endpoint, model, .. } = &*self.0;
         let reply = exchange::complete(self.prompt(request), progress).await;
         let mut reply = reply.map_err(|failure| failure.explain(endpoint, model))?;
-        if let Finish::Refused(why) = &mut reply.finish {
+        if let Finish::Refused(why) | Finish::BadCall(why) = &mut reply.finish {
             *why = endpoint.secrets().hide(why);
         }
         if let Some(usage) = reply.usage {
@@ -137,6 +138,10 @@ impl Model for Provider {
     fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
         let reasons = settings.reasoning_effort.map(|effort| effort != ReasoningEffort::None);
         reasons.unwrap_or_else(|| family::reasons(&self.0.model)).then(|| REASONING_OUTPUT_LIMIT.into())
+    }
+
+    fn counts_tokens(&self) -> bool {
+        true
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {

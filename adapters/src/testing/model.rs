@@ -123,6 +123,10 @@ impl Model for ScriptedModel {
         Ok(reply.usage(usage))
     }
 
+    fn counts_tokens(&self) -> bool {
+        true
+    }
+
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
         Some(TokenCount::Exact(input_tokens(request).into()))
     }

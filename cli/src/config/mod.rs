@@ -5,6 +5,7 @@ mod sections;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use depute::postures::Loader;
 use depute::{Budget, ReasoningEffort};
@@ -17,6 +18,8 @@ use crate::exit::SetupError;
 use crate::flags::{Settings, Writes};
 use crate::nats::NatsSettings;
 use crate::time::Time;
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 /// The settings of a run. What is `None` is left to its default.
 ///
@@ -55,6 +58,9 @@ pub(crate) struct Config {
     timeout: Option<Time>,
     pub(crate) max_depth: Option<u32>,
     pub(crate) max_concurrency: Option<usize>,
+    pub(crate) retries: Option<u32>,
+    patience: Option<Time>,
+    drain: Option<Time>,
     pub(crate) cache: Option<bool>,
     pub(crate) cache_size: Option<usize>,
     pub(crate) strict: Option<bool>,
@@ -109,6 +115,8 @@ impl Config {
             max_delegations: flags.max_delegations.or(file.max_delegations),
             timeout: flags.timeout.map(Time).or(file.timeout),
             max_concurrency: flags.max_concurrency.or(file.max_concurrency),
+            patience: flags.patience.map(Time).or(file.patience),
+            drain: flags.drain.map(Time).or(file.drain),
             ..file
         })
     }
@@ -116,6 +124,16 @@ impl Config {
     pub(crate) fn loader(&self) -> Loader {
         let pairs = self.tool_aliases.iter().flat_map(|(from, names)| names.all().iter().map(move |to| (from, to)));
         pairs.fold(Loader::new(), |loader, (from, to)| loader.alias(from, to))
+    }
+
+    /// How long an outage is waited out. A number of `retries` alone says that it is not.
+    pub(crate) fn patience(&self) -> Duration {
+        self.patience.map(|time| time.0).or(self.retries.map(|_| Duration::ZERO)).unwrap_or(DEFAULT_PATIENCE)
+    }
+
+    /// How long a first signal lets what is in flight finish, if the user has said.
+    pub(crate) fn drain(&self) -> Option<Duration> {
+        self.drain.map(|time| time.0)
     }
 
     pub(crate) fn budget(&self) -> Budget {

@@ -70,6 +70,12 @@ pub(crate) struct ResumeFlags {
     /// Where NATS is, if it has moved or its URL has credentials, which are not stored
     #[arg(long, value_name = "URL")]
     pub(crate) nats: Option<String>,
+    /// How long to wait out an outage of a provider [default: as the run started]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) patience: Option<Duration>,
+    /// How long a first SIGINT or SIGTERM lets what is in flight finish [default: as the run started]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) drain: Option<Duration>,
     /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease)]
     pub(crate) lease: Option<Duration>,

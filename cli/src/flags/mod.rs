@@ -53,12 +53,14 @@ pub(crate) enum Command {
     )]
     #[command(mut_arg("posture", |flag| flag.help("The posture whose routes the client gets [default: all routes]")))]
     #[command(mut_arg("timeout", |flag| flag.help("How long to serve [default: no limit, but 1h for each call]")))]
+    #[command(mut_arg("drain", |flag| flag.hide(true)))]
     Mcp(ServeFlags),
     /// Run the children that other machines send to a pool
     #[command(after_help = "The limits apply to each job, within its parent's. --writes ask leaves each write to the \
                             host of the run. SIGINT or SIGTERM lets the jobs that it has end, and takes no more.")]
     #[command(mut_arg("posture", |flag| flag.hide(true)))]
     #[command(mut_arg("max_concurrency", |flag| flag.help("The most model requests at a time [default: --max-jobs]")))]
+    #[command(mut_arg("drain", |flag| flag.hide(true)))]
     Worker(WorkerFlags),
     /// Write a starter depute.yaml and three postures; it replaces no file
     Init {
@@ -172,6 +174,12 @@ pub(crate) struct Settings {
     /// The most model requests at a time [default: 16]
     #[arg(long, value_name = "N", value_parser = positive::<usize>)]
     pub(crate) max_concurrency: Option<usize>,
+    /// How long to wait out an outage of a provider that has answered before; 0 gives up in seconds [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) patience: Option<Duration>,
+    /// How long a first SIGINT or SIGTERM lets what is in flight finish [default: 30s at a terminal, and else 0]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) drain: Option<Duration>,
     /// The folder that the file tools are confined to [default: .]
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Option<PathBuf>,

@@ -95,12 +95,12 @@ impl Watch {
             _ if !is_roots => return,
             EventKind::LlmRequest { .. } => {
                 if self.answer.was_cut_off() {
-                    print::warning("that reply broke off, and is asked for again");
+                    print::warning("that reply broke off or was of no use, and is asked for again");
                 }
                 self.answer.asked()
             }
             EventKind::LlmDelta { text, .. } => self.answer.heard(text),
-            EventKind::LlmResponse { error: Some(_), .. } => self.answer.failed(),
+            EventKind::LlmResponse { error: Some(_), .. } | EventKind::LlmWithdrawn { .. } => self.answer.failed(),
             EventKind::LlmResponse { text, calls, .. } => self.answer.replied(text, *calls),
             _ => return,
         };

@@ -1,5 +1,6 @@
 //! The live tree as rows of text: a pure function of a snapshot and the size of the screen.
 
+use depute::journal::Wait;
 use depute::{Activity, Budget, SessionView, Usage};
 
 use super::cell;
@@ -77,7 +78,7 @@ impl View {
             let posture = cell::fit(&cell::plain(&session.posture), name - cell::width(&guides));
             let mut row = self.paint(DIM, &guides) + &posture;
             if doing > 0 {
-                let (style, activity) = describe(&session.activity);
+                let (style, activity) = describe(session);
                 let task = cell::fit(&cell::plain(&session.task), task);
                 row += &format!(" {task} {}", self.paint(style, &cell::fit(&activity, doing)));
             }
@@ -126,9 +127,14 @@ impl View {
     }
 }
 
-fn describe(activity: &Activity) -> (Style, String) {
-    match activity {
-        Activity::Queued => (DIM, "queued".to_owned()),
+fn describe(session: &SessionView) -> (Style, String) {
+    match &session.activity {
+        Activity::Queued => match session.waits_for {
+            Some(Wait::Budget) => (DIM, "queued: budget".to_owned()),
+            Some(Wait::RateLimit) => (YELLOW, "rate-limited".to_owned()),
+            Some(Wait::Retry) => (YELLOW, "provider down".to_owned()),
+            _ => (DIM, "queued".to_owned()),
+        },
         Activity::Asking => (CYAN, "thinking".to_owned()),
         Activity::Calling(tool) => (CYAN, cell::plain(tool)),
         Activity::Approval(tool) => (YELLOW, format!("asks: {}", cell::plain(tool))),

@@ -49,6 +49,10 @@ impl Model for AnyModel {
         self.inner.model.count_tokens(request).await
     }
 
+    fn counts_tokens(&self) -> bool {
+        self.inner.counts_tokens
+    }
+
     fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
         self.inner.model.caveats(settings)
     }

@@ -66,6 +66,12 @@ pub trait Model: Send + Sync + 'static {
         async { None }
     }
 
+    /// Whether [`count_tokens`](Self::count_tokens) gives counts. If so, a parent keeps back less to read its
+    /// children's results with.
+    fn counts_tokens(&self) -> bool {
+        false
+    }
+
     /// What it cannot do of `settings`, and how its bills could pass a limit. It is asked before a run starts.
     ///
     /// By default it warns that each setting has no effect. A model that applies [`Request::settings`] overrides this.
@@ -153,9 +159,14 @@ pub enum ModelError {
     /// The request does not fit the model's context window. Free, and the session ends as `partial`.
     #[error("{0}")]
     ContextFull(String),
-    /// The request was taken, and its reply is lost or cut. Charged an estimate, and not tried again.
+    /// The request was taken, and its reply is lost or cut. Charged its whole hold, since the provider may have gone
+    /// on, and tried again.
     #[error("{0}")]
     Interrupted(String),
+    /// The request was taken, and what came back is no reply, nor would be another time. Charged an estimate, and not
+    /// tried again.
+    #[error("{0}")]
+    Unreadable(String),
 }
 
 /// Where a model reports output as it arrives, for events and for what is kept if the reply is cut.
@@ -178,6 +189,12 @@ impl Progress<'_> {
     pub fn unseen(&self) {
         self.0.unseen();
     }
+
+    /// The provider has said that it gave up on the reply. If the request then ends as [`ModelError::Interrupted`],
+    /// it is charged an estimate, and not its whole hold.
+    pub fn given_up(&self) {
+        self.0.given_up();
+    }
 }
 
 /// What stands behind a [`Progress`].
@@ -187,6 +204,9 @@ pub trait Listener: Sync {
 
     /// More may be billed than arrives.
     fn unseen(&self) {}
+
+    /// The provider makes no more output.
+    fn given_up(&self) {}
 }
 
 impl std::fmt::Debug for Progress<'_> {

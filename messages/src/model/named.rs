@@ -59,6 +59,8 @@ pub struct NamedModel {
     pub rate_limits: RateLimits,
     /// [`Model::only_appends`].
     pub only_appends: bool,
+    /// [`Model::counts_tokens`].
+    pub counts_tokens: bool,
     /// Whether it has a price.
     pub priced: bool,
     /// Whether it has caveats even for a posture with no settings.
@@ -79,6 +81,7 @@ impl NamedModel {
             group: model.rate_limit_group().into(),
             rate_limits: model.rate_limits(),
             only_appends: model.only_appends(),
+            counts_tokens: model.counts_tokens(),
             priced: model.price(Tokens::default()).is_some(),
             has_caveats: !model.caveats(&ModelSettings::default()).is_empty(),
             model: Box::new(model),

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use depute_actors::Bus;
 use depute_actors::budget::Share;
-use depute_actors::limits::Permits;
+use depute_actors::limits::{Outages, Permits};
 use depute_actors::node::Services;
-use depute_actors::state::Wait;
 use depute_messages::hook::{DynHook, Hook};
 use depute_messages::middleware::Middleware;
 use depute_messages::model::{Model, NamedModel, ReasoningEffort};
@@ -16,7 +15,7 @@ use depute_messages::posture::Posture;
 use depute_messages::remote::Transport;
 use depute_messages::shape::Shape;
 use depute_messages::tool::Tool;
-use depute_messages::{Approver, Budget, Name, Report, Tokens};
+use depute_messages::{Approver, Budget, Name, Report, Tokens, Wait};
 use parking_lot::RwLock;
 use serde_json::Value;
 
@@ -51,6 +50,7 @@ pub struct RuntimeBuilder {
     max_concurrency: Option<usize>,
     max_runs: Option<usize>,
     retries: Option<u32>,
+    patience: Duration,
     strict: bool,
 }
 
@@ -229,9 +229,18 @@ impl RuntimeBuilder {
         Self { max_runs: Some(max_runs), ..self }
     }
 
-    /// Sets how often a request that the provider refused or never got is sent again (default: 4).
+    /// Sets how often a request is sent again that the provider refused or never got, and how often one whose reply
+    /// was cut off (default: 4 each). Once it is set, no [`patience`](Self::patience) adds tries.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries: Some(retries), ..self }
+    }
+
+    /// Sets how long to wait out an outage of a provider that has answered before (default: not at all).
+    ///
+    /// One request at a time probes the provider, and the rest hold neither budget nor permit. Deadlines still
+    /// apply, and a model that has a [fallback](Self::role_with_fallback) is not waited for.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Forbids a tokenizer's estimate as the bound of a hold, and refuses a run with a model that is known to
@@ -273,9 +282,9 @@ impl RuntimeBuilder {
         catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
 
         let permits = Permits::new(self.max_concurrency.unwrap_or(256), Wait::Permit);
-        let ((pauses, quotas, surcharges), retries) = (Default::default(), self.retries.unwrap_or(4));
-        let services =
-            Services { permits, pauses, quotas, surcharges, hooks: self.hooks, strict: self.strict, retries };
+        let ((pauses, quotas, surcharges), outages) = (Default::default(), Outages::new(self.patience));
+        let (hooks, strict, retries) = (self.hooks, self.strict, self.retries);
+        let services = Services { permits, pauses, outages, quotas, surcharges, hooks, strict, retries };
         let cache = || Cache::new(self.cache_size.unwrap_or(256), self.cache_ttl.unwrap_or(Duration::from_secs(300)));
         let pools = self.transport.map(|transport| Pools { transport, worker_timeout });
         Ok(Runtime(Arc::new(Inner {

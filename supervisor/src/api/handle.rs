@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use depute_actors::node::{SessionNode, TaskGuard};
 use depute_actors::state::{Ending, Fact};
@@ -11,6 +12,8 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::{Output, Wire};
 use depute_messages::tool::ToolSpec;
 use depute_messages::{Budget, CallKey, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task, text};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
 use crate::catalog::Resolved;
 use crate::tree::RunContext;
@@ -45,6 +48,8 @@ struct Owned {
     run: Arc<RunContext>,
     root: Arc<Resolved>,
     limits: Budget,
+    /// Where the run's tasks are, since a handle may be used from any thread.
+    tokio: Handle,
     /// How many calls the host has made, in all the run's lives.
     calls: AtomicU32,
 }
@@ -62,7 +67,7 @@ impl RunHandle {
             let keys = keys.chain(named.keys().copied()).chain(named.values().filter_map(|child| child.successor));
             keys.filter(|key| key.is_hosts()).max().map_or(0, |key| key.index + 1).into()
         };
-        self.0.1.get_or_init(|| Owned { run, root, limits, calls });
+        self.0.1.get_or_init(|| Owned { run, root, limits, tokio: Handle::current(), calls });
     }
 
     pub(super) fn caller(&self) -> &Caller {
@@ -114,6 +119,20 @@ impl RunHandle {
     /// `cancelled` and `resumable`. With no journal, this cancels it.
     pub fn suspend(&self) {
         self.stop(Stop::Suspended);
+    }
+
+    /// Starts no more requests or calls, and [suspends](Self::suspend) the run once those in flight have finished, or
+    /// after `limit`. A suspend or a cancel in the meantime cuts them at once.
+    ///
+    /// So nothing that was paid for is lost, and a run whose last request is in flight ends by itself.
+    pub fn drain(&self, limit: Duration) {
+        let (Ok(Owned { run, tokio, .. }), handle) = (self.owned(), self.clone()) else { return };
+        run.shared.is_draining.store(true, SeqCst);
+        let run = run.clone();
+        tokio.spawn(async move {
+            let _ = timeout(limit, run.until_idle()).await;
+            handle.suspend();
+        });
     }
 
     /// Ends a run that was [opened](crate::Runtime::open), as a success. Children that still run are cancelled.

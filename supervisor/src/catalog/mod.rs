@@ -19,13 +19,12 @@ use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use depute_actors::limits::Permits;
-use depute_actors::state::Wait;
 use depute_messages::model::{ModelSettings, ReasoningEffort};
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
 use depute_messages::shape::Shape;
 use depute_messages::text::is_plain_name;
 use depute_messages::tool::Parts;
-use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal, stands_for};
+use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal, Wait, stands_for};
 
 pub(crate) use self::authority::{Admission, Authority};
 pub(crate) use self::digest::Digest;

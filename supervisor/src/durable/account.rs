@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::{Amount, Backer, Denial, Spender, Ticket, Verdict, Want};
-use depute_actors::state::Wait;
 use depute_actors::telemetry::Gauge;
 use depute_messages::store::{Draw, StoreError};
-use depute_messages::{Balance, Cost, Tokens, Usage};
+use depute_messages::{Balance, Usage, Wait};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
@@ -37,6 +36,8 @@ struct Part {
     holds: HashMap<Ticket, Amount>,
     held: Amount,
     tickets: Ticket,
+    /// What the other runs left of the account, when the store last said.
+    others_left: Option<Amount>,
     /// Whether the store has other figures.
     changed: bool,
 }
@@ -71,6 +72,7 @@ impl StoredAccount {
             let journal = &this.journal;
             let others = journal.ask(async { journal.store.draw(journal.lease, &this.name, draw).await }).await?;
             let part = &mut *this.part.lock();
+            part.others_left = Some(Amount::left_of(&others));
             match part.holds.get_mut(&ticket) {
                 Some(hold) if draw.fits(&others) => (*hold, part.held) = (amount, part.held.plus(amount)),
                 _ => part.changed |= more.is_some(),
@@ -96,8 +98,7 @@ impl StoredAccount {
             if draw.fits(&others) {
                 return Ok(want.output);
             }
-            let tokens = others.tokens_left.map_or(u64::MAX, Tokens::get);
-            let left = Amount { tokens, micros: others.cost_left.map_or(u64::MAX, Cost::micros) };
+            let left = Amount::left_of(&others);
             let clamped = want.clamp(left.minus(draw.spent.into()).minus(spare)).map_err(Denial::by_account)?;
             if std::mem::replace(&mut want.output, clamped) == clamped {
                 waiting.get_or_insert_with(|| Gauge::wait(Wait::Budget));
@@ -121,5 +122,10 @@ impl Backer for StoredAccount {
         let held = part.holds.remove(&ticket).unwrap_or_default();
         (part.spent, part.held, part.changed) = (part.spent.plus(spent), part.held.minus(held), true);
         self.0.journal.nudge();
+    }
+
+    fn left(&self) -> Option<Amount> {
+        let part = self.0.part.lock();
+        Some(part.others_left?.minus(part.spent))
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use depute_actors::state::{Entry, Fact, Record, Wait};
-use depute_messages::{CallKey, Name, SessionId, Usage};
+use depute_actors::state::{Entry, Fact, Record};
+use depute_messages::{CallKey, Name, SessionId, Usage, Wait};
 
 /// A stretch of a session's time.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use depute_actors::budget::{Amount, Backer, Denial, Dimension, Hold, Spender, Ticket, Verdict, Want};
+use depute_actors::budget::{Amount, Backer, Denial, Dimension, Grant, Hint, Hold, Spender, Ticket, Verdict, Want};
 use depute_actors::node::NodeContext;
 use depute_messages::remote::{Answer, Question, Worst};
 use depute_messages::{Price, Usage};
@@ -22,10 +22,16 @@ pub(super) async fn take(context: &NodeContext, worst: Worst) -> (Answer, Option
     let Worst { session, level, input, output, min_output, rates } = worst;
     let (want, mut hold) =
         (Want { input, output, min_output, price: rates.map(Price::flat) }, Hold::new(&context.run.budget));
-    match hold.reserve(want, context.payer.below(level.min(DEEPEST)), session).await {
-        Ok(output) => {
+    // The frames do not say how much of the input is a count, or whether the worker would ask again after a cut.
+    let hint = Hint { input: input / 2, ..Hint::default() };
+    match hold.reserve(want, hint, context.member.payer.below(level.min(DEEPEST)), session).await {
+        Ok(_) if context.is_draining() => {
+            drop(hold);
+            pending().await
+        }
+        Ok(Grant { output, .. }) => {
             let worst = Want { output, ..want }.worst_bill();
-            hold.charge(&worst);
+            hold.charge(&worst, false);
             (Answer::Leased(output), Some((hold, worst)))
         }
         Err(Denial::Exhausted { dimension, max_input, of_account }) => {

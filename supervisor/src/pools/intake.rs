@@ -61,7 +61,7 @@ impl<'a> Intake<'a> {
             Fact::Held { .. } | Fact::Billed(_) if !self.holds.contains_key(&of) => return Ok(()),
             Fact::Posture(_) | Fact::Leased(_) => return Ok(()),
             Fact::Billed(bill) => self.billed.extend(self.holds.remove(&of).map(|(_, (mut hold, _))| {
-                hold.charge(&bill);
+                hold.charge(&bill, bill.tokens > bill.estimated_tokens);
                 hold
             })),
             Fact::Step(Entry::Started { effect, .. }) if effect != Effect::Read && self.writing.is_none() => {

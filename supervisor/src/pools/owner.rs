@@ -47,7 +47,7 @@ async fn run(pools: Pools, node: TaskGuard<Node>, pool: Name) {
             // The worker's text has more than its facts do of a reply that was cut.
             let recorded = context.read(|session| session.progress().log.text(""));
             let rest = output.result.strip_prefix(&recorded).unwrap_or_default();
-            *context.streamed.lock() = rest.strip_prefix("\n\n").unwrap_or(rest).to_owned();
+            context.streamed.lock().text = rest.strip_prefix("\n\n").unwrap_or(rest).to_owned();
             Ending::Short(output.status, output.error)
         }
         Err(why) => Ending::error(why),

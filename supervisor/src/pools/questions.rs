@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use depute_messages::remote::{Answer, Question};
-use depute_messages::{Approval, Budget, SessionId};
+use depute_messages::{Approval, SessionId};
 use futures_util::future::{AbortHandle, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -77,8 +77,8 @@ async fn decide(node: &Node, number: u64, question: Question) -> Decided<'_> {
             let (answer, hold) = holds::take(context, worst).await;
             return Decided { number, answer, hold: hold.map(|hold| (worst.session, hold)) };
         }
-        Question::Delegation => counted(budget.delegate(context.payer, Budget::new()).await.flatten().is_some()),
-        Question::ToolCall => counted(budget.call_tool(context.payer).await == Some(true)),
+        Question::Delegation => counted(budget.delegate_on_worker(context.member.payer).await == Some(true)),
+        Question::ToolCall => counted(budget.call_tool(context.member.payer).await == Some(true)),
         Question::Approval { below, key, tool, arguments } => match serde_json::from_str(&arguments) {
             Ok(arguments) => {
                 let approval = Approval::new(context.caller.descendant(below).calling(key), tool, arguments);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use depute_actors::contain;
 use depute_actors::fault::Injector;
 use depute_actors::node::RunShared;
-use depute_actors::state::{Fact, SessionState, Transaction, check_nesting};
+use depute_actors::state::{Fact, SessionState, Step, Transaction, TreeState, check_nesting};
 use depute_messages::hook::Veto;
 use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
@@ -22,6 +22,8 @@ use super::children::InProgress;
 use super::node::Node;
 use super::{JobOwner, Settings};
 use crate::catalog::{Models, Resolver, Route};
+
+const IDLE_POLL: Duration = Duration::from_millis(20);
 
 pub(crate) struct RunContext {
     pub(crate) shared: Arc<RunShared>,
@@ -119,6 +121,20 @@ impl RunContext {
         self.nodes.lock().get(&index)?.upgrade()
     }
 
+    /// Completes once the run has ended, or has nothing in flight and is not about to end.
+    pub(crate) async fn until_idle(&self) {
+        let is_busy = |state: &TreeState| {
+            let is_ending = !state.is_host(0) && matches!(state.sessions[0].progress().log.next_step(), Step::End(_));
+            state.sessions[0].ended.is_none() && (is_ending || state.sessions.iter().any(SessionState::is_busy))
+        };
+        // It has to be idle twice running, since a reply is recorded a moment after its bill.
+        let mut idle = 0;
+        while idle < 2 {
+            tokio::time::sleep(IDLE_POLL).await;
+            idle = if is_busy(&self.state()) { 0 } else { idle + 1 };
+        }
+    }
+
     /// Cancels any one session, and returns whether it had yet to end. One that waits to be resumed stops when it is.
     pub(crate) fn cancel_session(&self, session: SessionId, is_run_stopping: bool) -> bool {
         let mut state = self.state();
@@ -144,9 +160,10 @@ impl RunContext {
             if let Some(ended) = &session.ended {
                 (view.activity, view.elapsed) = (Activity::Ended(ended.status), ended.elapsed);
             } else if !state.is_over(index) {
-                let activity =
-                    |node: Arc<Node>| node.awaited_approval().map_or_else(|| session.activity(), Activity::Approval);
-                view.activity = self.node(index).map(activity).unwrap_or_default();
+                if let Some(node) = self.node(index) {
+                    view.activity = node.awaited_approval().map_or_else(|| session.activity(), Activity::Approval);
+                    view.waits_for = node.context.waits_for.lock().filter(|_| view.activity == Activity::Queued);
+                }
                 view.elapsed = Duration::from_millis(now - session.started);
                 let own = if job.is_some() { state.subtree(index) } else { vec![index] };
                 let settled = |it: &SessionState| it.own.since(it.progress().unsettled.unwrap_or_default());

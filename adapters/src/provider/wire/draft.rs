@@ -201,6 +201,9 @@ impl<'a> Draft<'a> {
 
     /// Why the reply stopped, if it is whole.
     fn judge(&mut self, prompt: &Prompt<'_>, ended: Result<(), Failure>) -> Result<Finish, Failure> {
+        if let Some(why) = ended.as_ref().err().and_then(Failure::bad_call) {
+            return Ok(Finish::BadCall(why));
+        }
         if let Some(reason) = &self.abandoned {
             return Err(Failure::Cut(format!("its finish reason is `{reason}`")));
         }
@@ -229,6 +232,9 @@ impl<'a> Draft<'a> {
             _ => true,
         });
         if !is_billed {
+            if self.abandoned.is_some() || matches!(failure, Failure::Reported(_)) {
+                self.progress.given_up();
+            }
             return Err(failure);
         }
         let why = failure.explain(prompt.endpoint, prompt.model).to_string();

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use depute_actors::Bus;
-use depute_actors::budget::{Account, Backing, BudgetClient, Payer};
+use depute_actors::budget::{Account, Backing, BudgetClient, Member, Sharing};
 use depute_actors::fault::Injector;
 use depute_actors::node::{NodeContext, RunShared};
 use depute_actors::state::{Clock, FactSink, Observer, Recorder, TreeState, Work};
@@ -128,13 +128,16 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
             .map(|account| (account.balance(), account))
             .map(|(balance, it)| Backing(Box::new(it), balance))
     });
-    let budget =
-        BudgetClient::open(&plan.limits, settings.share, &spent, account).map_err(|_| StartError::ShuttingDown)?;
+    // What a job has in flight is at risk in its owner's ledger.
+    let sharing = Sharing::new(runtime.services.permits.total, recorder.sink.is_some() && job.is_none());
+    let budget = BudgetClient::open(&plan.limits, settings.share, &spent, account, sharing)
+        .map_err(|_| StartError::ShuttingDown)?;
     let shared = RunShared {
         services: runtime.services.clone(),
         budget,
         events: launch.options.events,
         recorder: Arc::new(recorder),
+        is_draining: false.into(),
     };
     let trace = Trace::root(&caller, is_resumed, settings.trace_content);
     let run = Arc::new(RunContext {
@@ -153,7 +156,7 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
     });
     plan.resolved.route.iter().try_for_each(|route| run.record_posture(caller.session(), route))?;
     handle.set_run(run.clone(), plan.resolved.clone(), plan.limits);
-    let context = NodeContext::new(caller.clone(), 0, run.shared.clone(), Payer::ROOT, trace, None);
+    let context = NodeContext::new(caller.clone(), 0, run.shared.clone(), Member::root(), trace, None);
     let start = Start { context, resolved: plan.resolved, run, body, is_resumed, is_named: false };
     node::spawn_root(start, Exit::Host(Box::new(|report| delivery.deliver(report))))
         .map_err(|_| StartError::ShuttingDown)?;

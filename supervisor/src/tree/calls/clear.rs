@@ -1,12 +1,12 @@
 //! Everything that can say no to a call, in order: authority, arguments, approval, its turn, the budget.
 
 use depute_actors::node::Waiting;
-use depute_actors::state::{Ending, Entry, Wait};
+use depute_actors::state::{Ending, Entry};
 use depute_actors::telemetry::Gauge;
 use depute_messages::chat::ToolCall;
 use depute_messages::event::EventKind;
 use depute_messages::tool::Effect;
-use depute_messages::{Approval, CallKey, arguments, text};
+use depute_messages::{Approval, CallKey, Wait, arguments, text};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -68,7 +68,7 @@ pub(super) async fn clear<'a>(
     if context.read(|session| session.has_started(key)) {
         return Ok((tool, arguments, permit));
     }
-    match context.run.budget.call_tool(context.payer).await {
+    match context.run.budget.call_tool(context.member.payer).await {
         Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
             let why = "the budget has no tool calls left";

@@ -8,6 +8,7 @@ mod tool;
 use std::pin::pin;
 use std::sync::Arc;
 
+use depute_actors::node::SessionNode;
 use depute_actors::run_hooks;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
@@ -20,7 +21,7 @@ use super::cache::Reuse;
 use super::children::{self, Expected};
 use super::gateway::{self, Order};
 use super::node::Node;
-use crate::catalog::{DELEGATE, delegate_tool, listing, steering_tools};
+use crate::catalog::{delegate_tool, listing, steering_tools};
 
 /// A call as the hooks leave it.
 struct Hooked<'a> {
@@ -71,6 +72,9 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
     // Calls run together, so many may have started before the limit was reached. A short result costs no more than a refusal.
     if result.content.len() > 256 && !node.is_route(&call.name) {
         result = tool::past_turn_limit(node, "this call was made, but its result is dropped").unwrap_or(result);
+    }
+    if key.turn >= 2 && !key.is_hosts() && (result.is_error || result.is_delegation) {
+        node.context.read(|session| session.progress().log.note_repeat(key.index as usize, &mut result));
     }
     if let Some(invoked) = invoked.and_then(|invoked| invoked.event) {
         node.context.emit(Some(invoked), || {
@@ -156,13 +160,6 @@ fn refuse(parent: &Node, name: &str, refusal: &Refusal) -> ToolResult {
 }
 
 impl Node {
-    /// Whether a call of `name` leads to the gateway.
-    pub(super) fn is_route(&self, name: &str) -> bool {
-        name == DELEGATE
-            || (self.resolved.steers() && steering_tools::is_tool(name))
-            || self.resolved.child_route(name).is_some()
-    }
-
     /// Whether it is offered `find_postures`.
     fn searches(&self) -> bool {
         self.run.resolver.reaching(&self.resolved.authority).iter().any(|tool| &*tool.name == listing::FIND)

@@ -52,7 +52,7 @@ pub(super) async fn run(
         true => arguments::summary(&arguments),
         false => arguments::summary(&arguments::parse(&asked.arguments, &Value::Null).unwrap_or_default()),
     });
-    if context.is_stopping_or_late() {
+    if context.is_stopping_or_late() || context.is_draining() {
         return None;
     }
     let (is_write, ran_before) = (summary.is_some(), node.run.state().open_write(context.index, key, name).is_some());

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use depute_actors::budget::Payer;
+use depute_actors::budget::{Child, Member};
 use depute_actors::node::NodeContext;
 use depute_actors::state::{Fact, Hit};
 use depute_messages::chat::{Message, Reply};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Budget, Caller, Refusal, SessionId, Stop, Task};
+use depute_messages::{Budget, Caller, Refusal, SessionId, Stop, Task, Usage};
 
 use super::Order;
 use crate::catalog::{Admission, Digest, Resolved};
@@ -43,11 +43,12 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
     };
     // 7. The budget has a delegation left.
     let limits = run.settings.child_limits(order.overrides, &order.route.posture, run.max_turns);
-    let payer = run.shared.budget.delegate(parent.childrens_payer(), limits).await;
-    let payer = payer.filter(|_| !parent.context.is_stopping_or_late()).ok_or(Refusal::Stopping)?;
-    let payer = payer.ok_or(Refusal::NoDelegationsLeft)?;
+    let child = Box::new(Child { posture: order.route.posture.name.clone(), limits, spent: Usage::default() });
+    let member = run.shared.budget.delegate(parent.childrens_payer(), child).await;
+    let member = member.filter(|_| !parent.context.is_stopping_or_late()).ok_or(Refusal::Stopping)?;
+    let member = member.ok_or(Refusal::NoDelegationsLeft)?;
 
-    let mut child = spawn(order, record(order, prompt, limits), resolved, payer, task, false, strays)?;
+    let mut child = spawn(order, record(order, prompt, limits), resolved, member, task, false, strays)?;
     let mut finished = child.follow().await.ok_or(Refusal::Stopping)?;
     match (&run.cache, miss.filter(|_| finished.output.status.is_success())) {
         (Some(scope), Some(miss)) => scope.store(miss, &finished.output.result, finished.reuse),
@@ -60,7 +61,7 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
 /// checks of authority again unless it had ended.
 async fn resumed(order: &Order<'_>, index: usize, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
     let (parent, route, run) = (order.parent, order.route, &order.parent.run);
-    let (id, limits, spent, is_same) = {
+    let (id, child, is_same) = {
         let state = run.state();
         let child = &state.sessions[index];
         if let Some(output) = child.ended.clone() {
@@ -69,14 +70,15 @@ async fn resumed(order: &Order<'_>, index: usize, task: Task, strays: Option<&St
         }
         // A hook may have sent the call elsewhere this time.
         let is_same = child.posture == route.posture.name && child.route == route.child_route();
-        (child.id, child.progress().limits, child.total(), is_same)
+        let (posture, limits) = (child.posture.clone(), child.progress().limits);
+        (child.id, Box::new(Child { posture, limits, spent: child.total() }), is_same)
     };
     let goes_on = is_same && !run.withheld.contains(&route.name);
     let resolved = admit(order, &task, if goes_on { Admission::Resumed } else { Admission::New })?;
-    let payer = run.shared.budget.reopen(parent.childrens_payer(), limits, spent).await;
-    let payer = payer.filter(|_| !parent.context.is_stopping_or_late()).ok_or(Refusal::Stopping)?;
+    let member = run.shared.budget.reopen(parent.childrens_payer(), child).await;
+    let member = member.filter(|_| !parent.context.is_stopping_or_late()).ok_or(Refusal::Stopping)?;
     order.take_up(index);
-    spawn(order, (id, index), resolved, payer, task, true, strays)?.follow().await.ok_or(Refusal::Stopping)
+    spawn(order, (id, index), resolved, member, task, true, strays)?.follow().await.ok_or(Refusal::Stopping)
 }
 
 fn admit(order: &Order<'_>, task: &Task, admission: Admission) -> Result<Arc<Resolved>, Refusal> {
@@ -143,7 +145,7 @@ fn spawn<'a>(
     order: &Order<'_>,
     (id, index): (SessionId, usize),
     resolved: Arc<Resolved>,
-    payer: Payer,
+    member: Member,
     task: Task,
     is_resumed: bool,
     strays: Option<&'a Strays>,
@@ -154,7 +156,7 @@ fn spawn<'a>(
         caller.mark(Stop::Cancelled);
     }
     let trace = parent.context.trace.child(&caller, is_resumed);
-    let mut context = NodeContext::new(caller, index, run.shared.clone(), payer, trace, origin);
+    let mut context = NodeContext::new(caller, index, run.shared.clone(), member, trace, origin);
     context.deadline = parent.context.deadline;
     let body = run.pool_of(order.route).cloned().map_or(Body::Session, Body::Job);
     let start = Start { context, resolved, run, body, is_resumed, is_named: order.is_named };

@@ -34,6 +34,7 @@ impl Exit {
         context.trace.close(&output, cost, restarts, set_aside);
         let ended = Fact::Ended(Box::new(output.clone()));
         run.nodes.lock().remove(&index);
+        context.member.leave(output.result.len());
         let mut state = run.state();
         match self {
             Self::Parent(reply) => {
@@ -91,7 +92,7 @@ fn output(actor: &State, ending: Ending) -> (Output, Cost, u32) {
         let writes = if is_job { String::new() } else { state.describe_writes(&session.writes) };
         let stop = if writes.is_empty() { "" } else { "." };
         output.status = status;
-        output.result = session.progress().log.text(&node.context.streamed.lock());
+        output.result = session.progress().log.text(&node.context.streamed.lock().text);
         output.error = format!("{}{stop}{writes}", text::cut(&why, MAX_ERROR_BYTES));
     }
     (output, session.total().cost, session.restarts)

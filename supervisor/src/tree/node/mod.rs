@@ -24,7 +24,7 @@ pub(crate) use self::guard::{Address, ChildGuard, Strays};
 use super::cache::Reuse;
 use super::children::{Children, InProgress};
 use super::{RunContext, calls};
-use crate::catalog::Resolved;
+use crate::catalog::{DELEGATE, Resolved, steering_tools};
 
 /// One node, as its tasks see it.
 pub(crate) struct Node {
@@ -67,7 +67,7 @@ impl Node {
 
     /// The host answers nobody, so it keeps no share back.
     pub(crate) fn childrens_payer(&self) -> Payer {
-        self.context.payer.below(u32::from(!self.is_host()))
+        self.context.member.payer.below(u32::from(!self.is_host()))
     }
 
     /// The children that whoever makes the call `by` can name: the host, or the model.
@@ -127,6 +127,12 @@ impl SessionNode for Node {
 
     fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send {
         calls::call(self, key, call)
+    }
+
+    fn is_route(&self, name: &str) -> bool {
+        name == DELEGATE
+            || (self.resolved.steers() && steering_tools::is_tool(name))
+            || self.resolved.child_route(name).is_some()
     }
 
     fn running(&self) -> usize {

@@ -174,7 +174,9 @@ impl Reader {
 fn finish(reason: &str, draft: &mut Draft<'_>) {
     let lower = reason.to_lowercase();
     let is = |kinds: &[&str]| kinds.iter().any(|kind| lower.starts_with(kind));
-    if is(&["error", "abort", "cancelled", "insufficient_system_resource", "network_error"]) {
+    if lower.contains("malformed_function_call") {
+        draft.stop(Finish::BadCall(reason.to_owned()));
+    } else if is(&["error", "abort", "cancelled", "insufficient_system_resource", "network_error"]) {
         draft.abandoned = Some(reason.to_owned());
     } else if is(&["length", "max_tokens"]) {
         draft.stop(Finish::Length);

@@ -17,7 +17,10 @@ impl Decoder for Reader {
             None | Some("FINISH_REASON_UNSPECIFIED") => {}
             Some("STOP") => draft.stop(Finish::Complete),
             Some("MAX_TOKENS" | "CONTINUATION") => draft.stop(Finish::Length),
-            // The rest are filters, and calls that the server could not read.
+            Some(reason @ ("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL")) => {
+                draft.stop(Finish::BadCall(reason.to_owned()))
+            }
+            // The rest are filters.
             Some(reason) => draft.stop(Finish::Refused(reason.to_owned())),
         }
         draft.bill(usage(&chunk["usageMetadata"]));

@@ -1,0 +1,157 @@
+//! What a run has learned of one posture: how its sessions' costs grow, when they end, and how long their replies are.
+
+use std::collections::VecDeque;
+
+use super::terms::Amount;
+
+/// All later turns are counted with the last of these.
+const TURNS: usize = 64;
+/// A further reply is longer than the longest of so many about once in as many.
+const REMEMBERED_REPLIES: usize = 32;
+/// What a reply is taken to be before any has been seen.
+const FIRST_GUESS: u64 = 512;
+/// No output limit is lowered below this.
+const LOWEST_LIMIT: u64 = 256;
+/// The lowest output limit of a posture that has yet to give an answer.
+const LOWEST_UNLEARNED_LIMIT: u64 = 8192;
+/// Each turn costs more than the last, so a session that has outlasted all others needs more than as much again.
+const LEAST_CAUTION: f64 = 3.0;
+/// A turn is counted as if this much of one more session had gone on from it, so that one early ending proves little.
+const PRIOR_SURVIVORS: f64 = 0.25;
+
+/// The record of one posture's sessions, turn by turn.
+///
+/// The first sessions to end are the cheap ones, so their mean would be too low. A life table has no such bias: each
+/// turn's cost is weighed by the part of the sessions that got so far.
+#[derive(Default)]
+pub(super) struct Forecast {
+    turns: Vec<Turn>,
+    replies: VecDeque<u64>,
+    pub(super) ended: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Turn {
+    /// How many sessions have paid for it.
+    paid: u64,
+    /// How many of them then ended.
+    ended: u64,
+    /// What they paid, with the bills of the children whose results they read in it.
+    cost: Amount,
+}
+
+impl Turn {
+    fn survival(&self) -> f64 {
+        (1.0 - self.ended as f64 / (self.paid as f64 + PRIOR_SURVIVORS)).max(0.0)
+    }
+}
+
+impl Forecast {
+    /// A session paid `cost` for its turn of this number, from 0.
+    pub(super) fn paid(&mut self, turn: usize, cost: Amount) {
+        let row = turn.min(TURNS - 1);
+        if self.turns.len() <= row {
+            self.turns.resize(row + 1, Turn::default());
+        }
+        let known = &mut self.turns[row];
+        (known.paid, known.cost) = (known.paid + u64::from(turn == row), known.cost.plus(cost));
+    }
+
+    /// A reply had so many tokens.
+    pub(super) fn replied(&mut self, output: u64) {
+        if self.replies.len() == REMEMBERED_REPLIES {
+            self.replies.pop_front();
+        }
+        self.replies.push_back(output);
+    }
+
+    /// A session ended after so many turns.
+    pub(super) fn end(&mut self, turns: usize) {
+        if let Some(last) = turns.checked_sub(1).and_then(|last| self.turns.get_mut(last.min(TURNS - 1))) {
+            (last.ended, self.ended) = (last.ended + 1, self.ended + 1);
+        }
+    }
+
+    /// The likely tokens of a reply.
+    pub(super) fn likely_output(&self) -> u64 {
+        self.replies.iter().sum::<u64>().checked_div(self.replies.len() as u64).unwrap_or(FIRST_GUESS)
+    }
+
+    /// The lowest output limit that few replies would reach. Answers are often far longer than calls, so the
+    /// replies count only once a session has ended.
+    pub(super) fn lowest_limit(&self) -> u64 {
+        let longest = self.replies.iter().max().map_or(0, |longest| longest.saturating_mul(2));
+        longest.max(if self.ended > 0 { LOWEST_LIMIT } else { LOWEST_UNLEARNED_LIMIT })
+    }
+
+    /// What a session is likely to need from its turn of this number on, when it has `spent` so much. `next` is the
+    /// likely cost of that turn, if its request is known.
+    ///
+    /// Nothing is known past the last turn that any session has paid for. From there a session is taken to need a few
+    /// times what it will have cost by then, or up to `caution` times that if few sessions have ended before that turn.
+    pub(super) fn remaining(&self, turn: usize, spent: Amount, next: Option<Amount>, caution: f64) -> Amount {
+        let (mut need, mut total, mut reached) = (Amount::default(), spent, 1.0);
+        let mut row = turn.min(TURNS - 1);
+        if let Some(next) = next {
+            (need, total) = (next, total.plus(next));
+            if row < TURNS - 1 {
+                (reached, row) = (self.turns.get(row).map_or(1.0, Turn::survival), row + 1);
+            }
+        }
+        for known in self.turns.iter().skip(row).take_while(|known| known.paid > 0) {
+            let mean = known.cost.times(1.0 / known.paid as f64);
+            (need, total) = (need.plus(mean.times(reached)), total.plus(mean));
+            reached *= known.survival();
+        }
+        let outlast_all: f64 = self.turns.iter().map(Turn::survival).product();
+        need.plus(total.times(reached * (caution * outlast_all).max(LEAST_CAUTION)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tokens(tokens: u64) -> Amount {
+        Amount { tokens, micros: 0 }
+    }
+
+    /// A forecast of sessions that took so many turns each, at 100 tokens a turn.
+    fn after(sessions: impl IntoIterator<Item = usize>) -> Forecast {
+        let mut forecast = Forecast::default();
+        for turns in sessions {
+            (0..turns).for_each(|turn| forecast.paid(turn, tokens(100)));
+            forecast.end(turns);
+        }
+        forecast
+    }
+
+    fn whole(forecast: &Forecast) -> u64 {
+        forecast.remaining(0, tokens(0), Some(tokens(100)), 10.0).tokens
+    }
+
+    #[test]
+    fn with_many_endings_it_comes_to_their_mean() {
+        assert!((295..310).contains(&whole(&after((0..1000).map(|n| if n % 2 == 0 { 1 } else { 5 })))));
+        assert!((20_000..20_700).contains(&whole(&after([200; 100]))));
+    }
+
+    #[test]
+    fn sessions_that_end_at_once_do_not_make_the_others_look_cheap() {
+        let mut forecast = after([1; 10]);
+        (0..90).for_each(|_| forecast.paid(0, tokens(100)));
+        assert!(whole(&forecast) > 800, "{}", whole(&forecast));
+    }
+
+    #[test]
+    fn the_limit_is_learned_from_answers_and_forgets_an_outlier() {
+        let mut forecast = Forecast::default();
+        forecast.replied(3000);
+        assert_eq!(forecast.lowest_limit(), 8192);
+        forecast.paid(0, tokens(1));
+        forecast.end(1);
+        assert_eq!(forecast.lowest_limit(), 6000);
+        (0..REMEMBERED_REPLIES).for_each(|_| forecast.replied(200));
+        assert_eq!(forecast.lowest_limit(), 400);
+    }
+}
