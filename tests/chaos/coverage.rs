@@ -27,7 +27,7 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("KillLedger", &["BeforeRequest", "DuringRequest", "BeforeCalls", "InTool"]),
     ("InterruptTool", &["InTool"]),
     ("write", &["Done", "Failed", "Unknown"]),
-    ("event", &["session.restart", "approval.result"]),
+    ("event", &["session.restart", "approval.result", "llm.withdrawn"]),
     ("said", SAYINGS),
 ];
 
@@ -45,7 +45,11 @@ const SAYINGS: &[&str] = &[
     "turns is reached",
     "output limit",
     "empty answer",
+    "not started",
+    "could pay for no more",
+    "limit of patience",
     "tried 5 times",
+    "needs more room",
     "kept crashing",
     "history died",
     "budget actor died",
@@ -82,7 +86,11 @@ pub(crate) fn cases(trace: &Trace, stories: &[Story]) -> Cases {
             EventKind::Denied { reason, .. } => Some(reason),
             _ => None,
         });
-        for text in denials.chain(story.report.sessions.iter().map(|line| &line.error)) {
+        let withdrawals = story.events.iter().filter_map(|(_, event)| match &event.kind {
+            EventKind::LlmWithdrawn { reason, .. } => Some(reason),
+            _ => None,
+        });
+        for text in denials.chain(withdrawals).chain(story.report.sessions.iter().map(|line| &line.error)) {
             seen.extend(SAYINGS.iter().filter(|&said| text.contains(said)).map(|said| format!("said {said}")));
         }
     }

@@ -45,6 +45,9 @@ pub(crate) fn plan(seed: u64) -> Plan {
         shutdown: dice.maybe(8, |dice| (dice.delay() * 2, dice.delay())),
         bytes_a_token: dice.pick(&[(1, 1), (1, 4)]),
         counts: dice.chance(50),
+        may_lower: dice.chance(50),
+        patience: dice.pick(&[(2, Duration::ZERO), (1, LONGEST_DELAY), (1, LONGEST_DELAY * 30)]),
+        outage: dice.maybe(15, |dice| TICK * 3..LONGEST_DELAY + dice.delay() * 4).unwrap_or_default(),
         agents: dice.agents,
         uses: dice.uses,
     }
@@ -156,10 +159,10 @@ impl Generator {
     fn turn(&mut self, intended: Step) -> Turn {
         let mishaps = [Step::Empty, Step::Ramble, Step::Reject, Step::Cut, Step::Panic, Step::Hang];
         let step = if self.mishap(4) { self.rng.choice(mishaps).unwrap() } else { intended };
-        let tries = if self.mishap(3) { self.pick(&[(4, 1), (2, 2), (1, 5)]) } else { 0 };
+        let tries = if self.mishap(3) { self.pick(&[(4, 1), (2, 2), (1, 5), (1, 7)]) } else { 0 };
         let rebuffs = self.several(tries..=tries, |dice| {
             let pause = dice.maybe(70, Self::delay);
-            dice.pick(&[(2, Rebuff::RateLimited(pause)), (1, Rebuff::Unavailable)])
+            dice.pick(&[(2, Rebuff::RateLimited(pause)), (2, Rebuff::Unavailable), (1, Rebuff::Cut)])
         });
         Turn { hook: self.act(1), rebuffs, latency: self.delay(), step }
     }

@@ -13,6 +13,9 @@ pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// The deadline of a run that sets none, and so the end of every hang.
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
+/// The output limit of every request that the budget leaves alone.
+pub(crate) const OUTPUT_LIMIT: u64 = 2000;
+
 /// No role is given `vault`.
 pub(crate) const TOOLS: [(&str, Effect); 4] =
     [("look", Effect::Read), ("set", Effect::Idempotent), ("send", Effect::Write), ("vault", Effect::Write)];
@@ -59,6 +62,12 @@ pub(crate) struct Plan {
     pub(crate) bytes_a_token: usize,
     /// Whether the model can count a request's input.
     pub(crate) counts: bool,
+    /// Whether the output limit is the model's own and no posture's, so that depute may lower it.
+    pub(crate) may_lower: bool,
+    /// When the provider turns every request away.
+    pub(crate) outage: Range<Duration>,
+    /// How long an outage is waited out.
+    pub(crate) patience: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +140,8 @@ pub(crate) struct Turn {
 pub(crate) enum Rebuff {
     RateLimited(Option<Duration>),
     Unavailable,
+    /// The stream breaks off, and the provider goes on to the output limit.
+    Cut,
 }
 
 /// What the model does with a request.
@@ -143,7 +154,7 @@ pub(crate) enum Step {
     /// It talks until the output limit.
     Ramble,
     Reject,
-    /// The stream breaks off.
+    /// The stream breaks off, every time.
     Cut,
     Panic,
     Hang,

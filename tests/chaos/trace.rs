@@ -111,6 +111,8 @@ pub(crate) enum Served {
     Dropped,
     Rebuffed(Rebuff),
     Failed,
+    Cut,
+    Empty,
     Calls(Vec<ToolCall>),
     Answer(String),
     OutputLimit,

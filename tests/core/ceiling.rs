@@ -111,7 +111,7 @@ async fn the_output_limit_is_never_clamped_to_a_useless_size() {
 async fn a_request_blocked_by_holds_waits_in_order_and_is_not_clamped() {
     let model = play([]);
     let tasks = ["sleep 4", "sleep 3", "sleep 2", "sleep 1"];
-    let (runtime, start) = (trio(&model).build().unwrap(), Instant::now());
+    let (runtime, start) = (trio(&model).max_output_tokens(8192).build().unwrap(), Instant::now());
     let run = runtime.delegate_all(tasks.map(|task| Delegation::new("worker", task))).budget(tokens(10_000));
     assert_eq!(run.await.unwrap().output.status, Status::Success);
     assert_eq!(start.elapsed().as_secs(), 10, "only one hold fits at a time");
@@ -225,7 +225,7 @@ async fn a_request_with_cut_results_is_still_affordable_when_it_is_sent_again() 
 
 #[tokio::test(start_paused = true)]
 async fn a_parent_that_cannot_afford_to_read_is_partial_and_the_host_has_the_results() {
-    let runtime = trio(&greedy(40)).build().unwrap();
+    let runtime = trio(&greedy(150)).build().unwrap();
     let report = runtime.run("lead", "go").budget(tokens(10_000)).await.unwrap();
     assert_eq!(report.output.status, Status::Partial);
     assert_eq!(report.sessions[1].result, "spent");
@@ -243,11 +243,11 @@ async fn a_bill_past_the_hold_is_recorded_and_ends_the_spending() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cut_request_is_charged_an_estimate_and_not_sent_again() {
+async fn a_cut_request_is_charged_its_whole_hold_each_time_that_it_is_sent() {
     let model = ScriptedModel::from_async(async |_| Err(ModelError::Interrupted("connection reset".to_owned())));
-    let usage = trio(&model).build().unwrap().run("worker", "go").await.unwrap().usage;
-    assert!(usage.tokens > 0 && usage.estimated_tokens == usage.tokens, "{usage:?}");
-    assert_eq!(model.requests().len(), 1);
+    let usage = trio(&model).retries(2).build().unwrap().run("worker", "go").await.unwrap().usage;
+    assert!(usage.tokens > 3 * 8192 && usage.estimated_tokens == usage.tokens, "{usage:?}");
+    assert_eq!(model.requests().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]

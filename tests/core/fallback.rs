@@ -37,9 +37,9 @@ async fn it_serves_at_once_while_the_first_is_paused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_does_not_repeat_a_request_that_was_cut() {
+async fn a_request_that_was_cut_is_sent_again_only_to_the_first() {
     let (report, first, second) = with_fallback(ModelError::Interrupted("cut".to_owned())).await;
-    assert_eq!((report.output.status, first, second), (Status::Error, 1, 0));
+    assert_eq!((report.output.status, first, second), (Status::Error, 5, 0));
 }
 
 #[tokio::test(start_paused = true)]

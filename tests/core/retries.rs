@@ -1,4 +1,4 @@
-//! A request is sent again only if the provider never took it, and a write never is.
+//! A request that the provider never took is sent again, and a write never is.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -8,6 +8,7 @@ use depute::testing::{Checkpoint, Fault, RecordedTool, ScriptedModel};
 use depute::*;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::cast::*;
@@ -127,19 +128,23 @@ async fn a_pause_is_never_shorter_than_the_back_off() {
 
 #[tokio::test(start_paused = true)]
 async fn a_retry_that_must_be_cut_after_it_was_counted_stays_under_the_ceiling() {
-    let tries = AtomicUsize::new(0);
+    let (tries, failed) = (AtomicUsize::new(0), Arc::new(Notify::new()));
     let model = ScriptedModel::from_async(move |request| {
+        let failed = failed.clone();
         let is_first_try = (request.posture(), request.turn()) == ("mid", 1) && tries.fetch_add(1, SeqCst) == 0;
         async move {
             match (request.posture(), request.turn()) {
                 ("worker", _) => act(&request).await,
                 // It shrinks the budget during the back-off.
                 ("spender", _) => {
-                    sleep(secs(1) / 10).await;
+                    failed.notified().await;
                     Ok(Reply::text("spent").usage(TokenUsage::new(6500, 1)))
                 }
                 (_, 0) => Ok(Reply::calls([to("worker", "write 16000")])),
-                _ if is_first_try => Err(overloaded()),
+                _ if is_first_try => {
+                    failed.notify_one();
+                    Err(overloaded())
+                }
                 _ => Ok(Reply::text("x".repeat(request.max_output_tokens().get() as usize * 4))),
             }
         }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::cast::secs;
-use crate::world::World;
+use crate::world::{World, is_correction};
 
 /// The id of every recorded run.
 pub(crate) fn run_id() -> RunId {
@@ -67,6 +67,8 @@ pub(crate) async fn crashed(records: &[&str]) -> Value {
     let report = timeout(secs(3600), run).await.expect("the resumed run does not end");
     let afterwards = journal.read(run_id()).await.unwrap().unwrap().report;
     assert_eq!((afterwards.usage, &afterwards.writes), (report.usage, &report.writes), "after {}", records.len());
+    let mut usage = report.usage;
+    usage.requests -= world.model.requests().iter().filter(|request| is_correction(request)).count() as u64;
     let mut ran = world.writes.lock().clone();
     ran.sort_unstable();
     json!({
@@ -78,7 +80,7 @@ pub(crate) async fn crashed(records: &[&str]) -> Value {
         "ran": ran,
         "collected": collected.iter().map(ending).collect::<Vec<_>>(),
         "end": ending(&report.output),
-        "end_bill": bill(report.usage),
+        "end_bill": bill(usage),
         "end_sessions": sessions(&report),
         "end_writes": writes(&report.writes),
         "end_delegated": delegated(&report),
@@ -88,6 +90,7 @@ pub(crate) async fn crashed(records: &[&str]) -> Value {
 /// Each request's posture, turn and messages, sorted so that it does not matter which of two siblings asked first.
 pub(crate) fn sent(world: &World, records: &[&str]) -> Vec<Value> {
     let mut requests = world.model.requests();
+    requests.retain(|request| !is_correction(request));
     requests.sort_by_key(|it| (it.posture().to_owned(), it.task().to_owned(), it.messages().len()));
     let known = records.concat();
     let describe = |request: &Request| {

@@ -104,7 +104,8 @@ async fn retry_starts_fresh_children_until_one_succeeds() {
     let attempts = Notes::new();
     let model = ScriptedModel::new(move |request| {
         attempts.add(request.session());
-        Reply::text(if attempts.all().len() < 3 { "" } else { "at last" })
+        let refused = Reply::text("").finish(Finish::Refused("not yet".to_owned()));
+        if attempts.all().len() < 3 { refused } else { Reply::text("at last") }
     });
     let runtime = trio(&model).middleware(Retry::times(9).delay(secs(2))).build().unwrap();
     let report = ask(&runtime, "worker", "go").await.unwrap();

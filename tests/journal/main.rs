@@ -5,6 +5,7 @@ mod support;
 
 mod accounts;
 mod crashes;
+mod draining;
 mod ids;
 mod memory;
 mod owners;

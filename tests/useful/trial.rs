@@ -42,6 +42,8 @@ pub(crate) struct Trial {
 }
 
 pub(crate) async fn run(work: &Work, setup: Setup) -> Trial {
+    // The jitter of depute's back-off comes from this thread's generator.
+    fastrand::seed(work.seed);
     let (provider, start) = (Arc::new(Provider::new(work.clone())), Instant::now());
     let posture = |level: usize| {
         let posture = Posture::new(format!("level{level}")).system("p".repeat(PROMPT_BYTES)).inherit_tools();

@@ -16,8 +16,8 @@ const GREATEST: Amount = Amount { tokens: 1 << 40, micros: 1 << 40 };
 const CAUTION: f64 = 6.0;
 /// The same once somebody has had to wait: then only a few go on, to show what a whole session costs.
 const SCARCE_CAUTION: f64 = 24.0;
-/// A session is overlong if it is likely to need so many times what a new one does, once so many have ended.
-const OVERLONG: (f64, u64) = (4.0, 3);
+/// Caution never raises a claim above this part of what is left, so that several go on. One alone might be unlike the rest.
+const MOST_CAUTIOUS: f64 = 0.25;
 /// A parent keeps back enough to read this much of each result.
 const READ_BYTES: usize = 512;
 
@@ -61,12 +61,15 @@ struct Session {
     own_account: Option<usize>,
     /// Its own limits. It claims no more than they leave.
     limits: Amount,
+    /// What was left for it when it last got a hold.
+    room: Amount,
     forecast: usize,
     rank: Rank,
     /// How many turns it has paid for.
     turns: usize,
     /// The bill of its subtree, and what of that came after its last turn.
     spent: (Amount, Amount),
+    longest_reply: u64,
     /// The likely cost of the request that it has a hold for.
     next: Option<Amount>,
     /// How many of its requests wait. Only a job in a pool has more than one.
@@ -100,18 +103,20 @@ pub(super) struct Claims {
 
 impl Session {
     fn new(payer: Payer, parent: Option<usize>, forecast: usize, rank: Rank) -> Box<Self> {
-        let (own_account, turns, spent, next, queued, children, has_results, reading, heard, counted) =
+        let (own_account, turns, spent, longest_reply, next, queued, children, has_results, reading, heard, counted) =
             Default::default();
-        let (pace, limits) = (Pace::Working, Amount::UNLIMITED);
+        let (pace, limits, room) = (Pace::Working, Amount::UNLIMITED, Amount::default());
         Box::new(Self {
             payer,
             parent,
             own_account,
             limits,
+            room,
             forecast,
             rank,
             turns,
             spent,
+            longest_reply,
             next,
             queued,
             children,
@@ -157,7 +162,7 @@ impl Claims {
         self.change(parent.session, |parent| parent.children += 1);
         match spent.requests {
             0 => self.change(payer.session, |_| {}),
-            _ => self.start(payer, None),
+            _ => self.start(payer, None, Amount::default()),
         }
         payer
     }
@@ -167,7 +172,7 @@ impl Claims {
         self.count(payer.session, Totals::default());
         let Some(session) = self.sessions[payer.session].take() else { return };
         let forecast = &mut self.forecasts[session.forecast];
-        forecast.end(session.turns);
+        forecast.end(session.turns, session.spent.0, session.longest_reply);
         self.is_stale |= session.turns > 0 && forecast.ended.is_power_of_two();
         session.parent.into_iter().for_each(|parent| {
             self.change(parent, |parent| {
@@ -187,12 +192,12 @@ impl Claims {
         self.change(payer.session, |it| it.queued = if is_queued { it.queued + 1 } else { it.queued - 1 });
     }
 
-    /// Notes that the session is at work, with a hold for a request that is `likely` to cost so much.
-    pub(super) fn start(&mut self, payer: Payer, likely: Option<Amount>) {
+    /// Notes that the session is at work, with a hold for a request that is `likely` to cost so much of its `room`.
+    pub(super) fn start(&mut self, payer: Payer, likely: Option<Amount>, room: Amount) {
         let Some(session) = self.get(payer.session) else { return };
         let (is_new, parent, now) = (matches!(session.rank, Rank::New { .. }), session.parent, self.events + 1);
         self.change(payer.session, |session| {
-            session.next = likely;
+            (session.next, session.room) = (likely, room);
             session.rank = if is_new { Rank::Started(now) } else { session.rank };
         });
         if let Some(parent) = parent.filter(|_| is_new) {
@@ -205,6 +210,7 @@ impl Claims {
         let Some(session) = self.sessions[payer.session].as_deref_mut() else { return };
         let (forecast, mut above) = (&mut self.forecasts[session.forecast], session.parent);
         settlement.output.into_iter().for_each(|output| forecast.replied(output));
+        session.longest_reply = session.longest_reply.max(settlement.output.unwrap_or(0));
         let paid = if is_turn { settlement.spent } else { Amount::default() };
         if is_turn {
             forecast.paid(session.turns, std::mem::take(&mut session.spent.1).plus(paid));
@@ -255,16 +261,10 @@ impl Claims {
 
     /// The place in a queue of the session's next request.
     pub(super) fn priority(&self, payer: Payer) -> Rank {
-        let (rank, forecast) = (self.rank(payer), self.forecast(payer));
-        let is_overlong = |session: &Session| {
-            let new = forecast.remaining(0, Amount::default(), None, 0.0).times(OVERLONG.0);
-            new.tokens > 0 && self.remaining(session, None, false).tokens > new.tokens
-        };
-        match rank {
-            Rank::Started(at) if forecast.ended >= OVERLONG.1 && self.get(payer.session).is_some_and(is_overlong) => {
-                Rank::Overlong(at)
-            }
-            _ => rank,
+        let is_overlong = |it: &Session| self.forecasts[it.forecast].is_overlong(it.turns, it.spent.0);
+        match self.rank(payer) {
+            Rank::Started(at) if self.get(payer.session).is_some_and(is_overlong) => Rank::Overlong(at),
+            rank => rank,
         }
     }
 
@@ -277,9 +277,10 @@ impl Claims {
         Want { input: input.min(want.input), ..*want }.amount(self.forecast(payer).likely_output().min(want.output))
     }
 
-    /// What a session would claim with a hold for a request that is `likely` to cost so much.
-    pub(super) fn need(&self, payer: Payer, likely: Amount, is_cautious: bool) -> Amount {
-        self.get(payer.session).map_or(likely, |session| self.remaining(session, Some(likely), is_cautious))
+    /// What a session would claim with a hold for a request that is `likely` to cost so much. With no `room`,
+    /// that has no caution in it.
+    pub(super) fn need(&self, payer: Payer, likely: Amount, room: Amount) -> Amount {
+        self.get(payer.session).map_or(likely, |session| self.remaining(session, Some(likely), room))
     }
 
     /// How many sessions under `account` have no live children.
@@ -305,11 +306,11 @@ impl Claims {
         self.sessions[key].as_deref()
     }
 
-    fn remaining(&self, session: &Session, next: Option<Amount>, is_cautious: bool) -> Amount {
+    fn remaining(&self, session: &Session, next: Option<Amount>, room: Amount) -> Amount {
         let caution = if self.is_scarce { SCARCE_CAUTION } else { CAUTION };
-        let forecast = &self.forecasts[session.forecast];
-        let need = forecast.remaining(session.turns, session.spent.0, next, if is_cautious { caution } else { 0.0 });
-        need.least(session.limits.minus(session.spent.0))
+        let (likely, cautious) =
+            self.forecasts[session.forecast].remaining(session.turns, session.spent.0, next, caution);
+        cautious.least(room.times(MOST_CAUTIOUS)).most(likely).least(session.limits.minus(session.spent.0))
     }
 
     fn change(&mut self, key: usize, change: impl FnOnce(&mut Session)) {
@@ -328,7 +329,8 @@ impl Claims {
             now.claimed = if session.has_results { session.kept() } else { Amount::default() };
         } else if !is_idle && session.pace != Pace::Stuck && session.parent.is_some() {
             let is_working = session.pace == Pace::Working;
-            now.claimed = self.remaining(session, session.next, is_working);
+            now.claimed =
+                self.remaining(session, session.next, if is_working { session.room } else { Amount::default() });
             (now.working, now.slow) = (u64::from(is_working), u64::from(!is_working));
         }
         self.count(key, Totals { claimed: now.claimed.least(GREATEST), ..now });

@@ -12,10 +12,10 @@ const REMEMBERED_REPLIES: usize = 32;
 const FIRST_GUESS: u64 = 512;
 /// No output limit is lowered below this.
 const LOWEST_LIMIT: u64 = 256;
-/// The lowest output limit of a posture that has yet to give an answer.
-const LOWEST_UNLEARNED_LIMIT: u64 = 8192;
 /// Each turn costs more than the last, so a session that has outlasted all others needs more than as much again.
 const LEAST_CAUTION: f64 = 3.0;
+/// A session is overlong once it has cost so many times the mean of those that have ended.
+const OVERLONG: u64 = 5;
 /// A turn is counted as if this much of one more session had gone on from it, so that one early ending proves little.
 const PRIOR_SURVIVORS: f64 = 0.25;
 
@@ -26,8 +26,12 @@ const PRIOR_SURVIVORS: f64 = 0.25;
 #[derive(Default)]
 pub(super) struct Forecast {
     turns: Vec<Turn>,
+    /// The tokens of the latest replies, and of the longest reply of each of the latest sessions to end.
     replies: VecDeque<u64>,
+    longest: VecDeque<u64>,
     pub(super) ended: u64,
+    /// The tokens of the sessions that have ended.
+    ended_tokens: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,6 +50,13 @@ impl Turn {
     }
 }
 
+fn remember(latest: &mut VecDeque<u64>, tokens: u64) {
+    if latest.len() == REMEMBERED_REPLIES {
+        latest.pop_front();
+    }
+    latest.push_back(tokens);
+}
+
 impl Forecast {
     /// A session paid `cost` for its turn of this number, from 0.
     pub(super) fn paid(&mut self, turn: usize, cost: Amount) {
@@ -59,17 +70,23 @@ impl Forecast {
 
     /// A reply had so many tokens.
     pub(super) fn replied(&mut self, output: u64) {
-        if self.replies.len() == REMEMBERED_REPLIES {
-            self.replies.pop_front();
-        }
-        self.replies.push_back(output);
+        remember(&mut self.replies, output);
     }
 
-    /// A session ended after so many turns.
-    pub(super) fn end(&mut self, turns: usize) {
+    /// A session ended after so many turns, having `spent` so much, and its `longest` reply had so many tokens.
+    pub(super) fn end(&mut self, turns: usize, spent: Amount, longest: u64) {
         if let Some(last) = turns.checked_sub(1).and_then(|last| self.turns.get_mut(last.min(TURNS - 1))) {
             (last.ended, self.ended) = (last.ended + 1, self.ended + 1);
+            self.ended_tokens = self.ended_tokens.saturating_add(spent.tokens);
+            remember(&mut self.longest, longest);
         }
+    }
+
+    /// Whether a session that has `spent` so much in so many turns has outlasted most, and cost many times what they did.
+    pub(super) fn is_overlong(&self, turns: usize, spent: Amount) -> bool {
+        self.ended > 1
+            && spent.tokens / OVERLONG > self.ended_tokens / self.ended
+            && self.turns.iter().take(turns).map(Turn::survival).product::<f64>() < 0.5
     }
 
     /// The likely tokens of a reply.
@@ -77,19 +94,20 @@ impl Forecast {
         self.replies.iter().sum::<u64>().checked_div(self.replies.len() as u64).unwrap_or(FIRST_GUESS)
     }
 
-    /// The lowest output limit that few replies would reach. Answers are often far longer than calls, so the
-    /// replies count only once a session has ended.
-    pub(super) fn lowest_limit(&self) -> u64 {
-        let longest = self.replies.iter().max().map_or(0, |longest| longest.saturating_mul(2));
-        longest.max(if self.ended > 0 { LOWEST_LIMIT } else { LOWEST_UNLEARNED_LIMIT })
+    /// The lowest output limit that few replies would reach. Answers are often far longer than calls, so it is
+    /// at least `unlearned` until a session has ended.
+    pub(super) fn lowest_limit(&self, unlearned: u64) -> u64 {
+        let longest = self.replies.iter().chain(&self.longest).max().map_or(0, |longest| longest.saturating_mul(2));
+        longest.max(if self.ended > 0 { LOWEST_LIMIT } else { unlearned })
     }
 
     /// What a session is likely to need from its turn of this number on, when it has `spent` so much. `next` is the
     /// likely cost of that turn, if its request is known.
     ///
     /// Nothing is known past the last turn that any session has paid for. From there a session is taken to need a few
-    /// times what it will have cost by then, or up to `caution` times that if few sessions have ended before that turn.
-    pub(super) fn remaining(&self, turn: usize, spent: Amount, next: Option<Amount>, caution: f64) -> Amount {
+    /// times what it will have cost by then, which gives the first figure. For the second, that is up to `caution`
+    /// times, the fewer sessions have ended before that turn.
+    pub(super) fn remaining(&self, turn: usize, spent: Amount, next: Option<Amount>, caution: f64) -> (Amount, Amount) {
         let (mut need, mut total, mut reached) = (Amount::default(), spent, 1.0);
         let mut row = turn.min(TURNS - 1);
         if let Some(next) = next {
@@ -104,7 +122,8 @@ impl Forecast {
             reached *= known.survival();
         }
         let outlast_all: f64 = self.turns.iter().map(Turn::survival).product();
-        need.plus(total.times(reached * (caution * outlast_all).max(LEAST_CAUTION)))
+        let with = |factor: f64| need.plus(total.times(reached * factor.max(LEAST_CAUTION)));
+        (with(0.0), with(caution * outlast_all))
     }
 }
 
@@ -121,13 +140,13 @@ mod tests {
         let mut forecast = Forecast::default();
         for turns in sessions {
             (0..turns).for_each(|turn| forecast.paid(turn, tokens(100)));
-            forecast.end(turns);
+            forecast.end(turns, tokens(100 * turns as u64), 0);
         }
         forecast
     }
 
     fn whole(forecast: &Forecast) -> u64 {
-        forecast.remaining(0, tokens(0), Some(tokens(100)), 10.0).tokens
+        forecast.remaining(0, tokens(0), Some(tokens(100)), 10.0).1.tokens
     }
 
     #[test]
@@ -147,11 +166,13 @@ mod tests {
     fn the_limit_is_learned_from_answers_and_forgets_an_outlier() {
         let mut forecast = Forecast::default();
         forecast.replied(3000);
-        assert_eq!(forecast.lowest_limit(), 8192);
+        assert_eq!(forecast.lowest_limit(8192), 8192);
         forecast.paid(0, tokens(1));
-        forecast.end(1);
-        assert_eq!(forecast.lowest_limit(), 6000);
+        forecast.end(1, tokens(1), 3000);
+        assert_eq!(forecast.lowest_limit(8192), 6000);
         (0..REMEMBERED_REPLIES).for_each(|_| forecast.replied(200));
-        assert_eq!(forecast.lowest_limit(), 400);
+        assert_eq!(forecast.lowest_limit(8192), 6000, "many short calls do not make it forget an answer");
+        (0..REMEMBERED_REPLIES).for_each(|_| forecast.end(1, tokens(1), 200));
+        assert_eq!(forecast.lowest_limit(8192), 400);
     }
 }

@@ -10,7 +10,7 @@ use depute_messages::{Budget, Cost, Tokens, Usage};
 
 use super::claims::{Claims, Rank};
 use super::sharing::Sharing;
-use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Reading, Settlement, Share, Shortfall, Ticket, Want};
+use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Settlement, Share, Shortfall, Ticket, Want};
 
 /// Whoever waits for a verdict.
 pub(super) trait Waiter {
@@ -120,11 +120,6 @@ impl<W: Waiter> Ledger<W> {
     pub(super) fn leave(&mut self, payer: Payer, result_bytes: usize) {
         self.claims.leave(payer, result_bytes);
         self.serve_upwards(payer.account);
-    }
-
-    /// Keeps back from the descendants of `payer` what it needs for `reading`.
-    pub(super) fn keep(&mut self, payer: Payer, reading: Reading) {
-        self.claims.keep(payer, reading, self.most_to_keep(payer, &reading));
     }
 
     /// Answers `waiter` now, or once enough holds have settled and enough claims have gone.
@@ -239,7 +234,8 @@ impl<W: Waiter> Ledger<W> {
                 self.along(payer.account, |it| (it.held, it.holds) = (it.held.plus(amount), it.holds + 1));
                 self.tickets.insert(ticket, TicketState::Held { payer, amount, grant });
                 self.sharing.largest_hold = self.sharing.largest_hold.most(amount);
-                self.claims.start(payer, Some(self.claims.likely(payer, &ask.want, ask.hint.input)));
+                let likely = self.claims.likely(payer, &ask.want, ask.hint.input);
+                self.claims.start(payer, Some(likely), self.least_room(payer));
                 waiter.answer(Ok(grant));
             }
             Decision::Answer(Err(denial)) => {

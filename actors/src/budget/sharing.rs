@@ -6,16 +6,22 @@ use super::claims::Rank;
 use super::ledger::{Ask, Ledger, Waiter};
 use super::terms::{Amount, Denial, Grant, Payer, Reading, Settlement, Shortfall, Want};
 
-/// The part of what is left that a journalled run has in flight, since a crash is charged all of that.
-const IN_FLIGHT: f64 = 0.4;
+/// The part of what is left that a journalled run may have in flight: always, and if its budget is ample.
+const IN_FLIGHT: (f64, f64) = (0.4, 0.8);
 /// A request with a lowered limit holds at most this part of what is left, so that it can be asked for again.
 const LOWERED_HOLD: f64 = 0.2;
 /// Once a stream has been cut, which costs its whole hold, a hold is lowered if it is above this part of what is left.
 const HOLD_AFTER_A_LOSS: f64 = 0.02;
+/// A lowered limit may still take this much of the request's part of what is left.
+const SPARE_OUTPUT: f64 = 0.1;
+/// The lowest limit for a posture that has yet to give an answer: before any stream has been cut, and after.
+const UNLEARNED_LIMIT: [u64; 2] = [8192, 2048];
 /// No limit is lowered while replies that a lowered limit cut are above this part of the spend.
 const WASTE: f64 = 0.05;
 /// A parent keeps back at most this part of what is left, so that it does not starve its children.
 const MOST_KEPT: f64 = 0.75;
+/// And at most this part for the output of its answer.
+const KEPT_FOR_ANSWER: f64 = 0.04;
 
 /// What the rules need to know of a run.
 pub struct Sharing {
@@ -65,56 +71,77 @@ impl<W: Waiter> Ledger<W> {
         room.least(left.minus(self.share.of(reach, payer.level).most(self.claims.kept(payer, 0))))
     }
 
-    fn least_room(&self, payer: Payer) -> Amount {
+    pub(super) fn least_room(&self, payer: Payer) -> Amount {
         self.path(payer.account).map(|index| self.likely_room(index, payer)).fold(Amount::UNLIMITED, Amount::least)
     }
 
     /// Whether the sessions that are at work are likely to need so much of an account that `ask` is to wait.
     pub(super) fn is_claimed(&self, index: usize, &Ask { payer, want, hint, .. }: &Ask) -> bool {
         let Some(others) = self.claims.others(payer, index).filter(|it| it.working + it.slow > 0) else { return false };
-        let need = self.claims.need(payer, self.claims.likely(payer, &want, hint.input), others.working > 0);
+        let likely = self.claims.likely(payer, &want, hint.input);
+        // If all the others are slow, it goes on for as long as it leaves them what they need.
+        let need = if others.working > 0 { self.claims.need(payer, likely, self.least_room(payer)) } else { likely };
         !others.claimed.plus(need).fits(self.likely_room(index, payer))
     }
 
+    /// How much of an account may be in flight. A crash is charged all of that, so with a journal it is only a part
+    /// of what is left, or else what the account's sessions would not need if each were like the one that asks.
+    fn usable(&self, index: usize, &Ask { payer, want, hint, .. }: &Ask) -> Amount {
+        let room = self.likely_room(index, payer);
+        if !self.sharing.is_journalled {
+            return room;
+        }
+        let need = self.claims.need(payer, self.claims.likely(payer, &want, hint.input), Amount::UNLIMITED);
+        room.minus(need.times(self.claims.leaves(index) as f64))
+            .least(room.times(IN_FLIGHT.1))
+            .most(room.times(IN_FLIGHT.0))
+    }
+
     /// Whether one more hold of `amount` would let a crash take too much of an account.
-    pub(super) fn risks_too_much(&self, index: usize, &Ask { payer, hint, .. }: &Ask, amount: Amount) -> bool {
+    pub(super) fn risks_too_much(&self, index: usize, ask: &Ask, amount: Amount) -> bool {
         let (sharing, account) = (&self.sharing, &self.accounts[index]);
         if !sharing.is_journalled || account.holds <= usize::from(sharing.has_slow_request) {
             return false;
         }
         // A hold that waits for a permit is not on record yet, and so not at risk.
         let permitted = sharing.largest_hold.most(amount).times(sharing.permits as f64);
-        let at_risk = account.held.plus(amount).least(if hint.needs_permit { permitted } else { Amount::UNLIMITED });
-        !at_risk.fits(self.likely_room(index, payer).times(IN_FLIGHT))
+        let at_risk =
+            account.held.plus(amount).least(if ask.hint.needs_permit { permitted } else { Amount::UNLIMITED });
+        !at_risk.fits(self.usable(index, ask))
     }
 
     /// A lower output limit than `output`, if holds of that size would keep sessions from working side by side.
-    pub(super) fn lowered(&self, &Ask { payer, want, hint, .. }: &Ask, output: u64) -> Option<u64> {
-        let sharing = &self.sharing;
+    pub(super) fn lowered(&self, ask: &Ask, output: u64) -> Option<u64> {
+        let (sharing, &Ask { payer, want, hint, .. }) = (&self.sharing, ask);
         if !hint.may_lower || !sharing.wasted.fits(self.accounts[0].spent.times(WASTE)) {
             return None;
         }
         let part_of = |index: usize| {
-            let at_once = self.claims.leaves(index).min(sharing.permits);
-            let usable = if sharing.is_journalled { IN_FLIGHT } else { 1.0 };
-            let part = if at_once > 1 { usable / at_once as f64 } else { f64::INFINITY };
-            self.likely_room(index, payer).times(part.min(if sharing.has_lost_reply { HOLD_AFTER_A_LOSS } else { 2.0 }))
+            let part = match self.claims.leaves(index).min(sharing.permits) {
+                0 | 1 => Amount::UNLIMITED,
+                at_once => self.usable(index, ask).times(1.0 / at_once as f64),
+            };
+            let after_a_loss = sharing.has_lost_reply.then(|| self.likely_room(index, payer).times(HOLD_AFTER_A_LOSS));
+            part.least(after_a_loss.unwrap_or(part))
         };
         let part = self.path(payer.account).map(part_of).fold(Amount::UNLIMITED, Amount::least);
         if want.amount(output).fits(part) {
             return None;
         }
         let most = self.least_room(payer).times(LOWERED_HOLD);
-        let fair = Want { min_output: 0, ..want }.clamp(part.times(0.5).least(most)).unwrap_or(0);
-        Some(fair.max(self.claims.forecast(payer).lowest_limit()))
-            .filter(|&limit| limit < output && want.amount(limit).fits(most))
+        let output_for = |amount: Amount| Want { input: 0, min_output: 0, ..want }.clamp(amount).unwrap_or(0);
+        let learned = self.claims.forecast(payer).lowest_limit(UNLEARNED_LIMIT[usize::from(sharing.has_lost_reply)]);
+        // A cut wastes the input too, so there is little to gain from a limit that is cheap beside that.
+        let limit =
+            learned.max(output_for(part.least(most).times(SPARE_OUTPUT))).max(output_for(want.amount(0).times(0.5)));
+        (limit < output && want.amount(limit).fits(most)).then_some(limit)
     }
 
     /// Refuses the first request of a child that is unlikely to finish, where a sibling has run out already.
     pub(super) fn worth_starting(&self, &Ask { payer, want, hint, .. }: &Ask) -> Result<(), Denial> {
         let is_new = || matches!(self.claims.rank(payer), Rank::New { .. });
         let mut run_out = self.path(payer.account).filter(|&it| payer.session < self.accounts[it].ran_out_for);
-        let need = || self.claims.need(payer, self.claims.likely(payer, &want, hint.input), false);
+        let need = || self.claims.need(payer, self.claims.likely(payer, &want, hint.input), Amount::default());
         match run_out.find_map(|index| is_new().then(need)?.past(self.room(index, payer))) {
             Some(dimension) => Err(Denial::Exhausted { dimension, max_input: 0, of_account: false }),
             None => Ok(()),
@@ -131,9 +158,11 @@ impl<W: Waiter> Ledger<W> {
         }
     }
 
-    /// The most that a parent may keep back for `reading`. It keeps nothing for a request that it could never pay for.
-    pub(super) fn most_to_keep(&self, payer: Payer, reading: &Reading) -> Amount {
-        let (room, least) = (self.least_room(payer), Want { input: reading.least_input, ..reading.want });
-        if least.amount(least.min_output).fits(room) { room.times(MOST_KEPT) } else { Amount::default() }
+    /// Keeps back from the descendants of `payer` what it needs for `reading`, unless it could never pay for that.
+    pub(super) fn keep(&mut self, payer: Payer, mut reading: Reading) {
+        let (room, want) = (self.least_room(payer), reading.want);
+        let is_payable = Want { input: reading.least_input, ..want }.amount(want.min_output).fits(room);
+        reading.want.output = Want { input: 0, ..want }.clamp(room.times(KEPT_FOR_ANSWER)).unwrap_or(want.min_output);
+        self.claims.keep(payer, reading, room.times(if is_payable { MOST_KEPT } else { 0.0 }));
     }
 }

@@ -45,7 +45,8 @@ async fn a_200_that_is_no_reply_is_free_and_gives_its_cause() {
 async fn a_200_that_may_have_been_billed_is_charged() {
     for body in [r#"{"choices": [{"message": {"content": "ha"#, r#"{"content": [], "usage": {}}"#, ": keep-alive\n\n"] {
         let got = outcome(status(200, &[], body)).await;
-        assert!(matches!(got, Err(ModelError::Interrupted(_))), "{body}: {got:?}");
+        assert!(matches!(got, Err(ModelError::Interrupted(_) | ModelError::Unreadable(_))), "{body}: {got:?}");
+        assert_eq!(matches!(got, Err(ModelError::Unreadable(_))), body.contains("usage"), "only that would come again");
     }
 }
 

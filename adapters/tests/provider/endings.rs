@@ -4,9 +4,11 @@ use depute_messages::chat::Finish;
 use depute_messages::model::ModelError;
 use serde_json::{Value, json};
 
-use crate::server::{Server, stream};
+use crate::server::{KEY, Server, say, status, stream};
 use crate::session::{send, task};
 use crate::strict;
+
+const MALFORMED: &str = "MALFORMED_FUNCTION_CALL";
 
 #[tokio::test]
 async fn a_stream_cut_anywhere_before_its_finish_is_interrupted() {
@@ -42,6 +44,7 @@ async fn each_stop_reason_has_its_finish_and_keeps_the_text() {
         (anthropic("refusal"), refused("refusal")),
         (gemini(json!({"candidates": [{"finishReason": "MAX_TOKENS"}]})), Finish::Length),
         (gemini(json!({"candidates": [{"finishReason": "RECITATION"}]})), refused("RECITATION")),
+        (gemini(json!({"candidates": [{"finishReason": MALFORMED}]})), Finish::BadCall(MALFORMED.into())),
         (gemini(json!({"promptFeedback": {"blockReason": "SAFETY"}})), refused("SAFETY")),
         (incomplete("max_output_tokens"), Finish::Length),
         (incomplete("content_filter"), refused("content_filter")),
@@ -49,5 +52,19 @@ async fn each_stop_reason_has_its_finish_and_keeps_the_text() {
     ] {
         let reply = send(&Server::answering(stream(&frames)).await.model(spec), &task("go")).await.unwrap();
         assert_eq!((&*reply.turn.text, reply.finish), ("so", finish), "{spec}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_the_server_could_not_parse_is_a_reply_however_it_is_reported() {
+    let error = json!({"error": {"message": format!("Failed for {KEY}"), "code": "tool_use_failed", "type": "invalid_request_error"}});
+    let ollama = json!({"error": {"message": "error parsing tool call: unexpected end of JSON input"}});
+    let in_streams = [stream(std::slice::from_ref(&error)), stream(&[say("so"), error.clone()])];
+    for response in [status(400, &[], &error), status(500, &[], ollama)].into_iter().chain(in_streams) {
+        let reply = send(&Server::answering(response.clone()).await.provider(), &task("go")).await;
+        assert!(
+            matches!(&reply, Ok(it) if matches!(&it.finish, Finish::BadCall(why) if !why.contains(KEY))),
+            "{response}: {reply:?}"
+        );
     }
 }

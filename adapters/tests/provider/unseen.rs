@@ -3,6 +3,7 @@
 use depute_adapters::provider::Provider;
 use depute_messages::posture::Posture;
 use depute_supervisor::Runtime;
+use serde_json::json;
 use tokio::io::BufReader;
 use tokio::net::TcpListener;
 
@@ -11,7 +12,12 @@ use crate::server::{DONE, KEY, Server, bill, finish, read, say, status, stream};
 const LIMIT: u64 = 5000;
 
 fn runtime(model: Provider) -> Runtime {
-    Runtime::builder().model(model).postures([Posture::new("worker").max_output_tokens(LIMIT)]).build().unwrap()
+    Runtime::builder()
+        .model(model)
+        .retries(0)
+        .postures([Posture::new("worker").max_output_tokens(LIMIT)])
+        .build()
+        .unwrap()
 }
 
 async fn charged(spec: &str, response: String) -> u64 {
@@ -20,11 +26,13 @@ async fn charged(spec: &str, response: String) -> u64 {
 }
 
 #[tokio::test]
-async fn a_cut_request_is_charged_its_whole_limit_only_if_the_model_reasons_unseen() {
-    let plain = charged("openai:mock", stream(&[])).await;
+async fn a_reply_that_the_server_gave_up_is_charged_its_whole_limit_only_if_the_model_reasons_unseen() {
+    let given_up = || stream(&[json!({"error": {"message": "it went wrong"}})]);
+    let plain = charged("openai:mock", given_up()).await;
     assert!(plain < LIMIT);
+    assert_eq!(charged("openai:mock", stream(&[])).await, plain + LIMIT, "after a cut, the server may have gone on");
     for spec in ["openai:gpt-4o", "openai:gpt-oss-120b", "gemini:gemini-2.0-flash", "anthropic:claude-haiku-4-5"] {
-        assert_eq!(charged(spec, stream(&[])).await, plain, "{spec}");
+        assert_eq!(charged(spec, given_up()).await, plain, "{spec}");
     }
     for spec in [
         "openai:gpt-5-mini",
@@ -34,7 +42,7 @@ async fn a_cut_request_is_charged_its_whole_limit_only_if_the_model_reasons_unse
         "gemini:gemini-flash-latest",
         "anthropic:claude-sonnet-5-5",
     ] {
-        assert_eq!(charged(spec, stream(&[])).await, plain + LIMIT, "{spec}");
+        assert_eq!(charged(spec, given_up()).await, plain + LIMIT, "{spec}");
     }
 }
 

@@ -3,6 +3,8 @@
 mod check;
 mod endings;
 #[cfg(unix)]
+mod faults;
+#[cfg(unix)]
 mod journal;
 #[cfg(unix)]
 mod kills;

@@ -70,11 +70,11 @@ fn a_limit_by_the_minute_holds_the_next_request_back() {
 }
 
 #[test]
-fn a_silent_server_is_given_up_at_the_idle_timeout_and_not_asked_again() {
+fn a_silent_server_is_given_up_at_the_idle_timeout_and_asked_again_as_often_as_is_set() {
     let world = World::new(|_| Reply::Hang);
-    world.put("depute.yaml", "providers: {openai: {idle_timeout: 300ms}}");
-    world.run("", 1).assert_says("idle timeout");
-    assert!(world.requests().len() <= 1);
+    world.put("depute.yaml", "providers: {openai: {idle_timeout: 300ms}}\nretries: 1");
+    world.run("", 1).assert_says("idle timeout (tried 2 times)");
+    assert!(world.requests().len() <= 2);
 }
 
 #[test]

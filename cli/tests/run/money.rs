@@ -80,13 +80,13 @@ fn the_flag_overrides_the_files_limit_and_a_bad_amount_is_refused() {
 
 #[test]
 fn a_price_for_claude_has_the_surcharge_on_cache_writes_unless_it_sets_their_rate() {
-    // A request that is never answered is charged its input at the dearest rate.
+    // A request that is never answered is charged its input at the dearest rate, and its whole output limit.
     let world = World::new(|_| Reply::Hang);
     for (more, rate) in [("", 5), (", cache_write: 4", 4)] {
         let prices = format!("prices: {{'openrouter:anthropic/m': {{input: 4, output: 9{more}}}}}");
-        world.put("depute.yaml", &format!("{prices}\nproviders: {{openrouter: {{idle_timeout: 100ms}}}}"));
+        world.put("depute.yaml", &format!("{prices}\nproviders: {{openrouter: {{idle_timeout: 100ms}}}}\nretries: 0"));
         let report = ended(world.bare().args(["go", "--model", "openrouter:anthropic/m", "--json"]).output(), 1).json();
-        let tokens = report["usage"]["tokens"].as_u64().filter(|&tokens| tokens > 0).unwrap();
-        assert_eq!(report["usage"]["cost_micros"], tokens * rate);
+        let input = report["usage"]["tokens"].as_u64().unwrap() - 8192;
+        assert_eq!(report["usage"]["cost_micros"], input * rate + 8192 * 9);
     }
 }

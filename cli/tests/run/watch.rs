@@ -11,7 +11,7 @@ use crate::world::{Reply, Request, World, delegate};
 
 fn drawing(world: &World, flags: &str) -> Command {
     let mut command = world.command(flags);
-    command.env("TERM", "xterm");
+    command.env("TERM", "xterm").args(["--drain", "0"]);
     command
 }
 

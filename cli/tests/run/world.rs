@@ -23,6 +23,8 @@ pub(crate) enum Reply {
     /// This reply, for so many tokens of output.
     Billed(u64, Box<Reply>),
     Refuse,
+    /// 503.
+    Down,
     Hang,
 }
 
@@ -210,6 +212,7 @@ fn serve(mut stream: &TcpStream, model: fn(&Request) -> Reply, requests: &Mutex<
         }
         Reply::Stall(pieces) => (pieces.iter().map(|text| json!({"content": text})).collect(), None),
         Reply::Refuse => return write!(stream, "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\nno \x1b[2J"),
+        Reply::Down => return write!(stream, "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n"),
         Reply::Hang => return reader.read(&mut [0]).map(drop),
     };
     write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")?;

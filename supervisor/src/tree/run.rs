@@ -160,6 +160,7 @@ impl RunContext {
             if let Some(ended) = &session.ended {
                 (view.activity, view.elapsed) = (Activity::Ended(ended.status), ended.elapsed);
             } else if !state.is_over(index) {
+                view.activity = Activity::Queued;
                 if let Some(node) = self.node(index) {
                     view.activity = node.awaited_approval().map_or_else(|| session.activity(), Activity::Approval);
                     view.waits_for = node.context.waits_for.lock().filter(|_| view.activity == Activity::Queued);

@@ -53,7 +53,7 @@ pub(super) fn every_node_has_its_own_bill(story: &Story) {
         let (bill, counted) = (line.usage, session.requests.iter().map(|sent| sent.billed).sum::<u64>());
         assert!(bill.tokens >= counted, "the model counted {counted}, more than {bill:?}");
         assert!(bill.tokens.get() - bill.estimated_tokens.get() <= counted, "{bill:?} is more than {counted}");
-        let was_cut = |sent: &&Sent| matches!(sent.outcome, Served::Dropped | Served::Failed);
+        let was_cut = |sent: &&Sent| matches!(sent.outcome, Served::Dropped | Served::Failed | Served::Cut);
         assert!(bill.estimated_tokens == 0 || session.requests.iter().any(was_cut), "an estimate with no need");
         assert_eq!((bill.overrun_tokens.get(), bill.cost.micros()), (0, bill.tokens.get()));
 

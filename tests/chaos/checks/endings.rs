@@ -3,6 +3,7 @@
 use depute::testing::Fault;
 use depute::{Budget, Status};
 
+use super::work;
 use crate::plan::{GRACE, HOUR};
 use crate::story::{Session, Story};
 use crate::trace::{Moment, Served};
@@ -71,11 +72,10 @@ fn has_cause(story: &Story, session: &Session) -> bool {
             let turn = session
                 .requests
                 .iter()
-                .filter(|sent| matches!(sent.outcome, Served::Calls(_) | Served::Answer(_)))
+                .filter(|sent| matches!(sent.outcome, Served::Calls(_) | Served::Answer(_) | Served::Empty))
                 .count();
-            let tries = session.requests.iter().filter(|sent| sent.request.turn() as usize == turn).count();
             matches!(last, Some(Served::Failed))
-                || (matches!(last, Some(Served::Rebuffed(_))) && tries == 5)
+                || work::was_tried_enough(story, session)
                 || !plan.lets_through(session.agent.turn(turn).hook)
                 || was_killed(story, session)
                 || story.sessions.iter().any(|any| strikes(story, any, Fault::KillLedger) > 0)

@@ -40,7 +40,7 @@ fn opening_is_of_its_own_line(story: &Story, session: &Session, opening: &[Messa
         if let Message::Assistant(turn) = message {
             let said_it =
                 |earlier: &Session| turn.text == earlier.result || turn.text.starts_with(&signature(earlier.id));
-            assert!(line().any(said_it), "{} continues a stranger: {turn:?}", session.id);
+            assert!(turn.text == "(no reply)" || line().any(said_it), "{} continues a stranger: {turn:?}", session.id);
         }
     }
 }
@@ -49,7 +49,10 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
     let (mut owed, mut ids, mut heard) = ([].iter(), HashSet::new(), HashSet::new());
     for message in messages {
         match (message, owed.next()) {
-            (Message::User(text), None) => assert!(*text == session.task || text.contains("still running"), "{text}"),
+            (Message::User(text), None) => {
+                let is_deputes = ["still running", "had no text"].iter().any(|words| text.contains(words));
+                assert!(*text == session.task || is_deputes, "{text}");
+            }
             (Message::Assistant(turn), None) => {
                 assert_signed_only_by(session, &turn.text);
                 owed = turn.calls.iter();

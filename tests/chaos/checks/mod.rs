@@ -1,4 +1,4 @@
-//! The seven promises, and that nothing is left behind.
+//! The eight promises, and that nothing is left behind.
 
 mod authority;
 mod ceiling;
@@ -6,6 +6,7 @@ mod endings;
 mod isolation;
 mod retries;
 mod steering;
+mod work;
 
 use depute::Load;
 
@@ -24,6 +25,9 @@ pub(crate) fn all(plan: &Plan, trace: &Trace, stories: &[Story]) {
         retries::no_request_or_write_is_repeated(story);
         retries::every_write_is_owned_up_to(story);
         authority::every_delegation_passed_the_gate(story);
+        work::no_answer_is_lost_to_a_lowered_limit(story);
+        work::a_result_has_no_withdrawn_text(story);
+        work::a_child_that_never_started_costs_nothing(story);
         steering::a_session_names_only_its_own_children(story);
         steering::each_background_output_comes_once(story);
         steering::a_parent_is_told_once_that_children_run(story);

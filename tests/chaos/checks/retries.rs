@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use depute::{Effect, WriteOutcome};
 
-use crate::plan::{Fate, Rebuff};
+use crate::plan::{Fate, OUTPUT_LIMIT, Rebuff};
 use crate::story::{Session, Story, only};
 use crate::trace::{Served, Trace};
 
@@ -23,8 +23,9 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
     for session in &story.sessions {
         for (before, after) in session.requests.iter().zip(session.requests.iter().skip(1)) {
             let turns_on = match before.outcome {
-                Served::Rebuffed(_) => 0,
-                Served::Calls(_) => 1,
+                Served::Rebuffed(_) | Served::Cut => 0,
+                Served::OutputLimit if story.plan.may_lower && before.request.max_output_tokens() < OUTPUT_LIMIT => 0,
+                Served::Calls(_) | Served::Empty => 1,
                 Served::Answer(_) if story.plan.steers => 1,
                 ref outcome => panic!("{} asked again after {outcome:?}", session.id),
             };

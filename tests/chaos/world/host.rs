@@ -14,20 +14,22 @@ use tokio::time::timeout;
 
 use super::tools::{self, use_in};
 use super::{Stage, World};
-use crate::plan::{Act, GRACE, Passage, ROLES, Root, Run, Strike, TOOLS, ToolUse};
+use crate::plan::{Act, GRACE, OUTPUT_LIMIT, Passage, ROLES, Root, Run, Strike, TOOLS, ToolUse};
 
 impl World {
     pub(crate) fn runtime(self: &Arc<Self>) -> RuntimeBuilder {
         let (plan, stage, world) = (&self.plan, Stage(self.clone()), self.clone());
         let postures = ROLES.iter().map(|role| {
             let posture = Posture::new(role.name).allowed_tools(role.tools.to_vec()).grant_tools(role.grants.to_vec());
-            posture.delegates(role.delegates.to_vec()).max_output_tokens(2000).background_children(plan.steers)
+            let posture = posture.delegates(role.delegates.to_vec()).background_children(plan.steers);
+            if plan.may_lower { posture } else { posture.max_output_tokens(OUTPUT_LIMIT) }
         });
         let mut builder = Runtime::builder()
             .model(stage.clone())
             .tools(tools::all(self))
             .postures(postures)
             .max_concurrency(plan.max_concurrency)
+            .patience(plan.patience)
             .max_depth(plan.max_depth)
             .restart_policy(RestartPolicy::default().max_restarts(plan.max_restarts).grace(GRACE))
             .on_finish(move |report| {

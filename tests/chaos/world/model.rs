@@ -3,12 +3,13 @@
 use std::future::pending;
 
 use depute::{
-    Finish, Message, Model, ModelError, Price, Progress, Reply, Request, TokenCount, TokenUsage, Tokens, ToolCall,
+    Finish, Message, Model, ModelError, ModelSettings, Price, Progress, Reply, Request, TokenCount, TokenUsage, Tokens,
+    ToolCall,
 };
 use serde_json::json;
 
 use super::{Finally, Stage, panic_quietly, signature, wait};
-use crate::plan::{Call, Rebuff, Step};
+use crate::plan::{Call, OUTPUT_LIMIT, Rebuff, Step};
 use crate::trace::{Sent, Served};
 
 impl Stage {
@@ -74,11 +75,16 @@ impl Model for Stage {
             how.to_owned()
         };
 
-        if let Some(&rebuff) = turn.rebuffs.get(tries) {
+        let outage = world.plan.outage.contains(&world.now().at).then_some(&Rebuff::Unavailable);
+        if let Some(&rebuff) = outage.or(turn.rebuffs.get(tries)) {
+            if let Rebuff::Cut = rebuff {
+                progress.text(&signature(request.session()));
+            }
             wait(turn.latency).await;
             return Err(match rebuff {
                 Rebuff::RateLimited(pause) => ModelError::RateLimited(fail("429", 0, Served::Rebuffed(rebuff)), pause),
                 Rebuff::Unavailable => ModelError::Unavailable(fail("503", 0, Served::Rebuffed(rebuff))),
+                Rebuff::Cut => ModelError::Interrupted(fail("Cut", input + limit, Served::Cut)),
             });
         }
         let opening = signature(request.session());
@@ -96,10 +102,10 @@ impl Model for Stage {
                 (Reply::text(&opening).and_calls(calls.clone()), Served::Calls(calls))
             }
             Step::Answer(padding) => (Reply::text(padded(*padding)), Served::Answer(padded(*padding))),
-            Step::Empty => (Reply::text(""), Served::Failed),
+            Step::Empty => (Reply::text(""), Served::Empty),
             Step::Ramble => (Reply::text(padded(limit as usize * world.plan.bytes_a_token)), Served::OutputLimit),
             Step::Reject => return Err(ModelError::Rejected(fail("Reject", 0, Served::Failed))),
-            Step::Cut => return Err(ModelError::Interrupted(fail("Cut", so_far, Served::Failed))),
+            Step::Cut => return Err(ModelError::Interrupted(fail("Cut", input + limit, Served::Cut))),
             Step::Panic => {
                 fail("Panic", so_far, Served::Failed);
                 panic_quietly()
@@ -110,13 +116,21 @@ impl Model for Stage {
             }
         };
         let wanted = self.tokens(turn_bytes(&reply.turn));
-        if wanted > limit {
+        if wanted >= limit {
             reply.turn.text.truncate(limit as usize * world.plan.bytes_a_token);
             (reply.finish, outcome) = (Finish::Length, Served::OutputLimit);
         }
         let usage = TokenUsage::new(input, wanted.min(limit));
         record(usage.total().get(), outcome);
         Ok(reply.usage(usage))
+    }
+
+    fn default_output_limit(&self, _: &ModelSettings) -> Option<Tokens> {
+        Some(OUTPUT_LIMIT.into())
+    }
+
+    fn counts_tokens(&self) -> bool {
+        self.0.plan.counts
     }
 
     async fn count_tokens(&self, request: &Request) -> Option<TokenCount> {
