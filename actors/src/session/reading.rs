@@ -9,8 +9,8 @@ use crate::node::NodeContext;
 use crate::state::InputBound;
 
 /// An `Output` with no result and a short error, and its framing: in bytes, and as a tokenizer's estimate.
-const OUTPUT_BYTES: u64 = 340;
-const OUTPUT_TOKENS: u64 = 135;
+const OUTPUT_BYTES: u64 = 310;
+const OUTPUT_TOKENS: u64 = 120;
 /// An estimate's allowance for a provider's hidden prompt.
 const HIDDEN_PROMPT: u64 = 800;
 

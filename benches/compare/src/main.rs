@@ -2,6 +2,7 @@
 //!
 //! `catalog` lists the measurements. Each is one of the `jobs`, done by each of the `contestants` with the same
 //! `script` for a model. `race` takes the samples, and `results` and `chart` show them.
+//! `useful` has a table of its own, of what a budget buys.
 
 mod catalog;
 mod chart;
@@ -11,6 +12,7 @@ mod process;
 mod race;
 mod results;
 mod script;
+mod useful;
 
 use std::{env, fs};
 
@@ -22,11 +24,13 @@ use crate::contestants::Name;
 const USAGE: &str = "\
 usage: compare [--json] [--chart FILE] [--only KEY]...
        compare measure KEY CONTESTANT [SIZE]
+       compare useful
 
   --json        Print JSON in place of the table
   --chart FILE  Also draw the figures as SVG
   --only KEY    Take only this measurement; may be repeated
   measure       Take one sample in this process, with no time limit, as for a profiler
+  useful        Print only the table of useful work, which takes seconds
 
 CONTESTANT is depute, runifold, rig or floor.
 DEPUTE_BIN names a depute binary to measure, in place of the one that cargo builds.";
@@ -45,6 +49,7 @@ fn main() -> Result<()> {
         }
         ["measure", key, contestant] => measure(key, contestant, None),
         ["measure", key, contestant, size] => measure(key, contestant, Some(size)),
+        ["useful"] => useful::table().map(|table| print!("{table}")),
         // The pool's job starts its workers so.
         ["work", url] => jobs::pool::work(url),
         flags => compare(flags),
@@ -78,6 +83,9 @@ fn compare(flags: &[&str]) -> Result<()> {
     let chosen = MEASUREMENTS.iter().filter(|measurement| only.is_empty() || only.contains(&measurement.key));
     let rows = race::run(chosen)?;
     println!("{}", if json { results::json(&rows) } else { results::table(&rows) });
+    if !json && only.is_empty() {
+        print!("\n{}", useful::table()?);
+    }
     eprintln!("{}", results::NOTES);
     if let Some(file) = chart {
         fs::write(file, chart::draw(&rows)).with_context(|| format!("cannot write the chart to {file}"))?;
