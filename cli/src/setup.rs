@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use depute::mcp;
 use depute::postures::Loaded;
-use depute::{BuildError, Posture, Runtime, RuntimeBuilder, Workspace};
+use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder, Workspace};
 
 use crate::config::{Config, Mode};
 use crate::exit::SetupError;
@@ -71,7 +71,7 @@ pub(crate) fn equipped(
 
     let mut builder = Runtime::builder()
         .tools(tools)
-        .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY))
+        .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY).min(Provider::max_connections()))
         .patience(config.patience())
         .trace_content(crate::telemetry::wants_content())
         .strict(config.strict.unwrap_or_default());

@@ -108,6 +108,17 @@ async fn a_fallback_is_asked_with_no_such_wait() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fallback_that_has_never_answered_fails_fast_in_a_later_turn_too() {
+    let first = ScriptedModel::from_async(async |request| match request.turn() {
+        0 => Ok(Reply::calls([call("missing")])),
+        _ => Err(ModelError::Rejected("no".to_owned())),
+    });
+    let runtime = team(&first, [Posture::new("worker").model_role("smart")]).patience(secs(300));
+    let runtime = runtime.role_with_fallback("smart", first, down(0..9999, unavailable()).0.named("second"));
+    assert!(runtime.build().unwrap().run("worker", "go").await.unwrap().output.elapsed < secs(5));
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_request_that_always_fails_holds_up_no_others_for_long() {
     let model = ScriptedModel::from_async(async |request| match request.task() {
         "poison" => Err(unavailable()),

@@ -90,6 +90,21 @@ async fn children_that_never_come_back_from_a_tool_do_not_stall_the_rest() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_do_many_such_children_if_the_budget_has_room_for_all() {
+    let all = tasks(["stall"; 20].into_iter().chain(["4 400"; 20]));
+    let run = workers(&stepping()).build().unwrap().delegate_all(all).budget(tokens(800_000).timeout(secs(25)));
+    assert_eq!(successes(&run.await.unwrap()), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_requests_that_fill_what_may_be_in_flight_do_not_stall_the_rest() {
+    let runtime = trio(&play([])).cache(false).journal(Journal::new(MemoryStore::default())).build().unwrap();
+    let all = tasks(["hang"; 5].into_iter().chain(["go"; 35]));
+    let report = runtime.delegate_all(all).budget(tokens(100_000).timeout(secs(10))).await.unwrap();
+    assert_eq!(successes(&report), 35);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_child_that_runs_away_does_not_take_what_many_could_finish_on() {
     let runtime = workers(&stepping()).max_output_tokens(200).build().unwrap();
     let all = tasks(["49 400"].into_iter().chain(["2 400"; 90]));

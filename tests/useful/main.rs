@@ -92,6 +92,41 @@ async fn so_too_if_the_limit_is_an_accounts() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn so_too_if_every_tool_is_slow_or_the_output_limit_is_a_reasoning_models() {
+    let mut parts = Vec::new();
+    for (seconds, output_limit) in [(2, 8192), (60, 8192), (0, 32_000)] {
+        let setup = Setup { read_time: Duration::from_secs(seconds), output_limit, ..Setup::default() };
+        parts.push(part_that_finishes(&Work::new(&[300], 5), 10.0, setup).await);
+    }
+    assert_most_finish(&parts, 0.75, 0.8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn answers_that_are_all_long_lose_little_to_a_guessed_limit() {
+    for (children, dollars, is_journalled) in [(6, 1.0, true), (6, 1.0, false), (16, 3.0, true)] {
+        let work = Work { answer_tokens: 10_000, ..Work::new(&[children], 1) };
+        let setup = Setup { dollars: Some(dollars), output_limit: 32_000, is_journalled, ..Setup::default() };
+        let books = run(&work, setup).await.books;
+        assert!(books.finished(&work) == children && books.too_long <= books.billed() / 10.0, "{setup:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_root_answers_even_if_it_cannot_pay_to_read_each_output_whole() {
+    for dollars in [0.12, 0.15, 0.2] {
+        let work = Work::new(&[300], 1);
+        let trial = run(&work, Setup { dollars: Some(dollars), ..Setup::default() }).await;
+        assert!(trial.books.finished(&work) > 0, "the root starved its children of ${dollars}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_that_resets_every_stream_is_probed_and_not_paid_for_by_all() {
+    let work = Work { storm: 6.0..11.0, ..Work::new(&[25], 3) };
+    assert_eq!(run(&work, Setup { dollars: DOLLAR, ..Setup::default() }).await.books.finished(&work), 25);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_root_can_read_hundreds_of_results() {
     for (children, output_limit) in [(300, 8192), (300, 32_000), (600, 8192)] {
         let work = Work::new(&[children], 1);

@@ -32,6 +32,8 @@ pub(crate) struct Work {
     pub(crate) is_heavy_tailed: bool,
     /// When the provider answers 503, in seconds.
     pub(crate) outage: Range<f64>,
+    /// When it resets every stream.
+    pub(crate) storm: Range<f64>,
     /// The part of its streams that are reset. Each is billed in full.
     pub(crate) resets: f64,
     pub(crate) seed: u64,
@@ -40,7 +42,16 @@ pub(crate) struct Work {
 impl Work {
     pub(crate) fn new(widths: &[usize], turns: usize) -> Self {
         let widths = widths.to_vec();
-        Self { widths, turns, answer_tokens: 400, is_heavy_tailed: false, outage: 0.0..0.0, resets: 0.0, seed: 0 }
+        Self {
+            widths,
+            turns,
+            answer_tokens: 400,
+            is_heavy_tailed: false,
+            outage: 0.0..0.0,
+            storm: 0.0..0.0,
+            resets: 0.0,
+            seed: 0,
+        }
     }
 
     pub(crate) fn workers(&self) -> usize {
@@ -133,7 +144,7 @@ impl Provider {
         }
         let _in_flight = InFlight::start(self);
         sleep(Duration::from_millis(300 + 2 * output).mul_f64(0.8 + 0.4 * rng.f64())).await;
-        if rng.f64() < self.work.resets {
+        if rng.f64() < self.work.resets || self.work.storm.contains(&self.start.elapsed().as_secs_f64()) {
             return Err(Fault::Reset);
         }
         self.books.lock().unwrap().agents.entry(task.to_owned()).or_default().1 |= matches!(what, Move::Answer(_));

@@ -24,14 +24,16 @@ pub(crate) struct Setup {
     pub(crate) is_journalled: bool,
     /// The model's own output limit. No posture sets one.
     pub(crate) output_limit: u64,
+    /// How long the tool `read` takes.
+    pub(crate) read_time: Duration,
     /// When the run is cut off, with each request in flight charged in full, and then resumed.
     pub(crate) killed_after: Option<Duration>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        let (dollars, is_account, killed_after) = Default::default();
-        Self { dollars, is_account, concurrency: 16, is_journalled: true, output_limit: 8192, killed_after }
+        let (dollars, is_account, read_time, killed_after) = Default::default();
+        Self { dollars, is_account, concurrency: 16, is_journalled: true, output_limit: 8192, read_time, killed_after }
     }
 }
 
@@ -49,10 +51,13 @@ pub(crate) async fn run(work: &Work, setup: Setup) -> Trial {
         let posture = Posture::new(format!("level{level}")).system("p".repeat(PROMPT_BYTES)).inherit_tools();
         if level < work.widths.len() { posture.delegates([&*format!("level{}", level + 1)]) } else { posture }
     };
-    let read = Tool::new("read", "", async |_: Value| Ok("r".repeat(READ_BYTES))).read_only();
+    let read = Tool::new("read", "", move |_: Value| async move {
+        sleep(setup.read_time).await;
+        Ok("r".repeat(READ_BYTES))
+    });
     let mut builder = Runtime::builder()
         .model(Simulated(provider.clone(), setup.output_limit))
-        .tool(read)
+        .tool(read.read_only())
         .postures((0..=work.widths.len()).map(posture))
         .max_concurrency(setup.concurrency)
         .patience(Duration::from_secs(300));

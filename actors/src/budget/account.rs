@@ -81,7 +81,7 @@ impl Backer for Account {
     }
 
     fn settle(&self, ticket: Ticket, spent: Amount) {
-        self.0.lock().ledger.settle(ticket, Settlement { spent, output: None });
+        self.0.lock().ledger.settle(ticket, Settlement { spent, ..Settlement::default() });
     }
 
     fn left(&self) -> Option<Amount> {

@@ -16,7 +16,7 @@ use super::ledger::{Ask, Ledger, Waiter};
 use super::terms::{Amount, Child, Denial, Grant, Payer, Reading, Settlement, Ticket};
 use crate::telemetry::Gauge;
 
-/// While requests wait and no session ends, a slow session gives way after this long, and one more each time that the
+/// While requests wait and no session ends, slow sessions give way after this long, and again each time that the
 /// wait has doubled. So a few slow ones stall nobody, and if all are slow, few more start.
 const FIRST_LAPSE: Duration = Duration::from_millis(500);
 const LONG_LAPSE: Duration = Duration::from_secs(60);

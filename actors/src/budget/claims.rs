@@ -209,8 +209,9 @@ impl Claims {
     pub(super) fn settle(&mut self, payer: Payer, settlement: Settlement, is_turn: bool) {
         let Some(session) = self.sessions[payer.session].as_deref_mut() else { return };
         let (forecast, mut above) = (&mut self.forecasts[session.forecast], session.parent);
-        settlement.output.into_iter().for_each(|output| forecast.replied(output));
-        session.longest_reply = session.longest_reply.max(settlement.output.unwrap_or(0));
+        let output = settlement.outcome.output();
+        output.into_iter().for_each(|output| forecast.replied(output));
+        session.longest_reply = session.longest_reply.max(output.unwrap_or(0));
         let paid = if is_turn { settlement.spent } else { Amount::default() };
         if is_turn {
             forecast.paid(session.turns, std::mem::take(&mut session.spent.1).plus(paid));
@@ -222,19 +223,17 @@ impl Claims {
         }
     }
 
-    /// Lowers the claim of the session that has been silent for longest, if it has been since the last call.
-    /// With `wholly`, one that was slow already loses its claim.
-    pub(super) fn lapse(&mut self, wholly: bool) {
+    /// Lowers the claims of up to `count` sessions that have been silent since the last call, the longest silent first.
+    /// If there are none, then with `wholly` one that was slow already loses its claim.
+    pub(super) fn lapse(&mut self, count: usize, wholly: bool) {
         let since = std::mem::replace(&mut self.lapsed, self.events);
-        let silent = |is_chosen: fn(&Totals) -> bool| {
-            let chosen = self.sessions.iter().flatten().filter(|it| is_chosen(&it.counted) && it.heard <= since);
-            chosen.min_by_key(|session| session.heard).map(|session| session.payer.session)
-        };
-        let slow = silent(|counted| counted.working > 0).map(|key| (key, Pace::Slow));
-        let stuck = || silent(|counted| counted.slow > 0).filter(|_| wholly).map(|key| (key, Pace::Stuck));
-        if let Some((key, pace)) = slow.or_else(stuck) {
-            self.sessions[key].iter_mut().for_each(|session| session.pace = pace);
+        let mut silent: Vec<_> = self.sessions.iter_mut().flatten().filter(|it| it.heard <= since).collect();
+        silent.sort_unstable_by_key(|session| session.heard);
+        let (working, rest): (Vec<_>, Vec<_>) = silent.into_iter().partition(|session| session.counted.working > 0);
+        if let Some(slow) = rest.into_iter().find(|it| it.counted.slow > 0).filter(|_| wholly && working.is_empty()) {
+            slow.pace = Pace::Stuck;
         }
+        working.into_iter().take(count).for_each(|session| session.pace = Pace::Slow);
         self.is_stale = true;
     }
 

@@ -89,6 +89,11 @@ impl Forecast {
             && self.turns.iter().take(turns).map(Turn::survival).product::<f64>() < 0.5
     }
 
+    /// Whether a session has ended, so that the replies so far include an answer.
+    pub(super) fn has_answers(&self) -> bool {
+        self.ended > 0
+    }
+
     /// The likely tokens of a reply.
     pub(super) fn likely_output(&self) -> u64 {
         self.replies.iter().sum::<u64>().checked_div(self.replies.len() as u64).unwrap_or(FIRST_GUESS)
@@ -98,7 +103,7 @@ impl Forecast {
     /// at least `unlearned` until a session has ended.
     pub(super) fn lowest_limit(&self, unlearned: u64) -> u64 {
         let longest = self.replies.iter().chain(&self.longest).max().map_or(0, |longest| longest.saturating_mul(2));
-        longest.max(if self.ended > 0 { LOWEST_LIMIT } else { unlearned })
+        longest.max(if self.has_answers() { LOWEST_LIMIT } else { unlearned })
     }
 
     /// What a session is likely to need from its turn of this number on, when it has `spent` so much. `next` is the

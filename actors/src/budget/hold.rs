@@ -7,7 +7,7 @@ use depute_messages::{SessionId, Usage};
 use super::actor::BudgetMessage;
 use super::client::BudgetClient;
 use super::ledger::Ask;
-use super::terms::{Amount, Denial, Grant, Hint, Payer, Settlement, Shortfall, Spender, Ticket, Want};
+use super::terms::{Amount, Denial, Grant, Hint, Outcome, Payer, Settlement, Shortfall, Spender, Ticket, Want};
 
 /// A place in the ledger's queue, and then a hold. Dropping it books what it has been [charged](Self::charge) and
 /// releases the rest, or withdraws a request that still waits.
@@ -48,7 +48,7 @@ impl<'a> Hold<'a> {
             let (ticket, answer) = account.reserve(want, Spender { session, level: payer.level, spare });
             self.on_account = Some(ticket);
             verdict = answer.await.map(|output| match output < grant.output {
-                true => Grant { output, shortfall: Some(Shortfall::Backer), ..grant },
+                true => Grant { output, shortfall: Some(Shortfall::Backer(account.name())), ..grant },
                 false => grant,
             });
         }
@@ -58,9 +58,9 @@ impl<'a> Hold<'a> {
         verdict
     }
 
-    /// Sets what is booked when it is dropped, and whether the request got its reply for that.
-    pub fn charge(&mut self, bill: &Usage, has_reply: bool) {
-        self.charge = Settlement { spent: bill.into(), output: has_reply.then(|| bill.output_tokens.get()) };
+    /// Sets what is booked when it is dropped, and what became of the request.
+    pub fn charge(&mut self, bill: &Usage, outcome: Outcome) {
+        self.charge = Settlement { spent: bill.into(), outcome };
     }
 
     fn settle(&mut self) {

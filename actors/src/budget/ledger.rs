@@ -147,11 +147,12 @@ impl<W: Waiter> Ledger<W> {
         payer.into_iter().for_each(|payer| self.serve_upwards(payer.account));
     }
 
-    /// Requests have been waiting for a while, so a session that is slow gives way. If it has been `long`, and no
-    /// request is in flight, one gives up its whole claim, since it may be waiting for those that wait for it.
+    /// Requests have been waiting for a while, so a session that is slow gives way, or all if nothing is in flight.
+    /// If it has also been long, one gives up its whole claim, since it may be waiting for those that wait for it.
     pub(super) fn lapse(&mut self, is_long: bool) {
-        self.sharing.has_slow_request |= self.accounts[0].holds == 1;
-        self.claims.lapse(is_long && self.accounts[0].holds == 0);
+        let is_stalled = self.accounts[0].holds == 0;
+        self.sharing.lapses = self.sharing.lapses.saturating_add(1);
+        self.claims.lapse(if is_stalled { usize::MAX } else { 1 }, is_stalled && is_long);
         (0..self.accounts.len()).rev().for_each(|account| self.serve(account));
     }
 
@@ -223,7 +224,8 @@ impl<W: Waiter> Ledger<W> {
                 return Decision::Wait { account: index, for_claims: true };
             }
         }
-        Decision::Answer(Ok(Grant { output, shortfall, kept: self.claims.kept(payer, 0) }))
+        let is_guess = shortfall == Some(Shortfall::Lowered) && !self.claims.forecast(payer).has_answers();
+        Decision::Answer(Ok(Grant { output, shortfall, is_guess, kept: self.claims.kept(payer, 0) }))
     }
 
     fn carry_out(&mut self, decision: Decision, (rank, ticket): (Rank, Ticket), ask: Ask, mut waiter: W) {
@@ -233,7 +235,7 @@ impl<W: Waiter> Ledger<W> {
                 let amount = ask.want.amount(grant.output);
                 self.along(payer.account, |it| (it.held, it.holds) = (it.held.plus(amount), it.holds + 1));
                 self.tickets.insert(ticket, TicketState::Held { payer, amount, grant });
-                self.sharing.largest_hold = self.sharing.largest_hold.most(amount);
+                self.sharing.grant(grant, amount);
                 let likely = self.claims.likely(payer, &ask.want, ask.hint.input);
                 self.claims.start(payer, Some(likely), self.least_room(payer));
                 waiter.answer(Ok(grant));

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::ledger::{Ask, Ledger, Waiter};
 use super::sharing::Sharing;
-use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Settlement, Share, Ticket, Verdict, Want};
+use super::terms::{Amount, Child, Denial, Grant, Hint, Outcome, Payer, Settlement, Share, Ticket, Verdict, Want};
 
 type Answers = Rc<RefCell<Vec<(Ticket, Verdict)>>>;
 
@@ -97,7 +97,7 @@ impl World {
             State::Waiting => Amount::default(),
         };
         *state = State::Spent(spent);
-        self.ledger.settle(ticket as Ticket, Settlement { spent, output: Some(0) });
+        self.ledger.settle(ticket as Ticket, Settlement { spent, outcome: Outcome::Replied(0) });
         self.check_answers();
     }
 

@@ -4,18 +4,23 @@
 
 use super::claims::Rank;
 use super::ledger::{Ask, Ledger, Waiter};
-use super::terms::{Amount, Denial, Grant, Payer, Reading, Settlement, Shortfall, Want};
+use super::terms::{Amount, Denial, Grant, Outcome, Payer, Reading, Settlement, Shortfall, Want};
 
 /// The part of what is left that a journalled run may have in flight: always, and if its budget is ample.
-const IN_FLIGHT: (f64, f64) = (0.4, 0.8);
+const IN_FLIGHT: (f64, f64) = (1.0 / 3.0, 0.8);
+/// It may have this much more once requests have had to wait for a while, so that a few slow ones do not stall the rest.
+const IN_FLIGHT_BESIDE_SLOW: f64 = 0.1;
+const FEW: usize = 16;
 /// A request with a lowered limit holds at most this part of what is left, so that it can be asked for again.
 const LOWERED_HOLD: f64 = 0.2;
 /// Once a stream has been cut, which costs its whole hold, a hold is lowered if it is above this part of what is left.
 const HOLD_AFTER_A_LOSS: f64 = 0.02;
 /// A lowered limit may still take this much of the request's part of what is left.
 const SPARE_OUTPUT: f64 = 0.1;
-/// The lowest limit for a posture that has yet to give an answer: before any stream has been cut, and after.
-const UNLEARNED_LIMIT: [u64; 2] = [8192, 2048];
+/// Until a posture has given an answer, a lower limit is a guess, and at least this.
+const GUESSED_LIMIT: u64 = 2048;
+/// Each time that requests have waited for a while, one more guess may be in flight, up to so many.
+const GUESSES: u32 = 3;
 /// No limit is lowered while replies that a lowered limit cut are above this part of the spend.
 const WASTE: f64 = 0.05;
 /// A parent keeps back at most this part of what is left, so that it does not starve its children.
@@ -30,9 +35,11 @@ pub struct Sharing {
     is_journalled: bool,
     /// What the host's account has left, and what of it parents take their shares of.
     pub(super) backer: Option<(Amount, Amount)>,
-    pub(super) largest_hold: Amount,
-    /// Whether others have waited long for a single request in flight.
-    pub(super) has_slow_request: bool,
+    largest_hold: Amount,
+    /// How often requests have waited for a while.
+    pub(super) lapses: u32,
+    /// How many requests with a guessed limit are in flight.
+    guesses: u32,
     has_lost_reply: bool,
     /// The bills of replies that a lowered limit cut.
     wasted: Amount,
@@ -47,14 +54,22 @@ impl Default for Sharing {
 impl Sharing {
     /// For a run that can have so many requests in flight.
     pub fn new(permits: usize, is_journalled: bool) -> Self {
-        let (backer, largest_hold, has_slow_request, has_lost_reply, wasted) = Default::default();
-        Self { permits: permits as u64, is_journalled, backer, largest_hold, has_slow_request, has_lost_reply, wasted }
+        let (backer, largest_hold, lapses, guesses, has_lost_reply, wasted) = Default::default();
+        Self { permits: permits as u64, is_journalled, backer, largest_hold, lapses, guesses, has_lost_reply, wasted }
+    }
+
+    /// Notes that `grant` holds `amount`.
+    pub(super) fn grant(&mut self, grant: Grant, amount: Amount) {
+        self.largest_hold = self.largest_hold.most(amount);
+        self.guesses += u32::from(grant.is_guess);
     }
 
     /// Notes how the request of `grant` ended, and returns whether its session got a turn for it.
-    pub(super) fn settle(&mut self, grant: Grant, Settlement { spent, output }: Settlement) -> bool {
+    pub(super) fn settle(&mut self, grant: Grant, Settlement { spent, outcome }: Settlement) -> bool {
         self.backer.iter_mut().for_each(|(left, _)| *left = left.minus(spent));
-        self.has_lost_reply |= output.is_none() && spent.tokens > 0;
+        self.has_lost_reply |= outcome == Outcome::Lost;
+        self.guesses -= u32::from(grant.is_guess);
+        let output = outcome.output();
         let was_cut = grant.shortfall == Some(Shortfall::Lowered) && output >= Some(grant.output);
         if was_cut {
             self.wasted = self.wasted.plus(spent);
@@ -100,20 +115,26 @@ impl<W: Waiter> Ledger<W> {
     /// Whether one more hold of `amount` would let a crash take too much of an account.
     pub(super) fn risks_too_much(&self, index: usize, ask: &Ask, amount: Amount) -> bool {
         let (sharing, account) = (&self.sharing, &self.accounts[index]);
-        if !sharing.is_journalled || account.holds <= usize::from(sharing.has_slow_request) {
+        if !sharing.is_journalled || account.holds == 0 {
             return false;
         }
         // A hold that waits for a permit is not on record yet, and so not at risk.
         let permitted = sharing.largest_hold.most(amount).times(sharing.permits as f64);
         let at_risk =
             account.held.plus(amount).least(if ask.hint.needs_permit { permitted } else { Amount::UNLIMITED });
-        !at_risk.fits(self.usable(index, ask))
+        let beside_slow = if sharing.lapses > 0 && account.holds < FEW { IN_FLIGHT_BESIDE_SLOW } else { 0.0 };
+        !at_risk.fits(self.usable(index, ask).plus(self.likely_room(index, ask.payer).times(beside_slow)))
     }
 
     /// A lower output limit than `output`, if holds of that size would keep sessions from working side by side.
     pub(super) fn lowered(&self, ask: &Ask, output: u64) -> Option<u64> {
         let (sharing, &Ask { payer, want, hint, .. }) = (&self.sharing, ask);
         if !hint.may_lower || !sharing.wasted.fits(self.accounts[0].spent.times(WASTE)) {
+            return None;
+        }
+        let forecast = self.claims.forecast(payer);
+        // A cut stream costs its whole hold, which is more than a wrong guess wastes.
+        if !forecast.has_answers() && !sharing.has_lost_reply && sharing.guesses >= sharing.lapses.min(GUESSES) {
             return None;
         }
         let part_of = |index: usize| {
@@ -130,7 +151,7 @@ impl<W: Waiter> Ledger<W> {
         }
         let most = self.least_room(payer).times(LOWERED_HOLD);
         let output_for = |amount: Amount| Want { input: 0, min_output: 0, ..want }.clamp(amount).unwrap_or(0);
-        let learned = self.claims.forecast(payer).lowest_limit(UNLEARNED_LIMIT[usize::from(sharing.has_lost_reply)]);
+        let learned = forecast.lowest_limit(GUESSED_LIMIT);
         // A cut wastes the input too, so there is little to gain from a limit that is cheap beside that.
         let limit =
             learned.max(output_for(part.least(most).times(SPARE_OUTPUT))).max(output_for(want.amount(0).times(0.5)));
@@ -161,7 +182,8 @@ impl<W: Waiter> Ledger<W> {
     /// Keeps back from the descendants of `payer` what it needs for `reading`, unless it could never pay for that.
     pub(super) fn keep(&mut self, payer: Payer, mut reading: Reading) {
         let (room, want) = (self.least_room(payer), reading.want);
-        let is_payable = Want { input: reading.least_input, ..want }.amount(want.min_output).fits(room);
+        let is_payable =
+            Want { input: reading.least_input, ..want }.amount(want.min_output).fits(room.times(MOST_KEPT));
         reading.want.output = Want { input: 0, ..want }.clamp(room.times(KEPT_FOR_ANSWER)).unwrap_or(want.min_output);
         self.claims.keep(payer, reading, room.times(if is_payable { MOST_KEPT } else { 0.0 }));
     }

@@ -153,6 +153,11 @@ pub trait Backer: Send + Sync {
     /// Releases the hold, and books what was `spent`.
     fn settle(&self, ticket: Ticket, spent: Amount);
 
+    /// What it is called in an ending.
+    fn name(&self) -> &'static str {
+        "the account's allowance"
+    }
+
     /// What it has left beside all that has been settled, as far as that is known without waiting.
     fn left(&self) -> Option<Amount> {
         None
@@ -198,7 +203,7 @@ pub struct Hint {
 pub struct Reading {
     /// Its hold, with the results that have come.
     pub want: Want,
-    /// The least that its input could turn out to be counted as.
+    /// The least that its input could be brought to.
     pub least_input: u64,
     /// How many more bytes add a token to the bound of its input.
     pub bytes_a_token: u64,
@@ -217,6 +222,8 @@ pub struct Grant {
     pub output: u64,
     /// Why that is less than was asked for.
     pub shortfall: Option<Shortfall>,
+    /// Whether the limit was lowered before the posture had given any answer.
+    pub(super) is_guess: bool,
     /// What the session's ancestors keep back, to read results.
     pub(super) kept: Amount,
 }
@@ -228,16 +235,33 @@ pub enum Shortfall {
     Lowered,
     /// The run's budget has no more of this.
     Budget(Dimension),
-    /// The allowance behind the run has no more.
-    Backer,
+    /// The allowance behind the run, which has this [name](Backer::name), has no more.
+    Backer(&'static str),
 }
 
 /// How a request that had a hold ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Settlement {
     pub(super) spent: Amount,
-    /// The tokens of its reply. `None` if it was not served, or its reply was lost.
-    pub(super) output: Option<u64>,
+    pub(super) outcome: Outcome,
+}
+
+/// What became of a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    /// It got a reply of so many tokens.
+    Replied(u64),
+    /// Its stream was cut.
+    Lost,
+    /// It was refused, cancelled or never sent.
+    #[default]
+    Other,
+}
+
+impl Outcome {
+    pub(super) fn output(self) -> Option<u64> {
+        if let Self::Replied(output) = self { Some(output) } else { None }
+    }
 }
 
 /// Why a request can never be paid for.

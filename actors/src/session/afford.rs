@@ -101,9 +101,9 @@ impl Prepared {
                 Some(TokenCount::Estimate(count)) if !context.run.services.strict => count.get().min(self.bound),
                 _ => self.bound,
             };
-            let can_cut = !lengths.is_empty() && self.cut_to != Some(shorten::SHORTEST);
+            let can_cut = !lengths.is_empty() && self.cut_to.is_none_or(|cap| cap > shorten::SHORTEST);
             let min_output = if can_cut { (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT) } else { USEFUL_OUTPUT };
-            match self.try_for(context, hold, model, input, min_output).await {
+            let cap = match self.try_for(context, hold, model, input, min_output).await {
                 Err(Denial::Exhausted { max_input, .. }) if can_cut => {
                     // Tokens become bytes at this transcript's own ratio. Each round saves at least a
                     // fifth of what is left to save from, so that there are few rounds.
@@ -111,14 +111,19 @@ impl Prepared {
                         u128::from(input.saturating_sub(max_input)) * u128::from(bytes) / u128::from(input.max(1));
                     let left = (lengths.iter().sum::<usize>() as u64).saturating_sub(saving);
                     saving += (excess as u64).max(left / 5).max(1);
-                    let cap = shorten::cap_that_saves(&lengths, usize::try_from(saving).unwrap_or(usize::MAX));
-                    let mut shorter = Vec::clone(&whole);
-                    shorten::cut_results(&mut shorter, cap);
-                    self.request.transcript = Arc::new(shorter);
-                    (self.cut_to, bytes) = (Some(cap), byte_bound(&self.request));
+                    shorten::cap_that_saves(&lengths, usize::try_from(saving).unwrap_or(usize::MAX))
+                }
+                Err(Denial::Exhausted { .. })
+                    if self.cut_to != Some(shorten::BAREST) && shorten::has_unstarted(&whole) =>
+                {
+                    shorten::BAREST
                 }
                 other => return other,
-            }
+            };
+            let mut shorter = Vec::clone(&whole);
+            shorten::cut_results(&mut shorter, cap);
+            self.request.transcript = Arc::new(shorter);
+            (self.cut_to, bytes) = (Some(cap), byte_bound(&self.request));
         }
     }
 }
@@ -127,7 +132,7 @@ fn ending(denial: Denial, context: &NodeContext, model: &NamedModel) -> Ending {
     // A parent may have to read hundreds of these, so they are short.
     let is_unstarted = context.caller.depth() > 0 && context.read(|session| session.own.requests == 0);
     let unpaid = |limit: String| match is_unstarted {
-        true => format!("not started: {limit} ran out"),
+        true => format!("{}: {limit} ran out", shorten::NOT_STARTED),
         false => format!("{limit} cannot pay for the next request"),
     };
     match denial {

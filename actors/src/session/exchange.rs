@@ -10,7 +10,7 @@ use depute_messages::event::EventKind;
 use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
 use tracing::Instrument;
 
-use crate::budget::{Hold, Reported, Want};
+use crate::budget::{Hold, Outcome, Reported, Want};
 use crate::limits::Quota;
 use crate::node::{NodeContext, Streamed};
 use crate::state::Fact;
@@ -27,6 +27,8 @@ pub(super) struct Exchange<'a> {
     streamed: AtomicU64,
     /// Whether the provider has said that it makes no more.
     is_given_up: AtomicBool,
+    /// Whether its stream was cut without that.
+    is_lost: bool,
 }
 
 struct Sent<'a> {
@@ -46,6 +48,7 @@ impl<'a> Exchange<'a> {
             sent: None,
             streamed: AtomicU64::new(0),
             is_given_up: AtomicBool::new(false),
+            is_lost: false,
         }
     }
 
@@ -78,6 +81,7 @@ impl<'a> Exchange<'a> {
                 Some(Reported { usage: *usage, price, cost: *cost })
             }
             Err(ModelError::Interrupted(_)) if !self.is_given_up.load(Relaxed) => {
+                self.is_lost = true;
                 self.unseen();
                 Some(Reported::default())
             }
@@ -97,7 +101,8 @@ impl<'a> Exchange<'a> {
         let bill = reported.map_or_else(Usage::default, |it| self.want.bill(it, self.streamed.load(Relaxed)));
         // The bill is recorded before the hold is released, since a stored account is set from the journal.
         context.record(Fact::Billed(bill));
-        hold.charge(&bill, result.is_ok());
+        let failed = if self.is_lost { Outcome::Lost } else { Outcome::Other };
+        hold.charge(&bill, result.map_or(failed, |_| Outcome::Replied(bill.output_tokens.get())));
         drop(hold);
         let Some(Sent { event, quota, chat }) = self.sent.take() else { return };
         chat.billed(&bill, reported.and_then(|it| it.usage).as_ref());

@@ -11,6 +11,8 @@ use crate::state::InputBound;
 /// An `Output` with no result and a short error, and its framing: in bytes, and as a tokenizer's estimate.
 const OUTPUT_BYTES: u64 = 310;
 const OUTPUT_TOKENS: u64 = 120;
+/// The least that is told of a child that never started, likewise.
+const BARE_TOKENS: u64 = 25;
 /// An estimate's allowance for a provider's hidden prompt.
 const HIDDEN_PROMPT: u64 = 800;
 
@@ -27,5 +29,5 @@ pub(super) fn of(context: &NodeContext, template: &RequestTemplate, model: &Name
     let output = (limit / 8).max(ROOMY_OUTPUT).min(limit);
     let price = model.model.price(input.into()).map(|listed| services.surcharges.raise(model, listed, input));
     let want = Want { input, output, min_output: USEFUL_OUTPUT.min(output), price };
-    Reading { want, least_input: estimate / 2, bytes_a_token }
+    Reading { want, least_input: counted.saturating_add(bytes / 4 + results * BARE_TOKENS), bytes_a_token }
 }

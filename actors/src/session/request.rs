@@ -28,6 +28,10 @@ pub(super) async fn ask(
 ) -> Result<Entry, Ending> {
     let (context, bound) = (node.context(), counted.unwrap_or(template.preamble_bound).saturating_add(since));
     let (mut may_lower, mut cuts) = (template.max_output_tokens.is_none(), 0);
+    // A session that was resumed has had answers, though this process has seen none.
+    if request.turn() > 0 {
+        context.run.services.outages.trust(first);
+    }
     loop {
         let mut prepared =
             Prepared { request: request.clone(), bound, counted: counted.unwrap_or(0), cut_to: None, may_lower };
@@ -96,7 +100,8 @@ fn entry(
     let counted = reply.usage.map(|usage| usage.input.get()).filter(|&input| input > 0 && is_counted);
     let limited_by = shortfall.filter(|_| reply.finish == Finish::Length).map(|shortfall| match shortfall {
         Shortfall::Budget(dimension) => format!("the {dimension} budget"),
-        Shortfall::Backer | Shortfall::Lowered => "the account or the budget that it draws on".to_owned(),
+        Shortfall::Backer(name) => name.to_owned(),
+        Shortfall::Lowered => "its share of the budget".to_owned(),
     });
     let objection = template.objection(&mut reply);
     Entry::Replied { turn, reply, counted, cut_to, objection, running: node.running(), limited_by }

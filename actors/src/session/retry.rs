@@ -52,10 +52,6 @@ pub(super) async fn persist(
     if let Some(window) = prepared.request.settings().context_window.filter(|&window| window < prepared.bound) {
         Box::pin(check_window(model, &prepared.request, window)).await?;
     }
-    // A session that was resumed has had answers, though this process has seen none.
-    if prepared.request.turn() > 0 {
-        services.outages.trust(model);
-    }
     let (output, mut failures) = (prepared.request.output_limit, Failures::default());
     loop {
         let mut passage = Passage::Open;
@@ -131,7 +127,11 @@ impl Failures {
             ModelError::Unavailable(why) => (why, back_off),
             ModelError::Rejected(why) => return Err(Failure::Declined(Ending::error(why))),
             ModelError::ContextFull(why) => return Err(Failure::Declined(Ending::partial(why))),
-            ModelError::Interrupted(why) => return Err(Failure::Cut(why)),
+            // Each cut is paid for, so in an outage that cuts streams it matters all the more that only one probes.
+            ModelError::Interrupted(why) => {
+                services.outages.failed(model, now, &why);
+                return Err(Failure::Cut(why));
+            }
             _ => return Err(Failure::Final(Ending::error(error.to_string()))),
         };
         self.count += 1;

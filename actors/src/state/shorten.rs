@@ -1,11 +1,16 @@
 //! Cuts the results of a parent's children to what it can afford to read.
 
 use depute_messages::chat::{Message, ToolResult};
-use depute_messages::output::Wire;
+use depute_messages::output::{Status, Wire};
 use depute_messages::text;
 
 /// No result is cut below this many bytes, where the marker would be most of it.
 pub(crate) const SHORTEST: usize = 96;
+
+/// With this cap, results are cut to `SHORTEST`, and of a child that never started only that is told.
+pub(crate) const BAREST: usize = 0;
+/// How the error of such a child starts.
+pub(crate) const NOT_STARTED: &str = "not started";
 
 /// An error keeps this much more, since it has to give the cause and to warn of writes.
 const ERROR_EXTRA: usize = 256;
@@ -20,14 +25,27 @@ fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
     outputs.unwrap_or_default()
 }
 
-/// The lengths of the last turn's results and errors that could be cut.
-pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
+fn last_outputs(transcript: &[Message]) -> impl Iterator<Item = Wire<'static>> {
     let results = transcript.iter().rev().map_while(|message| match message {
         Message::Tool(result) => Some(result),
         _ => None,
     });
+    results.flat_map(outputs_in)
+}
+
+fn is_unstarted(output: &Wire<'_>) -> bool {
+    output.status == Status::Partial && output.error.starts_with(NOT_STARTED)
+}
+
+/// Whether the last turn has a child that never started.
+pub(crate) fn has_unstarted(transcript: &[Message]) -> bool {
+    last_outputs(transcript).any(|output| is_unstarted(&output))
+}
+
+/// The lengths of the last turn's results and errors that could be cut.
+pub(crate) fn lengths(transcript: &[Message]) -> Vec<usize> {
     let lengths = |output: Wire<'_>| [output.result.len(), output.error.len().saturating_sub(ERROR_EXTRA)];
-    results.flat_map(outputs_in).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
+    last_outputs(transcript).flat_map(lengths).filter(|&length| length > SHORTEST).collect()
 }
 
 /// The greatest cap that saves `bytes`, so that short results stay whole and long ones share the rest.
@@ -48,6 +66,10 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize,
     for (position, message) in transcript.iter_mut().enumerate().rev() {
         let Message::Tool(result) = message else { break };
         let cut = |mut output: Wire<'_>| {
+            if cap == BAREST && is_unstarted(&output) {
+                return format!(r#"{{"Status":"partial","Error":"{NOT_STARTED}"}}"#);
+            }
+            let cap = cap.max(SHORTEST);
             output.result = text::cut(&output.result, cap).into_owned().into();
             output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
             output.to_json()

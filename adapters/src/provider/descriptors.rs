@@ -11,9 +11,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 pub(super) const PAUSE: Duration = Duration::from_millis(200);
 pub(super) const TRIES: u32 = 300;
 
+static CONNECTIONS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(most_connections()));
+
 /// A quarter of the limit is left for tools, the journal and the host.
-static CONNECTIONS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new((limit().min(u32::MAX.into()) as usize / 4 * 3).clamp(1, Semaphore::MAX_PERMITS)));
+pub(super) fn most_connections() -> usize {
+    (usize::try_from(limit()).unwrap_or(usize::MAX) / 4 * 3).clamp(1, Semaphore::MAX_PERMITS)
+}
 
 /// Waits until one more connection is within the limit.
 pub(super) async fn take() -> Option<SemaphorePermit<'static>> {

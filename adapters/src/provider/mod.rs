@@ -67,6 +67,13 @@ struct Inner {
 }
 
 impl Provider {
+    /// How many requests all providers together send at once: three quarters of the process's limit on open files.
+    ///
+    /// Further requests wait, but count as sent if the run is stopped. So keep `max_concurrency` within this.
+    pub fn max_connections() -> usize {
+        descriptors::most_connections()
+    }
+
     fn at(endpoint: Endpoint, prefix: &str, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
         Self(Arc::new(Inner {
             model: model.to_owned(),

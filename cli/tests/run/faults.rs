@@ -55,7 +55,7 @@ fn at_a_terminal_the_tree_shows_an_outage() {
     let mut command = world.command("");
     command.env("TERM", "xterm");
     let mut terminal = Terminal::with_stdout(command);
-    terminal.sees(|it| it.contains("provider down"));
+    terminal.sees(|it| it.contains("awaits prov"));
     interrupt(&terminal.process);
     terminal.sees(|it| it.contains("total: "));
 }

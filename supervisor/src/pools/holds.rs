@@ -3,7 +3,9 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use depute_actors::budget::{Amount, Backer, Denial, Dimension, Grant, Hint, Hold, Spender, Ticket, Verdict, Want};
+use depute_actors::budget::{
+    Amount, Backer, Denial, Dimension, Grant, Hint, Hold, Outcome, Spender, Ticket, Verdict, Want,
+};
 use depute_actors::node::NodeContext;
 use depute_messages::remote::{Answer, Question, Worst};
 use depute_messages::{Price, Usage};
@@ -31,7 +33,7 @@ pub(super) async fn take(context: &NodeContext, worst: Worst) -> (Answer, Option
         }
         Ok(Grant { output, .. }) => {
             let worst = Want { output, ..want }.worst_bill();
-            hold.charge(&worst, false);
+            hold.charge(&worst, Outcome::Other);
             (Answer::Leased(output), Some((hold, worst)))
         }
         Err(Denial::Exhausted { dimension, max_input, of_account }) => {
@@ -64,6 +66,10 @@ impl Backer for OwnersLedger {
             }
         };
         (number, Box::pin(verdict))
+    }
+
+    fn name(&self) -> &'static str {
+        "the budget of the job's parent"
     }
 
     /// The bill itself goes up as a record, ahead of this.

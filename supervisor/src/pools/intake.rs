@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use depute_actors::budget::Hold;
+use depute_actors::budget::{Hold, Outcome};
 use depute_actors::state::{Entry, Fact, Transaction};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::Status;
@@ -61,7 +61,8 @@ impl<'a> Intake<'a> {
             Fact::Held { .. } | Fact::Billed(_) if !self.holds.contains_key(&of) => return Ok(()),
             Fact::Posture(_) | Fact::Leased(_) => return Ok(()),
             Fact::Billed(bill) => self.billed.extend(self.holds.remove(&of).map(|(_, (mut hold, _))| {
-                hold.charge(&bill, bill.tokens > bill.estimated_tokens);
+                let has_reply = bill.tokens > bill.estimated_tokens;
+                hold.charge(&bill, if has_reply { Outcome::Replied(bill.output_tokens.get()) } else { Outcome::Other });
                 hold
             })),
             Fact::Step(Entry::Started { effect, .. }) if effect != Effect::Read && self.writing.is_none() => {

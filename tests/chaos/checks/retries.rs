@@ -25,7 +25,11 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
             let turns_on = match before.outcome {
                 Served::Rebuffed(_) | Served::Cut => 0,
                 // A provider may refuse a lowered limit, as well as reach it.
-                Served::OutputLimit | Served::Failed if story.plan.may_lower && before.request.max_output_tokens() < OUTPUT_LIMIT => 0,
+                Served::OutputLimit | Served::Failed
+                    if story.plan.may_lower && before.request.max_output_tokens() < OUTPUT_LIMIT =>
+                {
+                    0
+                }
                 Served::Calls(_) | Served::Empty => 1,
                 Served::Answer(_) if story.plan.steers => 1,
                 ref outcome => panic!("{} asked again after {outcome:?}", session.id),
