@@ -129,7 +129,7 @@ impl Session {
     }
 
     fn kept(&self) -> Amount {
-        self.reading.as_deref().map(|(it, most)| it.want.amount(it.want.output).least(*most)).unwrap_or_default()
+        self.reading.as_deref().map(|(it, most)| it.kept(*most)).unwrap_or_default()
     }
 }
 
@@ -177,7 +177,11 @@ impl Claims {
         session.parent.into_iter().for_each(|parent| {
             self.change(parent, |parent| {
                 parent.children -= 1;
-                parent.reading.iter_mut().for_each(|it| it.0.add_result(result_bytes.min(READ_BYTES)));
+                parent
+                    .reading
+                    .iter_mut()
+                    .filter(|_| session.turns > 0 || result_bytes > 0)
+                    .for_each(|it| it.0.add_result(result_bytes.min(READ_BYTES)));
             })
         });
     }

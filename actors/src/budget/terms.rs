@@ -203,6 +203,8 @@ pub struct Hint {
 pub struct Reading {
     /// Its hold, with the results that have come.
     pub want: Want,
+    /// What could be saved of that input for each child that never starts, and for all that have not.
+    pub saving: (u64, u64),
     /// The least that its input could be brought to.
     pub least_input: u64,
     /// How many more bytes add a token to the bound of its input.
@@ -212,6 +214,13 @@ pub struct Reading {
 impl Reading {
     pub(super) fn add_result(&mut self, bytes: usize) {
         self.want.input += bytes as u64 / self.bytes_a_token;
+        self.saving.1 = self.saving.1.saturating_sub(self.saving.0);
+    }
+
+    /// What to keep back for it, of the `room` that may be kept. Rather than keep much, a parent reads less of children that never started.
+    pub(super) fn kept(&self, room: Amount) -> Amount {
+        let bare = Want { input: self.want.input.saturating_sub(self.saving.1), ..self.want }.amount(self.want.output);
+        self.want.amount(self.want.output).least(bare.most(room.times(1.0 / 3.0))).least(room)
     }
 }
 

@@ -12,7 +12,8 @@ use crate::state::InputBound;
 const OUTPUT_BYTES: u64 = 310;
 const OUTPUT_TOKENS: u64 = 120;
 /// The least that is told of a child that never started, likewise.
-const BARE_TOKENS: u64 = 25;
+const BARE_BYTES: u64 = 100;
+const BARE_TOKENS: u64 = 40;
 /// An estimate's allowance for a provider's hidden prompt.
 const HIDDEN_PROMPT: u64 = 800;
 
@@ -24,10 +25,18 @@ pub(super) fn of(context: &NodeContext, template: &RequestTemplate, model: &Name
     // An estimate is about a third above the provider's count, and calls have some two bytes a token.
     let estimate = (counted.saturating_mul(4) / 3 + bytes / 2 + HIDDEN_PROMPT + results * OUTPUT_TOKENS).min(bound);
     let services = &context.run.services;
-    let (input, bytes_a_token) = if model.counts_tokens && !services.strict { (estimate, 3) } else { (bound, 1) };
+    let (input, saving, bytes_a_token) = match model.counts_tokens && !services.strict {
+        true => (estimate, OUTPUT_TOKENS - BARE_TOKENS, 3),
+        false => (bound, OUTPUT_BYTES - BARE_BYTES, 1),
+    };
     let limit = template.output_limit(model);
     let output = (limit / 8).max(ROOMY_OUTPUT).min(limit);
     let price = model.model.price(input.into()).map(|listed| services.surcharges.raise(model, listed, input));
     let want = Want { input, output, min_output: USEFUL_OUTPUT.min(output), price };
-    Reading { want, least_input: counted.saturating_add(bytes / 4 + results * BARE_TOKENS), bytes_a_token }
+    Reading {
+        want,
+        saving: (saving, saving * results),
+        least_input: counted.saturating_add(bytes / 4 + results * BARE_TOKENS / 2),
+        bytes_a_token,
+    }
 }

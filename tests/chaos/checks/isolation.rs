@@ -90,8 +90,12 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
     assert_eq!(owed.next(), None, "a call has no result");
 }
 
-/// The child whose `Output` this is, unless the delegation was refused.
+/// The child whose `Output` this is, unless the delegation was refused, or the parent could pay only to
+/// read that the child never started.
 fn child_behind<'a>(story: &'a Story, parent: &Session, output: &Value) -> Option<&'a Session<'a>> {
+    if *output == json!({"Status": "partial", "Error": "not started"}) {
+        return None;
+    }
     assert_eq!(output.as_object().unwrap().len(), 10, "{output}");
     assert!(!output.to_string().contains("the secret of"), "a child's tool result got out: {output}");
     if output["SubSessionID"] == "" {
