@@ -179,4 +179,13 @@ impl<Id: Serialize, Version: Serialize> Wire<'_, Id, Version> {
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("strings and integers always serialise")
     }
+
+    /// Only the status and this `error`, and `with_id`, which child it is.
+    pub fn to_bare_json(&self, error: &str, with_id: bool) -> String {
+        let mut bare = serde_json::json!({"Status": self.status, "Error": error});
+        if with_id {
+            bare["SubSessionID"] = serde_json::json!(self.session);
+        }
+        bare.to_string()
+    }
 }

@@ -56,7 +56,7 @@ pub(super) async fn persist(
     loop {
         let mut passage = Passage::Open;
         if services.pauses.until(group).is_some() || services.outages.has_line(model) {
-            passage = Box::pin(await_provider(context, model)).await?;
+            passage = Box::pin(await_provider(context, model, failures.count > 0)).await?;
         }
         prepared.request.output_limit = output;
         let mut quota = None;
@@ -144,7 +144,7 @@ impl Failures {
 }
 
 /// Waits out the provider's pause, and then its outage. A model that has a fallback waits for neither.
-async fn await_provider(context: &NodeContext, model: &NamedModel) -> Result<Passage, Failure> {
+async fn await_provider(context: &NodeContext, model: &NamedModel, has_tried: bool) -> Result<Passage, Failure> {
     let (services, group) = (&context.run.services, &model.group);
     let declined = |why: String| Err(Failure::Declined(Ending::error(why)));
     if let Some(until) = services.pauses.until(group) {
@@ -159,7 +159,9 @@ async fn await_provider(context: &NodeContext, model: &NamedModel) -> Result<Pas
     }
     let _waiting = (Waiting::on(context, Wait::Retry), Gauge::wait(Wait::Retry));
     match services.outages.wait(model).await {
-        Passage::Expired => declined(services.outages.describe(model)),
+        Passage::Expired if has_tried => declined(services.outages.describe(model)),
+        // No request is given up unsent, since the failures may all have been another's own.
+        Passage::Expired => Ok(Passage::Open),
         passage => Ok(passage),
     }
 }

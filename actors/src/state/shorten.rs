@@ -65,9 +65,10 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize,
     let mut originals = Vec::new();
     for (position, message) in transcript.iter_mut().enumerate().rev() {
         let Message::Tool(result) = message else { break };
+        let is_list = result.content.starts_with('[');
         let cut = |mut output: Wire<'_>| {
             if cap == BAREST && is_unstarted(&output) {
-                return format!(r#"{{"Status":"partial","Error":"{NOT_STARTED}"}}"#);
+                return output.to_bare_json(NOT_STARTED, is_list);
             }
             let cap = cap.max(SHORTEST);
             output.result = text::cut(&output.result, cap).into_owned().into();
@@ -77,7 +78,7 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize,
         let outputs = outputs_in(result).into_iter().map(cut).collect::<Vec<_>>().join(",");
         if !outputs.is_empty() {
             originals.push((position, Message::Tool(result.clone())));
-            result.content = if result.content.starts_with('[') { format!("[{outputs}]") } else { outputs };
+            result.content = if is_list { format!("[{outputs}]") } else { outputs };
         }
     }
     originals

@@ -93,7 +93,7 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
 /// The child whose `Output` this is, unless the delegation was refused, or the parent could pay only to
 /// read that the child never started.
 fn child_behind<'a>(story: &'a Story, parent: &Session, output: &Value) -> Option<&'a Session<'a>> {
-    if *output == json!({"Status": "partial", "Error": "not started"}) {
+    if output["Error"] == "not started" && output["Result"].is_null() {
         return None;
     }
     assert_eq!(output.as_object().unwrap().len(), 10, "{output}");

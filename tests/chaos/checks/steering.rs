@@ -53,7 +53,12 @@ pub(super) fn each_background_output_comes_once(story: &Story) {
                 waited_for_all |=
                     arguments["ids"].is_null() && arguments["mode"] == "all" && arguments["timeout_seconds"] == 0.0;
             }
-            given.extend(results("delegate_cancel").map(|(.., result)| id_in(result)));
+            // Of a child that never started, a parent may be able to read no more than that.
+            let cancelled = |(_, arguments, result): &(_, Value, Value)| match result["SubSessionID"].is_null() {
+                true => arguments["id"].as_str().unwrap().to_owned(),
+                false => id_in(result),
+            };
+            given.extend(results("delegate_cancel").map(cancelled));
             assert!(!waited_for_all || earlier.is_subset(&given), "{} lost an Output", session.id);
         }
     }
