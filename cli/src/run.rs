@@ -1,5 +1,6 @@
 //! `depute run`: sets up a new run, the next of a conversation, or one whose id the journal already has.
 
+use depute::RunBuilder;
 use depute::journal::StoredRun;
 
 use crate::config::Config;
@@ -21,9 +22,14 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
 
     let (mut request, run_setup) = match (&opened, &flags.journal.earlier) {
         (Some(opened), Some(earlier)) => {
-            let run_setup = next_setup(&opened.find(Some(earlier)).await?, &flags.settings)?;
+            if earlier.is_some() == flags.journal.last {
+                return Err(SetupError::Journal("give --continue either a run's id or --last".to_owned()));
+            }
+            let earlier = opened.find(earlier.as_ref()).await?;
+            let run_setup = next_setup(&earlier, &flags.settings)?;
             let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
-            (runtime.continue_run(earlier.id, flags.task), run_setup)
+            let request = runtime.continue_run(earlier.summary.id, flags.task);
+            (flags.settings.posture.iter().fold(request, RunBuilder::posture), run_setup)
         }
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
@@ -66,10 +72,6 @@ async fn attach(
 
 /// The settings of `earlier` under `flags`. Folders of postures give new versions of those that it had.
 fn next_setup(earlier: &StoredRun, flags: &Settings) -> Result<StoredSetup, SetupError> {
-    let root = &*earlier.summary.posture;
-    if flags.posture.as_deref().is_some_and(|posture| posture != root) {
-        return Err(SetupError::Journal(format!("that conversation is with `{root}`; leave out --posture")));
-    }
     let mut run_setup = StoredSetup::under(earlier, flags)?;
     if !flags.postures.is_empty() {
         for new in setup::load(&run_setup.config).into_result()? {

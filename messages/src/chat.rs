@@ -198,6 +198,16 @@ impl Reply {
 }
 
 impl Message {
+    /// What the user said.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User(text.into())
+    }
+
+    /// What the model answered.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(Reply::text(text).turn)
+    }
+
     /// An upper bound of its tokens: one a byte, and the framing that a provider puts around it.
     #[doc(hidden)]
     pub fn token_bound(&self) -> u64 {

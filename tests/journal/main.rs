@@ -4,6 +4,7 @@
 mod support;
 
 mod accounts;
+mod conversations;
 mod crashes;
 mod draining;
 mod ids;

@@ -62,3 +62,9 @@ async fn anthropic_is_shown_where_the_last_request_ended() {
     }
     assert_eq!(marks(true, transcript).await, [true, false, true, false, false, true, false, true]);
 }
+
+#[tokio::test]
+async fn anthropic_is_asked_to_cache_a_chat_that_has_no_tools() {
+    let chat = vec![Message::user("hello"), Message::assistant("hi"), Message::user("and then?")];
+    assert_eq!(marks(false, chat).await, [true, false, true, true, false, true]);
+}

@@ -33,9 +33,12 @@ pub(crate) struct JournalFlags {
     /// The run's id: a UUID, or any name. If the journal has it, nothing new starts, and that run's report is given
     #[arg(long, value_name = "RUN_ID", value_parser = name)]
     pub(crate) id: Option<RunName>,
-    /// Go on from the conversation of this run, which has ended, with its settings and a new budget
+    /// Go on from the conversation of this run, which has ended, with its settings and a new budget; --posture hands it over
     #[arg(long = "continue", value_name = "RUN_ID", value_parser = name)]
-    pub(crate) earlier: Option<RunName>,
+    pub(crate) earlier: Option<Option<RunName>>,
+    /// With --continue and no id: the run that started last
+    #[arg(long, requires = "earlier")]
+    pub(crate) last: bool,
     /// In PostgreSQL, how long this process may be silent before it loses the run [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease)]
     pub(crate) lease: Option<Duration>,

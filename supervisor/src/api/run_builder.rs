@@ -6,6 +6,7 @@ use depute_actors::Events;
 use depute_actors::budget::Account;
 use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::state::Observer;
+use depute_messages::chat::Message;
 use depute_messages::model::{Model, NamedModel};
 use depute_messages::{Budget, Caller, CapabilitySet, Report, RunId};
 use futures_util::future::BoxFuture;
@@ -53,6 +54,18 @@ impl RunBuilder {
     /// So whoever can name an id can read its run: put the tenant into [`RunId::from_key`].
     pub fn id(self, id: RunId) -> Self {
         self.with(|it| Options { id: Some(id), ..it })
+    }
+
+    /// For [`Runtime::run`]: gives the root the conversation that came before its task, oldest first.
+    ///
+    /// It starts with a user's message, has no two answers in a row, and has each call's result next to the call.
+    pub fn history(self, messages: impl IntoIterator<Item = Message>) -> Self {
+        self.with(|it| Options { history: messages.into_iter().collect(), ..it })
+    }
+
+    /// For [`Runtime::continue_run`]: goes on under this posture, which gets no more authority than the earlier run had.
+    pub fn posture(self, posture: impl AsRef<str>) -> Self {
+        self.with(|it| Options { posture: Some(posture.as_ref().into()), ..it })
     }
 
     /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.

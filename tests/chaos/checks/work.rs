@@ -16,7 +16,13 @@ pub(super) fn was_tried_enough(story: &Story, session: &Session) -> bool {
     let replies =
         || newest_first().filter(|sent| !is_rebuff(sent) && !matches!(sent.outcome, Served::Cut | Served::OutputLimit));
     let (rebuffs, patience) = (newest_first().take_while(is_rebuff).count(), story.plan.patience);
-    let first_failure = story.trace.requests.iter().filter(|sent| is_rebuff(&sent) || matches!(sent.outcome, Served::Cut)).map(|sent| sent.span.to.at).min();
+    let first_failure = story
+        .trace
+        .requests
+        .iter()
+        .filter(|sent| is_rebuff(&sent) || matches!(sent.outcome, Served::Cut))
+        .map(|sent| sent.span.to.at)
+        .min();
     let is_out_of_patience = first_failure.is_some_and(|first| session.ended >= first + patience);
     if session.line.is_some_and(|line| line.error.contains("limit of patience")) {
         return is_out_of_patience && !patience.is_zero();

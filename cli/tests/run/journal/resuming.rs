@@ -122,8 +122,16 @@ fn a_conversation_goes_on_with_the_roots_history_and_a_new_budget() {
     assert_eq!(second["usage"]["tokens"], 50);
 
     elsewhere(&world, &format!("run --continue {} more --max-tokens 5", id_in(&second)), 3);
-    elsewhere(&world, &format!("run --continue {} more --posture worker", id_in(&second)), 2)
-        .assert_says("is with `coordinator`");
+    elsewhere(&world, &format!("run --continue {} more --posture nobody", id_in(&second)), 2).assert_says("`nobody`");
+
+    elsewhere(&world, &format!("run --continue {} yours --posture worker", id_in(&second)), 0);
+    elsewhere(&world, "run --continue --last again", 0);
+    let last = world.requests().pop().unwrap();
+    assert_eq!(last.said_by("user"), ["go", "more", "yours", "again"]);
+    assert_eq!(last.said_by("system"), ["only the child sees this"]);
+    for flags in ["--continue", "--continue some --last", "--last"] {
+        elsewhere(&world, &format!("run more {flags}"), 2).assert_says("--continue");
+    }
 }
 
 #[test]

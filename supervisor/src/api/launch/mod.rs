@@ -2,6 +2,7 @@
 
 mod attach;
 mod check_models;
+mod conversation;
 mod durable;
 mod plan;
 
@@ -14,6 +15,7 @@ use depute_actors::fault::Injector;
 use depute_actors::node::{NodeContext, RunShared};
 use depute_actors::state::{Clock, FactSink, Observer, Recorder, TreeState, Work};
 use depute_actors::telemetry::Trace;
+use depute_messages::chat::Message;
 use depute_messages::shape::Shape;
 use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, RunId, SessionId};
 use serde_json::Value;
@@ -39,6 +41,8 @@ pub(crate) struct Launch {
 #[derive(Default)]
 pub(super) struct Options {
     pub(super) id: Option<RunId>,
+    pub(super) history: Vec<Message>,
+    pub(super) posture: Option<Name>,
     pub(super) budget: Budget,
     pub(super) capabilities: Option<CapabilitySet>,
     pub(super) data: HostData,
@@ -73,6 +77,7 @@ struct Resources {
 }
 
 pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
+    conversation::prepare(&mut launch)?;
     if let Some(journal) = launch.runtime.0.journal.clone() {
         return Box::pin(durable::start(launch, journal)).await;
     }

@@ -95,7 +95,12 @@ impl Plan {
         if launch.options.note.is_null() {
             launch.options.note = spec.note.clone();
         }
-        Self::after(launch, spec, [], Work::Session(opening), Admission::New)
+        let posture = launch.options.posture.clone().or(spec.posture.clone());
+        if let Some(other) = posture.as_ref().filter(|&it| Some(it) != spec.posture.as_ref() && !spec.held.contains(it))
+        {
+            return Err(StartError::BadSetting(format!("run {id} did not hold a posture `{other}` to go on under")));
+        }
+        Self::after(launch, spec, posture.as_deref(), [], Work::Session(opening), Admission::New)
     }
 
     pub(super) fn resumed(launch: &mut Launch, state: &TreeState) -> Result<Self, StartError> {
@@ -115,7 +120,14 @@ impl Plan {
             }));
         }
         (launch.options.stored_account, launch.options.budget) = (spec.account.clone(), spec.limits.within(asked));
-        let plan = Self::after(launch, spec, state.postures.values(), spec.work.clone(), Admission::Resumed)?;
+        let plan = Self::after(
+            launch,
+            spec,
+            spec.posture.as_deref(),
+            state.postures.values(),
+            spec.work.clone(),
+            Admission::Resumed,
+        )?;
         Ok(Self {
             limits: launch.options.budget,
             max_turns: spec.max_turns.into_iter().chain(asked.turns).min(),
@@ -127,6 +139,7 @@ impl Plan {
     fn after<'a>(
         launch: &Launch,
         spec: &RunSpec,
+        posture: Option<&str>,
         kept: impl IntoIterator<Item = &'a Fields>,
         work: Work,
         admission: Admission,
@@ -143,7 +156,7 @@ impl Plan {
         // A kept posture may lack a child route that its successor has.
         let everything = resolver.catalog.everything();
         let held = held.into_iter().filter(|name| everything.contains(name)).collect();
-        let plan = Self::with(launch, resolver, spec.posture.as_deref(), Some(held), work, admission)?;
+        let plan = Self::with(launch, resolver, posture, Some(held), work, admission)?;
         Ok(Self { withheld: withheld.into(), ..plan })
     }
 

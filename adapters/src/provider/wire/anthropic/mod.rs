@@ -37,7 +37,7 @@ impl Wire for Anthropic {
         for (position, message) in prompt.messages().enumerate() {
             // A mark finds what was cached at most twenty blocks before it, and ten calls with their
             // results fill those. So the end of the last request is marked again.
-            if Some(position) == last_turn && prompt.has_tools() {
+            if Some(position) == last_turn {
                 cache_up_to(last_block(&mut messages));
             }
             let (role, blocks) = blocks(prompt, message, &digest);
@@ -47,8 +47,8 @@ impl Wire for Anthropic {
                 cache_up_to(last_block(&mut messages));
             }
         }
-        // A write to the cache costs more than plain input, and with no tools there is seldom a next turn to read it.
-        if prompt.has_tools() {
+        // A write to the cache costs more than plain input. With no tools, only a chat is likely to have a next turn to read it.
+        if prompt.has_tools() || last_turn.is_some() {
             cache_up_to(last_block(&mut messages));
         }
 
