@@ -23,12 +23,12 @@ const LONG_LAPSE: Duration = Duration::from_secs(60);
 
 pub(super) enum BudgetMessage {
     /// With what the host's account has left, if that is known.
-    Reserve(Ticket, Box<(Ask, Option<Amount>)>, oneshot::Sender<Result<Grant, Denial>>),
+    Reserve(Ticket, Ask, Option<Amount>, oneshot::Sender<Result<Grant, Denial>>),
     Settle(Ticket, Settlement),
     /// With whether it takes a delegation, which a resumed child has taken already.
     Join(Payer, Box<Child>, bool, oneshot::Sender<Option<Member>>),
     Leave(Payer, usize),
-    Keep(Payer, Box<Reading>),
+    Keep(Payer, Reading),
     Delegate(Payer, oneshot::Sender<bool>),
     CallTool(Payer, oneshot::Sender<bool>),
     Lapse,
@@ -127,11 +127,11 @@ impl State {
     fn receive(&mut self, actor: &ActorRef<BudgetMessage>, message: BudgetMessage) {
         let ledger = &mut self.ledger;
         match message {
-            BudgetMessage::Reserve(ticket, ask, waiter) => {
-                if let (Some((known, _)), Some(left)) = (&mut ledger.sharing.backer, ask.1) {
+            BudgetMessage::Reserve(ticket, ask, left, waiter) => {
+                if let (Some((known, _)), Some(left)) = (&mut ledger.sharing.backer, left) {
                     *known = left;
                 }
-                ledger.reserve(ticket, ask.0, waiter.into());
+                ledger.reserve(ticket, ask, waiter.into());
             }
             BudgetMessage::Settle(ticket, settlement) => ledger.settle(ticket, settlement),
             BudgetMessage::Join(parent, child, is_new, reply) => {
@@ -145,7 +145,7 @@ impl State {
                     self.timer = None;
                 }
             }
-            BudgetMessage::Keep(payer, reading) => ledger.keep(payer, *reading),
+            BudgetMessage::Keep(payer, reading) => ledger.keep(payer, reading),
             BudgetMessage::Delegate(payer, reply) => drop(reply.send(ledger.delegate(payer))),
             BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
             BudgetMessage::Lapse => {

@@ -78,7 +78,7 @@ impl BudgetClient {
 
     /// Keeps back from the descendants of `payer` what it needs for `reading`.
     pub fn keep(&self, payer: Payer, reading: Reading) {
-        let _ = self.actor.cast(BudgetMessage::Keep(payer, Box::new(reading)));
+        let _ = self.actor.cast(BudgetMessage::Keep(payer, reading));
     }
 
     /// Takes one tool call. `None` if the actor is dead.

@@ -34,11 +34,7 @@ impl<'a> Hold<'a> {
         self.on_ledger = true;
         let verdict = budget.ask(|waiter| {
             let left = budget.account.as_ref().and_then(|(account, _)| account.left());
-            BudgetMessage::Reserve(
-                ticket,
-                Box::new((Ask { payer, want, hint, spare: Amount::default() }, left)),
-                waiter,
-            )
+            BudgetMessage::Reserve(ticket, Ask { payer, want, hint, spare: Amount::default() }, left, waiter)
         });
         let mut verdict = verdict.await.unwrap_or(Err(Denial::LedgerLost));
         if let (Ok(grant), Some((account, reach))) = (verdict, &budget.account) {
