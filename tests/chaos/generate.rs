@@ -46,8 +46,8 @@ pub(crate) fn plan(seed: u64) -> Plan {
         bytes_a_token: dice.pick(&[(1, 1), (1, 4)]),
         counts: dice.chance(50),
         may_lower: dice.chance(50),
-        patience: dice.pick(&[(2, Duration::ZERO), (1, LONGEST_DELAY), (1, LONGEST_DELAY * 30)]),
-        outage: dice.maybe(15, |dice| TICK * 3..LONGEST_DELAY + dice.delay() * 4).unwrap_or_default(),
+        patience: dice.pick(&[(2, Duration::ZERO), (2, LONGEST_DELAY), (1, LONGEST_DELAY * 30)]),
+        outage: dice.maybe(25, |dice| TICK * 3..LONGEST_DELAY * 2 + dice.delay() * 4).unwrap_or_default(),
         agents: dice.agents,
         uses: dice.uses,
     }
@@ -98,7 +98,7 @@ impl Generator {
             has_children |= calls.iter().any(|call| !matches!(call, Call::Tool(_)));
             dice.turn(Step::Calls(calls))
         });
-        let padding = self.pick(&[(2, 0), (1, 400), (2, 1500)]);
+        let padding = self.pick(&[(2, 0), (1, 400), (2, 1500), (1, 5000)]);
         turns.push(self.turn(Step::Answer(padding)));
         let abandon = Passage::Abandon(self.delay());
         let agent = Agent {

@@ -13,9 +13,6 @@ pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// The deadline of a run that sets none, and so the end of every hang.
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-/// The output limit of every request that the budget leaves alone.
-pub(crate) const OUTPUT_LIMIT: u64 = 2000;
-
 /// No role is given `vault`.
 pub(crate) const TOOLS: [(&str, Effect); 4] =
     [("look", Effect::Read), ("set", Effect::Idempotent), ("send", Effect::Write), ("vault", Effect::Write)];
@@ -222,6 +219,11 @@ impl Agent {
 }
 
 impl Plan {
+    /// The output limit of every request that the budget leaves alone. A model's own is high, so that it is often lowered.
+    pub(crate) fn output_limit(&self) -> u64 {
+        if self.may_lower { 12_000 } else { 2000 }
+    }
+
     /// The agent whose task this is.
     pub(crate) fn agent(&self, task: &str) -> &Agent {
         &self.agents[task.parse::<usize>().unwrap()]

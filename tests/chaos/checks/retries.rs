@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use depute::{Effect, WriteOutcome};
 
-use crate::plan::{Fate, OUTPUT_LIMIT, Rebuff};
+use crate::plan::{Fate, Rebuff};
 use crate::story::{Session, Story, only};
 use crate::trace::{Served, Trace};
 
@@ -26,7 +26,7 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
                 Served::Rebuffed(_) | Served::Cut => 0,
                 // A provider may refuse a lowered limit, as well as reach it.
                 Served::OutputLimit | Served::Failed
-                    if story.plan.may_lower && before.request.max_output_tokens() < OUTPUT_LIMIT =>
+                    if story.plan.may_lower && before.request.max_output_tokens() < story.plan.output_limit() =>
                 {
                     0
                 }

@@ -2,7 +2,6 @@
 
 use depute::Status;
 
-use crate::plan::OUTPUT_LIMIT;
 use crate::story::{Session, Story};
 use crate::trace::{Sent, Served};
 use crate::world::signature;
@@ -46,7 +45,7 @@ pub(super) fn no_answer_is_lost_to_a_lowered_limit(story: &Story) {
             continue;
         };
         if line.status == Status::Partial {
-            let is_own_limit = last.request.max_output_tokens() == OUTPUT_LIMIT;
+            let is_own_limit = last.request.max_output_tokens() == story.plan.output_limit();
             assert_eq!(line.error.contains("its output limit"), is_own_limit, "{line:#?}");
             assert!(is_own_limit || line.error.contains("pay for"), "{line:#?}");
         }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::tools::{self, use_in};
 use super::{Stage, World};
-use crate::plan::{Act, GRACE, OUTPUT_LIMIT, Passage, ROLES, Root, Run, Strike, TOOLS, ToolUse};
+use crate::plan::{Act, GRACE, Passage, ROLES, Root, Run, Strike, TOOLS, ToolUse};
 
 impl World {
     pub(crate) fn runtime(self: &Arc<Self>) -> RuntimeBuilder {
@@ -22,7 +22,7 @@ impl World {
         let postures = ROLES.iter().map(|role| {
             let posture = Posture::new(role.name).allowed_tools(role.tools.to_vec()).grant_tools(role.grants.to_vec());
             let posture = posture.delegates(role.delegates.to_vec()).background_children(plan.steers);
-            if plan.may_lower { posture } else { posture.max_output_tokens(OUTPUT_LIMIT) }
+            if plan.may_lower { posture } else { posture.max_output_tokens(plan.output_limit()) }
         });
         let mut builder = Runtime::builder()
             .model(stage.clone())

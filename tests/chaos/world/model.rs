@@ -9,7 +9,7 @@ use depute::{
 use serde_json::json;
 
 use super::{Finally, Stage, panic_quietly, signature, wait};
-use crate::plan::{Call, OUTPUT_LIMIT, Rebuff, Step};
+use crate::plan::{Call, Rebuff, Step};
 use crate::trace::{Sent, Served};
 
 impl Stage {
@@ -126,7 +126,7 @@ impl Model for Stage {
     }
 
     fn default_output_limit(&self, _: &ModelSettings) -> Option<Tokens> {
-        Some(OUTPUT_LIMIT.into())
+        Some(self.0.plan.output_limit().into())
     }
 
     fn counts_tokens(&self) -> bool {
