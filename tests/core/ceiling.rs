@@ -225,7 +225,7 @@ async fn a_request_with_cut_results_is_still_affordable_when_it_is_sent_again() 
 
 #[tokio::test(start_paused = true)]
 async fn a_parent_that_cannot_afford_to_read_is_partial_and_the_host_has_the_results() {
-    let runtime = trio(&greedy(150)).build().unwrap();
+    let runtime = trio(&greedy(400)).build().unwrap();
     let report = runtime.run("lead", "go").budget(tokens(10_000)).await.unwrap();
     assert_eq!(report.output.status, Status::Partial);
     assert_eq!(report.sessions[1].result, "spent");
