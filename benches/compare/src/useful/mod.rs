@@ -42,7 +42,11 @@ fn rows() -> Vec<Row> {
         row("100 children, killed early and resumed", Work::new(&[100], 1), killed),
         row("40 children, the provider down for 5 s", Work { outage: 2.0..7.0, ..Work::new(&[40], 3) }, setup),
         row("30 children, 5% of streams reset", Work { resets: 0.05, seed: 1, ..Work::new(&[30], 3) }, setup),
-        row("The same, 60 long answers", Work { resets: 0.05, seed: 1, answer_tokens: 4000, ..Work::new(&[60], 1) }, setup),
+        row(
+            "The same, 60 long answers",
+            Work { resets: 0.05, seed: 1, answer_tokens: 4000, ..Work::new(&[60], 1) },
+            setup,
+        ),
     ]
 }
 
