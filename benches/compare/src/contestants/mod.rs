@@ -3,7 +3,7 @@
 mod depute;
 mod floor;
 mod rig;
-mod runifold;
+pub mod runifold;
 
 use std::path::Path;
 use std::sync::Arc;

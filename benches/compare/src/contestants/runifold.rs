@@ -116,14 +116,24 @@ impl Model for Scripted {
                 }
             };
             let usage = ModelUsage { input_tokens: INPUT_TOKENS, output_tokens, ..ModelUsage::default() };
-            let events = [ModelStreamEvent::ResponseStarted { id: None, model }]
-                .into_iter()
-                .chain((0..).zip(parts).map(|(index, part)| ModelStreamEvent::ContentPartCompleted { index, part }))
-                .chain([
-                    ModelStreamEvent::UsageUpdated { usage },
-                    ModelStreamEvent::ResponseCompleted { finish_reason, provider_metadata: Default::default() },
-                ]);
-            Ok(Box::pin(stream::iter(events.map(Ok))) as ModelEventStream)
+            Ok(reply(model, parts, usage, finish_reason))
         })
     }
+}
+
+/// A whole reply, as the stream of events that runifold expects of a model.
+pub fn reply(
+    model: ModelRef,
+    parts: Vec<ContentPart>,
+    usage: ModelUsage,
+    finish_reason: FinishReason,
+) -> ModelEventStream {
+    let events = [ModelStreamEvent::ResponseStarted { id: None, model }]
+        .into_iter()
+        .chain((0..).zip(parts).map(|(index, part)| ModelStreamEvent::ContentPartCompleted { index, part }))
+        .chain([
+            ModelStreamEvent::UsageUpdated { usage },
+            ModelStreamEvent::ResponseCompleted { finish_reason, provider_metadata: Default::default() },
+        ]);
+    Box::pin(stream::iter(events.map(Ok)))
 }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::stream;
 use runifold::FunctionTool;
 use runifold::model::{
-    FinishReason, ModelCapabilities, ModelError, ModelErrorKind, ModelFuture, ModelStreamEvent, ModelUsage, Role,
-    ToolCall,
+    FinishReason, ModelCapabilities, ModelError, ModelErrorKind, ModelFuture, ModelUsage, Role, ToolCall,
 };
 use runifold::{
     Agent, AgentDescriptor, Budget, BudgetTracker, ContentPart, Model, ModelCallContext, ModelEventStream, ModelRef,
@@ -17,6 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::provider::{Move, Provider, RATES, READ_BYTES, ROOT, input_tokens};
 use super::{MICROS, OUTPUT_LIMIT};
+use crate::contestants::runifold::reply;
 
 /// Runs the root, and returns whether it answered.
 pub async fn run(provider: &Arc<Provider>) -> Result<bool> {
@@ -77,14 +76,7 @@ impl Model for Simulated {
             let (input_tokens, output_tokens) = (served.input, served.output);
             let cost_microusd = (input_tokens as f64 * RATES.0 + output_tokens as f64 * RATES.1) as u64;
             let usage = ModelUsage { input_tokens, output_tokens, cost_microusd, ..ModelUsage::default() };
-            let events = [ModelStreamEvent::ResponseStarted { id: None, model: request.model.clone() }]
-                .into_iter()
-                .chain((0..).zip(parts).map(|(index, part)| ModelStreamEvent::ContentPartCompleted { index, part }))
-                .chain([
-                    ModelStreamEvent::UsageUpdated { usage },
-                    ModelStreamEvent::ResponseCompleted { finish_reason, provider_metadata: Default::default() },
-                ]);
-            Ok(Box::pin(stream::iter(events.map(Ok))) as ModelEventStream)
+            Ok(reply(request.model.clone(), parts, usage, finish_reason))
         })
     }
 }
