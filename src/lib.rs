@@ -4,16 +4,16 @@ pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Tu
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
 pub use depute_messages::model::{
-    AnyModel, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, RateLimits, ReasoningEffort,
-    Request, TokenCount,
+    AnyModel, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, Purpose, RateLimits,
+    ReasoningEffort, Request, TokenCount,
 };
 pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
-    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, Cost, Delegation, ParseCostError,
-    ParseIdError, PostureVersion, Price, Refusal, Report, RunId, SessionId, SessionReport, SessionView, Task,
-    TokenUsage, Tokens, Usage, Write, WriteOutcome,
+    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, ClosingAnswer, Compaction, Cost, Delegation,
+    ParseClosingAnswerError, ParseCostError, ParseIdError, PostureVersion, Price, Refusal, Report, ResultHandle, RunId,
+    SessionId, SessionReport, SessionView, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
     Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime,
@@ -52,8 +52,8 @@ pub mod journal {
 
     /// What it takes to write a store of your own.
     pub mod store {
-        pub use depute_messages::Funds;
         pub use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Store, StoreFuture};
+        pub use depute_messages::{Blob, Funds};
     }
 }
 

@@ -33,8 +33,8 @@ pub(crate) fn register(
             }
         }
     }
-    // A role that no posture has is not built, so its key need not be set.
-    for name in askers(Posture::named_role).into_keys() {
+    // A role that no posture has is not built, so its key need not be set. Any session may need a summary.
+    for name in askers(Posture::named_role).into_keys().chain(["compaction"]) {
         let Some(role) = config.roles.get(name) else { continue };
         let build = |spec| build(spec, config).map_err(|error| at(format!("roles.{name}"), error));
         builder = match &role.fallback {

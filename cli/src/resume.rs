@@ -38,6 +38,8 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
     let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
+    // It has every transcript whole, and the run may go on for hours.
+    drop(stored);
     drive::drive(request, drive::Ownership::Owning, run_setup.config.drain(), flags.output, Some(&opened)).await
 }
 

@@ -87,6 +87,15 @@ pub(crate) fn equipped(
     if let Some(effort) = config.reasoning_effort {
         builder = builder.reasoning_effort(effort);
     }
+    if let Some(compaction) = config.compaction {
+        builder = builder.compaction(compaction);
+    }
+    if let Some(tokens) = config.working_size {
+        builder = builder.working_size(tokens);
+    }
+    if let Some(closing_answer) = config.closing_answer {
+        builder = builder.closing_answer(closing_answer);
+    }
     if let Some(depth) = config.max_depth {
         builder = builder.max_depth(depth);
     }

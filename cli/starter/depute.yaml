@@ -10,3 +10,7 @@ posture: lead
 max_tokens: 200000
 max_delegations: 20
 timeout: 10m
+
+# Keep long work within the window, and have a session sum up before its budget ends.
+compaction: on
+closing_answer: early

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::output::{Output, Status};
-use crate::{Caller, Cost, Name, PostureVersion, SessionId, Tokens};
+use crate::{Caller, Compaction, Cost, Name, PostureVersion, SessionId, Tokens};
 
 /// One thing that happened. It serialises to one flat object with a `type` and a `causation`.
 #[derive(Clone, Debug)]
@@ -187,6 +187,13 @@ event_kinds! {
         restarts: u32,
         /// Why it crashed.
         cause: String,
+    }
+    /// What a session's model is sent was made shorter.
+    "session.compact" SessionCompact session_compact {
+        /// In which way.
+        how: Compaction,
+        /// By how much.
+        freed_bytes: u64,
     }
     /// The runtime has a new tool.
     "tool.register" ToolRegister tool_register {

@@ -1,9 +1,6 @@
 //! The ids of runs and sessions, and the version of a posture.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -24,7 +21,7 @@ pub struct PostureVersion(pub(crate) u64);
 /// Why a text is no id.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected {0}")]
-pub struct ParseIdError(&'static str);
+pub struct ParseIdError(pub(crate) &'static str);
 
 impl RunId {
     /// An id that no other run has.
@@ -51,45 +48,48 @@ fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text, 16).ok()
 }
 
+/// Shows, parses and serialises an id as text.
 macro_rules! written_as {
-    ($id:ty, $format:literal, $parse:expr, $expected:literal) => {
-        impl fmt::Display for $id {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, $format, self.0)
+    ($id:ty, |$value:ident, $f:ident| $write:expr, $parse:expr, $expected:literal) => {
+        impl std::fmt::Display for $id {
+            fn fmt(&self, $f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $value = self.0;
+                $write
             }
         }
 
-        impl fmt::Debug for $id {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Display::fmt(self, f)
+        impl std::fmt::Debug for $id {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
             }
         }
 
-        impl FromStr for $id {
-            type Err = ParseIdError;
+        impl std::str::FromStr for $id {
+            type Err = crate::ParseIdError;
 
-            fn from_str(text: &str) -> Result<Self, ParseIdError> {
-                $parse(text.trim()).map(Self).ok_or(ParseIdError($expected))
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $parse(text.trim()).map(Self).ok_or(crate::ParseIdError($expected))
             }
         }
 
-        impl Serialize for $id {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl serde::Serialize for $id {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
 
-        impl<'de> Deserialize<'de> for $id {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        impl<'de> serde::Deserialize<'de> for $id {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
             }
         }
     };
 }
+pub(crate) use written_as;
 
-written_as!(RunId, "{}", |text| Uuid::parse_str(text).ok(), "a run's id, which is a UUID");
-written_as!(SessionId, "{:016x}", hex, "a session's id, which is 16 hex digits");
-written_as!(PostureVersion, "{:016x}", hex, "a version, which is 16 hex digits");
+written_as!(RunId, |id, f| write!(f, "{id}"), |text| Uuid::parse_str(text).ok(), "a run's id, which is a UUID");
+written_as!(SessionId, |id, f| write!(f, "{id:016x}"), hex, "a session's id, which is 16 hex digits");
+written_as!(PostureVersion, |hash, f| write!(f, "{hash:016x}"), hex, "a version, which is 16 hex digits");
 
 /// Names a call by its place in its session, since a provider's ids may be empty or repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

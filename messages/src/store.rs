@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use crate::{Balance, Cost, Funds, RunId, Tokens};
+use crate::{Balance, Blob, Cost, Funds, ResultHandle, RunId, Tokens};
 
 /// What a [`Store`] answers. The futures are boxed so that a store can be chosen at run time.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -35,7 +35,7 @@ pub trait Store: Send + Sync + 'static {
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()>;
 
     /// Deletes the runs that have no live owner and have had no record for `age`, and counts them.
-    /// What they drew on accounts stays spent.
+    /// What they drew on accounts stays spent. A blob goes once no run that is left has put it, or a blob that needs it.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 
     /// How often an owner with nothing to record appends an empty batch, to renew its lease and to
@@ -45,6 +45,26 @@ pub trait Store: Send + Sync + 'static {
     /// How long an owner waits for an append, a draw or a release before it takes the store to have failed.
     fn patience(&self) -> Duration {
         Duration::from_secs(60)
+    }
+
+    /// Whether it has [`put_blobs`](Self::put_blobs) and [`read_blob`](Self::read_blob). If not, the texts that a run
+    /// sets aside are in its records and its memory, and each run of a conversation has a copy of the history.
+    fn keeps_blobs(&self) -> bool {
+        false
+    }
+
+    /// Keeps `blobs` for the run, all or none, each once by its handle. It is durable and fenced as an append is.
+    ///
+    /// It fails if a blob needs one that the store does not have, as after a prune.
+    fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
+        let _ = (lease, blobs);
+        no_blobs()
+    }
+
+    /// The text of a blob, whichever run put it. depute decides who may read it.
+    fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        let _ = handle;
+        no_blobs()
     }
 
     /// Opens the account if it is new, and adds to it. What had no limit has this much left.
@@ -64,6 +84,11 @@ pub trait Store: Send + Sync + 'static {
         let _ = (lease, draw);
         no_accounts(account)
     }
+}
+
+fn no_blobs<'a, T: Send + 'a>() -> StoreFuture<'a, T> {
+    let why = "the run has texts in blobs, and this store has no `put_blobs` and `read_blob`";
+    Box::pin(std::future::ready(Err(StoreError::Failed(why.to_owned()))))
 }
 
 fn no_accounts<'a, T: Send + 'a>(account: &str) -> StoreFuture<'a, T> {

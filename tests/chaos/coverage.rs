@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use depute::{EventKind, Message};
+use depute::{EventKind, Message, Purpose};
 
+use crate::checks::readings;
 use crate::story::Story;
 use crate::trace::Trace;
 use crate::world::own_part;
@@ -14,7 +15,10 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("root", &["success", "partial", "error", "timeout", "cancelled"]),
     ("child", &["success", "partial", "error", "timeout", "cancelled", "cache_hit"]),
     ("depth", &["1", "2", "3"]),
-    ("model", &["429", "503", "Reject", "Cut", "Panic", "Hang"]),
+    ("model", &["429", "503", "Reject", "Cut", "Panic", "Hang", "Overflow"]),
+    ("asked", &["Summary", "ClosingAnswer"]),
+    ("compacted", &["SetAside", "Cleared", "Summarised"]),
+    ("handle", &["own", "given", "refused"]),
     ("tool", &["Fail", "Panic", "Hang"]),
     ("hook", &["Fail", "Panic", "Hang"]),
     ("approver", &["Fail", "Panic", "Hang"]),
@@ -50,6 +54,8 @@ const SAYINGS: &[&str] = &[
     "limit of patience",
     "tried 5 times",
     "needs more room",
+    "a summary freed too little",
+    "and a closing answer",
     "kept crashing",
     "history died",
     "budget actor died",
@@ -65,7 +71,8 @@ pub(crate) type Cases = BTreeSet<String>;
 
 pub(crate) fn cases(trace: &Trace, stories: &[Story]) -> Cases {
     let mut seen = trace.mishaps.clone();
-    for sent in &trace.requests {
+    seen.extend(trace.requests.iter().map(|sent| format!("asked {:?}", sent.request.purpose())));
+    for sent in trace.requests.iter().filter(|sent| sent.request.purpose() == Purpose::Turn) {
         let (all, own) = (sent.request.messages(), own_part(&sent.request));
         let texts = own.iter().filter_map(|message| match message {
             Message::User(text) => Some(text.as_str()),
@@ -82,6 +89,20 @@ pub(crate) fn cases(trace: &Trace, stories: &[Story]) -> Cases {
         seen.extend(story.children().map(|child| format!("depth {}", child.ancestors.len())));
         seen.extend(story.report.writes.iter().map(|write| format!("write {:?}", write.outcome)));
         seen.extend(story.events.iter().map(|(_, event)| format!("event {}", event.kind.name())));
+        for (_, event) in story.events {
+            if let EventKind::SessionCompact { how, .. } = event.kind {
+                seen.insert(format!("compacted {how:?}"));
+            }
+        }
+        for session in &story.sessions {
+            let made =
+                readings(session).into_iter().filter(|(handle, _)| trace.handles.iter().any(|it| it.1 == *handle));
+            seen.extend(made.map(|(handle, has_read)| match has_read {
+                true if trace.handles.contains(&(session.id, handle)) => "handle own".to_owned(),
+                true => "handle given".to_owned(),
+                false => "handle refused".to_owned(),
+            }));
+        }
         let denials = story.events.iter().filter_map(|(_, event)| match &event.kind {
             EventKind::Denied { reason, .. } => Some(reason),
             _ => None,

@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use depute::testing::Fault;
-use depute::{Budget, Cost};
+use depute::{Budget, ClosingAnswer, Cost};
 use fastrand::Rng;
 
 use crate::plan::{
-    Act, Agent, Call, Fate, HangUp, LONGEST_DELAY, Passage, Plan, ROLES, Rebuff, Root, Run, Steer, Step, Strike, TOOLS,
-    ToolUse, Turn, Whom,
+    Act, Agent, Call, Fate, HangUp, LONGEST_DELAY, LongWork, Passage, Plan, ROLES, Rebuff, Root, Run, Steer, Step,
+    Strike, TOOLS, ToolUse, Turn, Whom,
 };
 
 /// Delays are few and coarse, so that things often fall on the same instant and race.
@@ -48,6 +48,7 @@ pub(crate) fn plan(seed: u64) -> Plan {
         may_lower: dice.chance(50),
         patience: dice.pick(&[(2, Duration::ZERO), (2, LONGEST_DELAY), (1, LONGEST_DELAY * 30)]),
         outage: dice.maybe(25, |dice| TICK * 3..LONGEST_DELAY * 2 + dice.delay() * 4).unwrap_or_default(),
+        long_work: dice.long_work(),
         agents: dice.agents,
         uses: dice.uses,
     }
@@ -72,6 +73,29 @@ impl Generator {
                 drops_handle: dice.chance(50),
             }),
             prune: self.maybe(20, |dice| (dice.delay() * dice.rng.u32(1..3), dice.rng.usize(..8))),
+        }
+    }
+
+    /// In half of the seeds, transcripts grow long and the agents read handles.
+    fn long_work(&mut self) -> LongWork {
+        let is_long = usize::from(self.chance(50));
+        for turn in self.agents.iter_mut().flat_map(|agent| &mut agent.turns) {
+            if let Step::Calls(calls) = &mut turn.step {
+                calls.extend((0..self.rng.usize(..=2 * is_long)).map(|_| Call::Read(self.rng.usize(..100))));
+            }
+        }
+        let replies = self.several(5..=5, |dice| {
+            let step = dice.pick(&[(6, Some(0)), (2, Some(400)), (1, Some(5000)), (1, None)]);
+            dice.turn(step.map_or(Step::Calls(vec![Call::Read(0)]), Step::Answer))
+        });
+        LongWork {
+            compaction: self.pick(&[(2, None), (4 * is_long, Some(true)), (1, Some(false))]),
+            closing_answer: self.pick(&[(1, ClosingAnswer::Off), (2, ClosingAnswer::On), (1, ClosingAnswer::Early)]),
+            window: self.pick(&[(2, None), (is_long, Some(3000)), (is_long, Some(6000))]),
+            chatter: is_long * self.pick(&[(1, 0), (1, 600), (1, 1800)]),
+            padding: is_long * self.pick(&[(1, 500), (2, 3000)]),
+            passes_handles: self.chance(70),
+            replies,
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use depute::testing::Fault;
-use depute::{Budget, Effect};
+use depute::{Budget, ClosingAnswer, Effect};
 
 /// How long a started write may go on after a stop.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -65,6 +65,24 @@ pub(crate) struct Plan {
     pub(crate) outage: Range<Duration>,
     /// How long an outage is waited out.
     pub(crate) patience: Duration,
+    pub(crate) long_work: LongWork,
+}
+
+/// All that has to do with compaction, handles and closing answers.
+#[derive(Clone, Debug)]
+pub(crate) struct LongWork {
+    /// If it is on, the working size is the smallest.
+    pub(crate) compaction: Option<bool>,
+    pub(crate) closing_answer: ClosingAnswer,
+    /// The input above which the model refuses a request.
+    pub(crate) window: Option<u64>,
+    /// The bytes that the model says beside its calls, and that a tool adds to its result.
+    pub(crate) chatter: usize,
+    pub(crate) padding: usize,
+    /// Whether the model writes handles, its own and strangers', in its children's contexts and in its answers.
+    pub(crate) passes_handles: bool,
+    /// What the model does with a request for a summary or a closing answer.
+    pub(crate) replies: Vec<Turn>,
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +180,8 @@ pub(crate) enum Call {
     Tool(usize),
     Delegate(usize),
     Steer(Steer),
+    /// `read_result`, of one of the handles that any session has been shown.
+    Read(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use depute::{Budget, Caller, Event, EventKind, Report, SessionId, SessionReport, Status, ToolCall};
+use depute::{Budget, Caller, Event, EventKind, Purpose, Report, SessionId, SessionReport, Status, ToolCall};
 
 use crate::plan::{Agent, HOUR, Passage, Plan, ROLES, Role, Root, Run};
 use crate::trace::{Invoked, Moment, Sent, Started, Trace};
@@ -37,7 +37,10 @@ pub(crate) struct Session<'a> {
     pub(crate) result: &'a str,
     /// A cache hit has none.
     pub(crate) line: Option<&'a SessionReport>,
+    /// Those for its turns.
     pub(crate) requests: Vec<&'a Sent>,
+    /// Those for summaries and closing answers too.
+    pub(crate) all_requests: Vec<&'a Sent>,
     pub(crate) tools: Vec<&'a Invoked>,
 }
 
@@ -74,6 +77,7 @@ impl<'a> Story<'a> {
     /// A session under the run's own limits.
     fn session(&self, id: SessionId, task: String, ending: (Duration, Status, &'a str)) -> Session<'a> {
         let (ended, status, result) = ending;
+        let requests = || self.trace.requests.iter().filter(|sent| sent.request.session() == id);
         Session {
             id,
             ancestors: Vec::new(),
@@ -88,7 +92,8 @@ impl<'a> Story<'a> {
             status,
             result,
             line: self.report.sessions.iter().find(|line| line.id == id),
-            requests: self.trace.requests.iter().filter(|sent| sent.request.session() == id).collect(),
+            requests: requests().filter(|sent| sent.request.purpose() == Purpose::Turn).collect(),
+            all_requests: requests().collect(),
             tools: self.trace.tools.iter().filter(|invoked| invoked.session == id).collect(),
         }
     }

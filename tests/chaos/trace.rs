@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use depute::testing::Fault;
-use depute::{Balance, Event, EventKind, Load, Report, Request, RunId, SessionId, ToolCall};
+use depute::{Balance, Event, EventKind, Load, Report, Request, ResultHandle, RunId, SessionId, ToolCall};
 
 use crate::plan::{Fate, Rebuff};
 
@@ -40,6 +40,8 @@ pub(crate) struct Trace {
     pub(crate) runs: Vec<Started>,
     pub(crate) requests: Vec<Sent>,
     pub(crate) tools: Vec<Invoked>,
+    /// Each handle that depute made, with the session that it was made for.
+    pub(crate) handles: Vec<(SessionId, ResultHandle)>,
     pub(crate) strikes: Vec<(SessionId, Fault)>,
     /// The parent and the task of each attempt that the middleware passed on.
     pub(crate) passed: Vec<(SessionId, String)>,
@@ -68,7 +70,10 @@ impl fmt::Display for Trace {
             _ => None,
         });
         let requests = self.requests.iter().map(|Sent { request, span, outcome, .. }| {
-            (span.from.at, format!("{} asks until {:?}: {outcome:?}", request.session(), span.to.at))
+            (
+                span.from.at,
+                format!("{} asks for {:?} until {:?}: {outcome:?}", request.session(), request.purpose(), span.to.at),
+            )
         });
         let tools = self.tools.iter().map(|Invoked { session, index, span, returned, .. }| {
             (span.from.at, format!("{session} makes tool use {index} until {:?}: {returned:?}", span.to.at))
@@ -110,6 +115,7 @@ pub(crate) enum Served {
     /// It was still at work when it was dropped.
     Dropped,
     Rebuffed(Rebuff),
+    Overflow,
     Failed,
     Cut,
     Empty,

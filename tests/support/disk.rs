@@ -5,10 +5,10 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute::RunId;
-use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
+use depute::journal::store::{Appended, Batch, Blob, Claim, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query, StoreError};
 use depute::testing::MemoryStore;
+use depute::{ResultHandle, RunId};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -27,6 +27,8 @@ struct State {
     /// Makes commits take up to 20 ms, so that records fall into other groups.
     delays: Option<fastrand::Rng>,
     is_hung: bool,
+    lacks_blobs: bool,
+    blob_bytes: usize,
     failing_releases: usize,
     leases: Vec<Lease>,
     last_commit: Option<Instant>,
@@ -46,6 +48,13 @@ impl Disk {
     pub(crate) fn slow(seed: u64) -> Self {
         let disk = Self::default();
         disk.state.lock().delays = Some(fastrand::Rng::with_seed(seed));
+        disk
+    }
+
+    /// As a store that was written before there were blobs.
+    pub(crate) fn without_blobs() -> Self {
+        let disk = Self::default();
+        disk.state.lock().lacks_blobs = true;
         disk
     }
 
@@ -84,6 +93,10 @@ impl Disk {
 
     pub(crate) fn records(&self) -> Vec<String> {
         self.runs().flat_map(|run| now(self.read(run))).collect()
+    }
+
+    pub(crate) fn blob_bytes(&self) -> usize {
+        self.state.lock().blob_bytes
     }
 
     pub(crate) fn rewrite(&self, change: impl Fn(&mut Vec<String>)) {
@@ -157,6 +170,19 @@ impl Store for Disk {
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         self.store.prune(age)
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        !self.state.lock().lacks_blobs
+    }
+
+    fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
+        self.state.lock().blob_bytes += blobs.iter().map(|blob| blob.text.len()).sum::<usize>();
+        self.store.put_blobs(lease, blobs)
+    }
+
+    fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        self.store.read_blob(handle)
     }
 
     fn heartbeat(&self) -> Duration {

@@ -31,6 +31,7 @@ pub(super) enum BudgetMessage {
     Keep(Payer, Reading),
     Delegate(Payer, oneshot::Sender<bool>),
     CallTool(Payer, oneshot::Sender<bool>),
+    Room(Payer, oneshot::Sender<Amount>),
     Lapse,
 }
 
@@ -148,6 +149,7 @@ impl State {
             BudgetMessage::Keep(payer, reading) => ledger.keep(payer, reading),
             BudgetMessage::Delegate(payer, reply) => drop(reply.send(ledger.delegate(payer))),
             BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
+            BudgetMessage::Room(payer, reply) => drop(reply.send(ledger.least_room(payer))),
             BudgetMessage::Lapse => {
                 self.timer = None;
                 if ledger.waiting > 0 {

@@ -81,6 +81,11 @@ impl BudgetClient {
         let _ = self.actor.cast(BudgetMessage::Keep(payer, reading));
     }
 
+    /// What settled spending leaves for `payer`, which its siblings may be about to spend too.
+    pub async fn room(&self, payer: Payer) -> Amount {
+        self.ask(|reply| BudgetMessage::Room(payer, reply)).await.unwrap_or(Amount::UNLIMITED)
+    }
+
     /// Takes one tool call. `None` if the actor is dead.
     pub async fn call_tool(&self, payer: Payer) -> Option<bool> {
         let fits = self.ask(|reply| BudgetMessage::CallTool(payer, reply)).await.ok()?;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Caller, Stop, Wait, text};
+use depute_messages::{Blob, Caller, Compaction, Stop, Wait, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
@@ -88,6 +88,8 @@ pub struct NodeContext {
     pub history: OnceLock<ActorRef<HistoryMessage>>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
     pub(crate) last_reply: AtomicU64,
+    /// Whether a summary could not be had, so that no other is tried until the window is full.
+    pub(crate) summary_failed: AtomicBool,
     pub(super) tasks: Tasks,
 }
 
@@ -101,8 +103,22 @@ impl NodeContext {
         trace: Trace,
         origin: Option<u64>,
     ) -> Self {
-        let (deadline, streamed, waits_for, history, last_reply, tasks) = Default::default();
-        Self { caller, index, run, member, deadline, trace, origin, streamed, waits_for, history, last_reply, tasks }
+        let (deadline, streamed, waits_for, history, last_reply, summary_failed, tasks) = Default::default();
+        Self {
+            caller,
+            index,
+            run,
+            member,
+            deadline,
+            trace,
+            origin,
+            streamed,
+            waits_for,
+            history,
+            last_reply,
+            summary_failed,
+            tasks,
+        }
     }
 
     /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true
@@ -173,6 +189,14 @@ impl NodeContext {
     /// Records an entry of the session's log.
     pub fn record_step(&self, entry: Entry) {
         self.record(Fact::Step(entry));
+    }
+
+    /// Gives the session the handles of the `blobs` that were taken out of its transcript, and publishes that.
+    pub(crate) fn compacted(&self, how: Compaction, blobs: Vec<Blob>, freed: u64) {
+        let mut state = self.run.recorder.lock();
+        blobs.into_iter().for_each(|blob| state.keep(self.caller.session(), blob));
+        drop(state);
+        self.emit(self.last_reply().or(self.origin), || EventKind::session_compact(how, freed));
     }
 
     /// Publishes and records that the tool or route `name` was refused. A name that is not known is a model's text.

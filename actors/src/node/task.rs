@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Context, Waker};
 
-use depute_messages::CallKey;
 use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::{CallKey, LongWork};
 use tokio::sync::Notify;
 
 use super::NodeContext;
@@ -29,6 +29,9 @@ pub trait SessionNode: Send + Sync + Sized + 'static {
 
     /// Whether a call of `name` leads to the gateway.
     fn is_route(&self, name: &str) -> bool;
+
+    /// The settings of its posture for long work, over those of its run.
+    fn long_work(&self) -> LongWork;
 
     /// How many of the session's children run in the background.
     fn running(&self) -> usize;

@@ -1,17 +1,18 @@
 //! Makes a request fit the budget, giving up as little as it can.
 //!
 //! First the cheap bound with the whole output limit. Only then a count of the input, a clamped
-//! output limit, and children's results cut short.
+//! output limit, and children's results cut short. A request for a closing answer gives up its oldest messages.
 
 use std::sync::Arc;
 
 use depute_messages::Price;
-use depute_messages::chat::Message;
-use depute_messages::model::{NamedModel, Request, TokenCount};
+use depute_messages::model::{NamedModel, Purpose, Request, TokenCount};
 
+use super::fit;
+use super::retry::Failure;
 use crate::budget::{Denial, Hint, Hold, Shortfall, Want};
 use crate::node::NodeContext;
-use crate::state::{Ending, shorten};
+use crate::state::{Ending, bytes_of, shorten};
 
 /// An output limit below this is not worth a request.
 pub(super) const USEFUL_OUTPUT: u64 = 128;
@@ -19,7 +20,7 @@ pub(super) const USEFUL_OUTPUT: u64 = 128;
 /// reads, up to this much.
 pub(super) const ROOMY_OUTPUT: u64 = 1024;
 /// What prose has. It is for guesses, and never for a bound.
-const BYTES_A_TOKEN: u64 = 4;
+pub(super) const BYTES_A_TOKEN: u64 = 4;
 
 /// A request, with what is known of its size and what has been done to make it affordable.
 pub(super) struct Prepared {
@@ -44,7 +45,7 @@ pub(super) struct Afforded {
 
 /// The bound of a request of which the provider has counted nothing.
 fn byte_bound(request: &Request) -> u64 {
-    request.preamble.token_bound() + request.messages().iter().map(Message::token_bound).sum::<u64>()
+    request.preamble.token_bound() + bytes_of(request.messages())
 }
 
 impl Prepared {
@@ -59,12 +60,15 @@ impl Prepared {
         context: &NodeContext,
         hold: &mut Hold<'_>,
         model: &NamedModel,
-    ) -> Result<Afforded, Ending> {
+    ) -> Result<Afforded, Failure> {
         match self.try_for(context, hold, model, self.bound, u64::MAX).await {
+            Err(Denial::Exhausted { .. }) if self.request.purpose == Purpose::ClosingAnswer => {
+                Box::pin(self.shrink(context, hold, model)).await
+            }
             Err(Denial::Exhausted { .. }) => Box::pin(self.economise(context, hold, model)).await,
             other => other,
         }
-        .map_err(|denial| ending(denial, context, model))
+        .map_err(|denial| failure(denial, context, model))
     }
 
     async fn try_for(
@@ -85,6 +89,47 @@ impl Prepared {
         Ok(Afforded { want: Want { output: grant.output, ..want }, shortfall: grant.shortfall, listed })
     }
 
+    /// The least that may be held for the input.
+    async fn count(&self, context: &NodeContext, model: &NamedModel) -> u64 {
+        match model.model.count_tokens(&self.request).await {
+            Some(TokenCount::Exact(count)) => count.get(),
+            Some(TokenCount::Estimate(count)) if !context.run.services.strict => count.get().min(self.bound),
+            _ => self.bound,
+        }
+    }
+
+    /// Leaves out the tools, which are only there for the provider's cache, and then more and more of the transcript.
+    async fn shrink(
+        &mut self,
+        context: &NodeContext,
+        hold: &mut Hold<'_>,
+        model: &NamedModel,
+    ) -> Result<Afforded, Denial> {
+        let (whole, pinned) =
+            (self.request.transcript.clone(), context.read(|it| fit::pinned(it.progress().log.view())));
+        let mut allowed = bytes_of(&whole);
+        loop {
+            let input = self.count(context, model).await;
+            let max_input =
+                match self.try_for(context, hold, model, input, (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT)).await {
+                    Err(Denial::Exhausted { max_input, .. })
+                        if allowed > fit::LEAST_BYTES || !self.request.preamble.tools.is_empty() =>
+                    {
+                        max_input
+                    }
+                    other => return other,
+                };
+            if self.request.preamble.tools.is_empty() {
+                let share = (max_input as f64 / input.max(1) as f64).clamp(0.25, 0.85);
+                let bytes = allowed.min(bytes_of(self.request.messages()));
+                allowed = ((bytes as f64 * share) as u64).max(fit::LEAST_BYTES);
+                self.request.transcript = Arc::new(fit::within(&whole, &pinned, allowed));
+            }
+            Arc::make_mut(&mut self.request.preamble).tools.clear();
+            self.recount();
+        }
+    }
+
     async fn economise(
         &mut self,
         context: &NodeContext,
@@ -96,11 +141,7 @@ impl Prepared {
         let (mut bytes, mut saving) = (whole_bytes, 0_u64);
         loop {
             self.bound = whole_bound.saturating_sub(whole_bytes.saturating_sub(bytes));
-            let input = match model.model.count_tokens(&self.request).await {
-                Some(TokenCount::Exact(count)) => count.get(),
-                Some(TokenCount::Estimate(count)) if !context.run.services.strict => count.get().min(self.bound),
-                _ => self.bound,
-            };
+            let input = self.count(context, model).await;
             let can_cut = !lengths.is_empty() && self.cut_to.is_none_or(|cap| cap > shorten::SHORTEST);
             let min_output = if can_cut { (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT) } else { USEFUL_OUTPUT };
             let cap = match self.try_for(context, hold, model, input, min_output).await {
@@ -128,19 +169,20 @@ impl Prepared {
     }
 }
 
-fn ending(denial: Denial, context: &NodeContext, model: &NamedModel) -> Ending {
+fn failure(denial: Denial, context: &NodeContext, model: &NamedModel) -> Failure {
     // A parent may have to read hundreds of these, so they are short.
     let is_unstarted = context.caller.depth() > 0 && context.read(|session| session.own.requests == 0);
     let unpaid = |limit: String| match is_unstarted {
         true => format!("{}: {limit} ran out", shorten::NOT_STARTED),
         false => format!("{limit} cannot pay for the next request"),
     };
-    match denial {
+    let ending = match denial {
         Denial::Exhausted { dimension, of_account: true, .. } => {
             Ending::Unfunded(unpaid(format!("the account's {dimension} allowance")))
         }
         Denial::Exhausted { dimension, .. } => Ending::partial(unpaid(format!("the {dimension} budget"))),
         Denial::Unpriced => Ending::error(format!("there is a limit on cost, and `{}` has no known price", model.name)),
         Denial::LedgerLost => Ending::error("the run's budget actor died, so nothing more can be paid for"),
-    }
+    };
+    if let Denial::Exhausted { .. } = denial { Failure::Unpaid(ending) } else { Failure::Final(ending) }
 }

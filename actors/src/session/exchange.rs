@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use depute_messages::Usage;
 use depute_messages::chat::Reply;
 use depute_messages::event::EventKind;
-use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Request};
+use depute_messages::model::{Listener, ModelError, NamedModel, Progress, Purpose, Request};
 use tracing::Instrument;
 
 use crate::budget::{Hold, Outcome, Reported, Want};
@@ -35,6 +35,8 @@ struct Sent<'a> {
     event: Option<u64>,
     quota: Option<Box<Quota>>,
     chat: Chat<'a>,
+    /// Whether its text is for the user, as that of a summary is not.
+    is_shown: bool,
 }
 
 impl<'a> Exchange<'a> {
@@ -67,7 +69,8 @@ impl<'a> Exchange<'a> {
         });
         let chat = Chat::open(&context.trace, model, request);
         let span = chat.span.clone();
-        self.sent = Some(Sent { event, quota: quota.map(Quota::start), chat });
+        self.sent =
+            Some(Sent { event, quota: quota.map(Quota::start), chat, is_shown: request.purpose != Purpose::Summary });
         let result = model.model.complete(request, Progress(&*self)).instrument(span).await;
         self.sent.iter_mut().for_each(|sent| sent.chat.ended(&result));
         let reported = match &result {
@@ -104,7 +107,7 @@ impl<'a> Exchange<'a> {
         let failed = if self.is_lost { Outcome::Lost } else { Outcome::Other };
         hold.charge(&bill, result.map_or(failed, |_| Outcome::Replied(bill.output_tokens.get())));
         drop(hold);
-        let Some(Sent { event, quota, chat }) = self.sent.take() else { return };
+        let Some(Sent { event, quota, chat, .. }) = self.sent.take() else { return };
         chat.billed(&bill, reported.and_then(|it| it.usage).as_ref());
         if let Some(quota) = quota {
             quota.spend(bill.tokens.get());
@@ -139,9 +142,9 @@ impl Listener for Exchange<'_> {
 
     fn heard(&self, text: &str, bytes: usize) {
         let _ = self.streamed.fetch_update(Relaxed, Relaxed, |so_far| Some(so_far.saturating_add(bytes as u64)));
-        if !text.is_empty() {
+        if let Some(sent) = self.sent.as_ref().filter(|sent| sent.is_shown && !text.is_empty()) {
             self.context.streamed.lock().text.push_str(text);
-            self.context.emit(self.sent.as_ref().and_then(|sent| sent.event), || EventKind::llm_delta(text.to_owned()));
+            self.context.emit(sent.event, || EventKind::llm_delta(text.to_owned()));
         }
     }
 }

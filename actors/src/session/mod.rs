@@ -5,69 +5,35 @@
 //! step, finds it in flight, and waits. So a crash repeats no request and no call.
 
 mod afford;
+mod closing;
+mod compaction;
 mod exchange;
+mod fit;
 mod flaw;
 mod reading;
 mod request;
 mod retry;
+mod side;
+mod template;
+mod turn;
 
 use std::marker::PhantomData;
 use std::pin::pin;
 use std::sync::Arc;
 
-use depute_messages::chat::{Finish, Reply, ToolCall, ToolResult};
-use depute_messages::model::{NamedModel, Preamble, Request};
-use depute_messages::shape::Shape;
-use depute_messages::{CallKey, Tokens};
+use depute_messages::CallKey;
+use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::model::{NamedModel, Request};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 use crate::fault::Checkpoint;
 use crate::node::{SessionNode, TaskGuard};
-use crate::state::{Ending, Entry, InputBound, Step};
+use crate::state::{Ending, Entry, Step};
 use crate::untrusted::contain;
 
-const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
-
-/// How a session talks to its model. Siblings share one.
-pub struct RequestTemplate {
-    /// What each request starts with.
-    pub preamble: Arc<Preamble>,
-    /// The bound of the preamble's tokens.
-    pub preamble_bound: u64,
-    /// The output limit of each request, if the posture or the runtime sets one.
-    pub max_output_tokens: Option<u64>,
-    /// The form of its answer.
-    pub shape: Option<Arc<Shape>>,
-}
-
-impl RequestTemplate {
-    /// A template whose prompt states `shape`, since not every provider can be told in another way.
-    pub fn new(mut preamble: Preamble, max_output_tokens: Option<u64>, shape: Option<Arc<Shape>>) -> Arc<Self> {
-        if let Some(schema) = shape.as_deref().map(Shape::schema) {
-            let demand = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:";
-            preamble.system = format!("{}\n\n{demand}\n{schema}", preamble.system).trim_start().into();
-            preamble.output_schema = Some(schema.clone());
-        }
-        let preamble_bound = preamble.token_bound();
-        Arc::new(Self { preamble: Arc::new(preamble), preamble_bound, max_output_tokens, shape })
-    }
-
-    fn output_limit(&self, model: &NamedModel) -> u64 {
-        let models_own = || model.model.default_output_limit(&self.preamble.settings).map(Tokens::get);
-        self.max_output_tokens.or_else(models_own).unwrap_or(DEFAULT_OUTPUT_LIMIT)
-    }
-
-    /// Holds an answer against the shape, and leaves only its JSON if it passes.
-    fn objection(&self, reply: &mut Reply) -> Option<String> {
-        let is_answer = reply.finish == Finish::Complete && reply.turn.calls.is_empty();
-        match self.shape.as_ref().filter(|_| is_answer)?.check(&reply.turn.text) {
-            Ok(json) => reply.turn.text = json.to_owned(),
-            Err(objection) => return Some(objection),
-        }
-        None
-    }
-}
+pub use self::compaction::{page_bytes, set_aside};
+pub use self::template::RequestTemplate;
 
 /// What a session is started with, the first time and every time after.
 pub struct SessionSetup<N> {
@@ -77,6 +43,8 @@ pub struct SessionSetup<N> {
     pub template: Arc<RequestTemplate>,
     /// Its model.
     pub model: Arc<NamedModel>,
+    /// The model that writes its summaries, if that is another.
+    pub summariser: Option<Arc<NamedModel>>,
     /// How many turns it may take.
     pub max_turns: u32,
 }
@@ -119,16 +87,27 @@ impl<N: SessionNode> SessionSetup<N> {
         let (node, context) = (&self.node, self.node.context());
         match step {
             // A step that was on its way when the node stopped may be of a log that has since been released.
-            Step::Ask(..) if context.caller.is_stopping() => {}
-            Step::Ask(..) | Step::Call(..) if context.is_draining() => {}
+            Step::Ask(..) | Step::Close(..) if context.caller.is_stopping() => {}
+            Step::Ask(..) | Step::Close(..) | Step::Call(..) if context.is_draining() => {}
             Step::Ask(turn, ..) if turn >= self.max_turns => {
-                context.record_step(Entry::Halted(Ending::partial(format!("the limit of {turn} turns is reached"))));
+                let ending = Ending::partial(format!("the limit of {turn} turns is reached"));
+                context.record_step(Entry::at_limit(ending, turn, node.long_work()));
             }
             Step::Ask(turn, transcript, bound) => {
                 node.reached(Checkpoint::BeforeRequest);
                 if context.claim(number) {
-                    let preamble = self.template.preamble.clone();
-                    self.ask(Request::new(preamble, transcript, context.caller.session(), turn), bound);
+                    let id = context.caller.session();
+                    self.launch(move |session| {
+                        let request = Request::new(session.template.preamble.clone(), transcript, id, turn);
+                        turn::take(session, request, bound)
+                    });
+                }
+                node.reached(Checkpoint::DuringRequest);
+            }
+            Step::Close(turn, ending) => {
+                node.reached(Checkpoint::BeforeRequest);
+                if context.claim(number) {
+                    self.launch(move |session| closing::ask(session, turn, ending));
                 }
                 node.reached(Checkpoint::DuringRequest);
             }
@@ -153,19 +132,23 @@ impl<N: SessionNode> SessionSetup<N> {
     fn keep_for_results(&self, calls: &[ToolCall]) {
         let (node, context) = (&self.node, self.node.context());
         if let results @ 1.. = calls.iter().filter(|call| node.is_route(&call.name)).count() + node.running() {
-            let reading = reading::of(context, &self.template, &self.model, results as u64);
+            let reading = reading::of(context, &self.as_of_now().template, &self.model, results as u64);
             context.run.budget.keep(context.member.payer, reading);
         }
     }
 
-    fn ask(&self, request: Request, bound: InputBound) {
+    /// Runs `work`, which asks the model, as a task of the node, and records what it comes to.
+    fn launch<F>(&self, work: impl FnOnce(Self) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<Entry, Ending>> + Send,
+    {
         let Some(guard) = TaskGuard::new(&self.node) else { return };
-        let (model, template) = (self.model.clone(), self.template.clone());
+        let session = self.as_of_now();
         // Boxed, because tokio would copy so large a future several times.
         tokio::spawn(Box::pin(async move {
             let context = guard.context();
             let entry = {
-                let asking = pin!(request::ask(&**guard, &template, &model, request, bound));
+                let asking = pin!(work(session));
                 contain(context.unless_stopped(asking)).instrument(context.trace.span()).await
             };
             match entry {
@@ -176,6 +159,24 @@ impl<N: SessionNode> SessionSetup<N> {
             }
         }));
     }
+
+    /// The session with the tools that it is offered now.
+    fn as_of_now(&self) -> Self {
+        let template = if reads_handles(&*self.node) { self.template.with_reader() } else { &self.template }.clone();
+        let (node, model, summariser) = (self.node.clone(), self.model.clone(), self.summariser.clone());
+        Self { node, template, model, summariser, max_turns: self.max_turns }
+    }
+
+    /// The tokens that the provider's last count may have missed, since it may be from before the last tool was added.
+    fn uncounted(&self) -> u64 {
+        if self.node.long_work().compacts() { 0 } else { self.template.reader_bound }
+    }
+}
+
+/// Whether a session is offered the tool that reads handles. With compaction on it is from the start, so that its
+/// tools never change and the provider's cache stays good. Otherwise it is from its first handle on.
+pub fn reads_handles(node: &impl SessionNode) -> bool {
+    node.long_work().compacts() || node.context().read(|session| !session.progress().handles.is_empty())
 }
 
 async fn call<N: SessionNode>(guard: TaskGuard<N>, key: CallKey, calls: Arc<[ToolCall]>) {

@@ -19,7 +19,7 @@ const HIDDEN_PROMPT: u64 = 800;
 
 /// The request in which a session, whose last turn has made its calls, is to read so many `results`.
 pub(super) fn of(context: &NodeContext, template: &RequestTemplate, model: &NamedModel, results: u64) -> Reading {
-    let InputBound { counted, since } = context.read(|session| session.progress().log.input_bound());
+    let InputBound { counted, since } = context.read(|session| session.progress().log.view().bound);
     let (counted, bytes) = counted.map_or((0, template.preamble_bound + since), |counted| (counted, since));
     let bound = counted.saturating_add(bytes + results * OUTPUT_BYTES);
     // An estimate is about a third above the provider's count, and calls have some two bytes a token.

@@ -27,7 +27,23 @@ pub(super) enum Failure {
     Declined(Ending),
     /// It took the request, which has been paid for, and the reply was lost.
     Cut(String),
+    /// As `Declined`, since the request does not fit the context window.
+    Overflow(Ending),
+    /// The budget cannot pay for the request.
+    Unpaid(Ending),
     Final(Ending),
+}
+
+impl From<Failure> for Ending {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Cut(why) => Self::error(why),
+            Failure::Declined(ending)
+            | Failure::Overflow(ending)
+            | Failure::Unpaid(ending)
+            | Failure::Final(ending) => ending,
+        }
+    }
 }
 
 /// The failures of one request that cost nothing.
@@ -67,7 +83,7 @@ pub(super) async fn persist(
         let mut hold = Hold::new(&context.run.budget);
         let afforded = {
             let _waiting = Waiting::on(context, Wait::Budget);
-            prepared.reserve(context, &mut hold, model).await.map_err(Failure::Final)?
+            prepared.reserve(context, &mut hold, model).await?
         };
         let permit = {
             let _waiting = Waiting::on(context, Wait::Permit);
@@ -126,7 +142,7 @@ impl Failures {
             }
             ModelError::Unavailable(why) => (why, back_off),
             ModelError::Rejected(why) => return Err(Failure::Declined(Ending::error(why))),
-            ModelError::ContextFull(why) => return Err(Failure::Declined(Ending::partial(why))),
+            ModelError::ContextFull(why) => return Err(Failure::Overflow(Ending::partial(why))),
             // Each cut is paid for, so in an outage that cuts streams it matters all the more that only one probes.
             ModelError::Interrupted(why) => {
                 services.outages.failed(model, now, &why);
@@ -174,7 +190,7 @@ async fn check_window(model: &NamedModel, request: &Request, window: Tokens) -> 
         Some(TokenCount::Estimate(input)) if input.get() / 3 * 2 > window.get() => {}
         _ => return Ok(()),
     }
-    Err(Failure::Declined(Ending::partial(format!("the context window is full: `context_window` is {window}"))))
+    Err(Failure::Overflow(Ending::partial(format!("the context window is full: `context_window` is {window}"))))
 }
 
 async fn wait(context: &NodeContext, on: Wait, until: Instant, why: &str) -> Result<(), Failure> {

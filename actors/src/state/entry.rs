@@ -1,9 +1,9 @@
 //! What a history records.
 
-use depute_messages::chat::{Reply, ToolResult};
+use depute_messages::chat::{Message, Reply, ToolResult};
 use depute_messages::output::Status;
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, Name};
+use depute_messages::{CallKey, ClosingAnswer, Compaction, LongWork, Name, ResultHandle};
 use serde::{Deserialize, Serialize};
 
 /// One step that has happened.
@@ -53,6 +53,73 @@ pub enum Entry {
     Returned(CallKey, ToolResult),
     /// The session cannot go on, once the calls in flight have returned.
     Halted(Ending),
+    /// The result that a call is about to have is only the start of a text that was set aside.
+    SetAside {
+        /// The call.
+        key: CallKey,
+        /// The whole result, unless it is a child's `Output`.
+        whole: Option<ResultHandle>,
+        /// By how many bytes the result is shorter.
+        freed: u64,
+    },
+    /// The transcript was made shorter, ahead of a request.
+    Compacted {
+        /// The turn of that request.
+        turn: u32,
+        /// What changed.
+        edit: Edit,
+        /// By how many bytes the transcript is shorter.
+        freed: u64,
+        /// The context window, if the server named it when it refused the request.
+        window: Option<u64>,
+    },
+    /// As `Halted`, but the model is first asked for a closing answer.
+    Closing(Ending),
+    /// The session ends short of an answer, with this account of its work.
+    Closed(Ending, String),
+}
+
+impl Entry {
+    /// The entry of a session that has reached a limit after so many `turns`.
+    pub fn at_limit(ending: Ending, turns: u32, long_work: LongWork) -> Self {
+        let is_asked = turns > 0 && long_work.closing_answer != Some(ClosingAnswer::Off);
+        if is_asked { Self::Closing(ending) } else { Self::Halted(ending) }
+    }
+}
+
+/// A change to what a model is sent. It has the new words, so a journal reads the same however they are chosen later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Edit {
+    /// The results at these positions, which the model has yet to read, have this content.
+    SetAside(Vec<(usize, String)>),
+    /// The old results at these positions have this content.
+    Cleared(Vec<(usize, String)>),
+    /// The oldest messages make way for a summary.
+    Summarised(Summary),
+}
+
+impl Edit {
+    /// Its kind.
+    pub fn how(&self) -> Compaction {
+        match self {
+            Self::SetAside(_) => Compaction::SetAside,
+            Self::Cleared(_) => Compaction::Cleared,
+            Self::Summarised(_) => Compaction::Summarised,
+        }
+    }
+}
+
+/// The new start of a transcript.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// How many messages go.
+    pub replaced: usize,
+    /// What takes their place.
+    pub by: Vec<Message>,
+    /// The position of the task afterwards.
+    pub task: usize,
+    /// The position of the summary afterwards.
+    pub summary: usize,
 }
 
 /// Why a reply is of no use.

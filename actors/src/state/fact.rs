@@ -3,18 +3,20 @@
 //! What has been stored must always open, so a field is only ever added, with a default. A change to what an old
 //! field means needs a new format and a migration.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::chat::Message;
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::{
-    Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, SessionId, Usage, Wait, WriteOutcome,
+    Budget, CallKey, CapabilitySet, Delegation, Name, PostureVersion, Refusal, ResultHandle, SessionId, Usage, Wait,
+    WriteOutcome,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Entry;
+use super::{Entry, Handles};
 
 /// What a run's root does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +51,21 @@ pub struct RunSpec {
     pub account: Option<String>,
     /// What the host wants to know when it resumes the run.
     pub note: Value,
+    /// The handles that its root starts with, and that no fact of this run made: a job's, or a conversation's.
+    #[serde(skip)]
+    pub handles: Handles,
+    /// The stored conversation that its root goes on from, as whoever read the journal found it.
+    #[serde(skip)]
+    pub earlier: Option<Earlier>,
+}
+
+/// A conversation that is kept in a store's blobs.
+#[derive(Clone, Debug)]
+pub struct Earlier {
+    /// The blob of its last part.
+    pub last_part: ResultHandle,
+    /// How many messages it has.
+    pub messages: usize,
 }
 
 /// A result from the cache, for a parent that can name it later.
@@ -139,6 +156,15 @@ pub enum Fact {
     Stopped,
     /// It has ended.
     Ended(Box<Output>),
+    /// It holds `handle`. The `text` is here unless it is among the store's blobs.
+    Kept {
+        handle: ResultHandle,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        text: Option<Arc<str>>,
+    },
+    /// Before the root's opening comes the conversation whose last part is this blob. It is a run's second record, and
+    /// whoever reads the journal puts that conversation into the first.
+    Follows(ResultHandle),
     /// A new owner has taken up the run.
     Resumed,
     /// Time has passed.

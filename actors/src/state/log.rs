@@ -1,20 +1,22 @@
 //! The step log, folded: what its entries add up to. No I/O and no clock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use depute_messages::CallKey;
 use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 
-use super::entry::{Ending, Entry, Flaw};
-use super::shorten;
+use super::entry::{Edit, Ending, Entry, Flaw, Summary};
+use super::view::{InputBound, View};
 
 /// How often a model may mend an answer that does not match its schema. A stored journal is read with this number
 /// and with the wording below, so a change to either needs a new kind of entry.
 const REPAIRS: u8 = 2;
 /// How often in a row a model is asked again after a reply that was of no use. Journals are read with this number too.
 const CORRECTIONS: u8 = 2;
+/// What a model said on the way is left out of a result that has its closing answer, if it is longer than this.
+const BESIDE_CLOSING_ANSWER: usize = 1024;
 
 /// What a session does next.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,34 +25,22 @@ pub enum Step {
     Ask(u32, Arc<Vec<Message>>, InputBound),
     /// Make those of this turn's calls whose indices are listed.
     Call(u32, Arc<[ToolCall]>, Vec<u32>),
+    /// Ask the model for a closing answer, in place of this turn.
+    Close(u32, Ending),
     /// Report the ending.
     End(Ending),
-}
-
-/// The cheap upper bound of a request's input.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct InputBound {
-    /// The provider's last count for this session, which covers the preamble.
-    pub counted: Option<u64>,
-    /// The bound of the messages since then.
-    pub since: u64,
 }
 
 /// One session's history.
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    /// What the model is sent. Requests share it, and are dropped before the next entry, so appending copies nothing.
-    view: Arc<Vec<Message>>,
-    /// The messages that the view has only in a shortened form, as they were, by their position.
-    originals: BTreeMap<usize, Message>,
-    /// How many of the messages the session started from.
-    opening: usize,
+    view: View,
     /// How many steps have come before the next.
     steps: u64,
     turn: u32,
-    bound: InputBound,
     open: Option<OpenTurn>,
     ending: Option<Ending>,
+    closing: Closing,
     /// The reply that ended it, unless its text is the ending's answer.
     last_words: String,
     repairs: u8,
@@ -66,12 +56,21 @@ pub struct Log {
     ids: BTreeSet<u64>,
 }
 
+/// Where a session that has its ending stands with its closing answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Closing {
+    #[default]
+    None,
+    Due,
+    Given,
+}
+
 #[derive(Clone, Debug)]
 struct OpenTurn {
     calls: Arc<[ToolCall]>,
     results: Vec<Option<ToolResult>>,
     missing: usize,
-    /// The bytes of the results so far that came from tools.
+    /// The bytes of the results so far that came from tools, with those that were set aside.
     tool_bytes: usize,
 }
 
@@ -85,8 +84,7 @@ impl Log {
         let turns =
             opening.iter().filter_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
         let ids = turns.flat_map(|turn| turn.calls.iter()).map(|call| hash(&call.id)).collect();
-        let bound = InputBound { counted: None, since: opening.iter().map(Message::token_bound).sum() };
-        Self { opening: opening.len(), view: Arc::new(opening), bound, ids, ..Self::default() }
+        Self { view: View::new(opening), ids, ..Self::default() }
     }
 
     /// What follows from the entries so far.
@@ -96,8 +94,9 @@ impl Log {
                 let owed = (0..).zip(&open.results).filter(|(_, result)| result.is_none()).map(|(index, _)| index);
                 Step::Call(self.turn, open.calls.clone(), owed.collect())
             }
+            (None, Some(ending)) if self.closing == Closing::Due => Step::Close(self.turn, ending.clone()),
             (None, Some(ending)) => Step::End(ending.clone()),
-            (None, None) => Step::Ask(self.turn, self.view.clone(), self.bound),
+            (None, None) => Step::Ask(self.turn, self.view.messages.clone(), self.view.bound),
         }
     }
 
@@ -106,23 +105,28 @@ impl Log {
         self.steps + 1
     }
 
-    /// The bound of what the model would be sent now.
-    pub fn input_bound(&self) -> InputBound {
-        self.bound
+    /// What the model would be sent now.
+    pub fn view(&self) -> &View {
+        &self.view
     }
 
     /// The calls of the last three turns that had any, the latest first, each with the messages that follow.
     pub(super) fn last_calls(&self) -> Option<[(&[ToolCall], &[Message]); 3]> {
-        let at = |position: Option<usize>| match self.view[position?..].split_first()? {
+        let at = |position: Option<usize>| match self.view.messages[position?..].split_first()? {
             (Message::Assistant(turn), following) => Some((&*turn.calls, following)),
             _ => None,
         };
         Some([at(self.calling[0])?, at(self.calling[1])?, at(self.calling[2])?])
     }
 
-    /// The messages that the session started from. The last is its task.
+    /// The ending that the session has, though its model is still to give a closing answer.
+    pub fn pending_ending(&self) -> Option<&Ending> {
+        self.ending.as_ref().filter(|_| self.closing == Closing::Due && self.open.is_none())
+    }
+
+    /// The messages that the session started from. The last is its task. A summary replaces those before it.
     pub fn opening(&self) -> &[Message] {
-        &self.view[..self.opening]
+        self.view.messages.get(..=self.view.task).unwrap_or_default()
     }
 
     /// The bytes that tools have returned in the turn whose calls are being made, if there is one.
@@ -130,13 +134,25 @@ impl Log {
         self.open.as_ref().map(|open| open.tool_bytes)
     }
 
-    /// The text of all the model's turns in this session, and then `more`.
+    /// The text of the model's turns since its task, for which a summary may stand, and then `more`.
     pub fn text(&self, more: &str) -> String {
-        let turns = self.view.iter().enumerate().skip(self.opening).filter_map(|(position, message)| match message {
-            Message::Assistant(turn) if self.useless.binary_search(&position).is_err() => Some(turn.text.as_str()),
-            _ => None,
-        });
-        turns.chain([self.last_text(), more]).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let turns =
+            self.view.messages.iter().enumerate().skip(self.view.task).filter_map(
+                |(position, message)| match message {
+                    Message::Assistant(turn) if self.useless.binary_search(&position).is_err() => {
+                        Some(turn.text.as_str())
+                    }
+                    _ => None,
+                },
+            );
+        let mut texts: Vec<_> = turns.collect();
+        if self.closing == Closing::Given && texts.iter().map(|text| text.len()).sum::<usize>() > BESIDE_CLOSING_ANSWER
+        {
+            texts.clear();
+        }
+        texts.extend([self.last_text(), more]);
+        texts.retain(|text| !text.is_empty());
+        texts.join("\n\n")
     }
 
     fn last_text(&self) -> &str {
@@ -150,29 +166,32 @@ impl Log {
     }
 
     /// Forgets the provider's count, since a resumed session may have another model.
-    #[must_use]
-    pub fn recounted(self) -> Self {
-        Self { bound: InputBound { counted: None, since: self.view.iter().map(Message::token_bound).sum() }, ..self }
+    pub(super) fn recount(&mut self) {
+        self.view.recount();
     }
 
-    /// The session's record: its [conversation](Self::into_conversation), with each message whole.
-    pub fn into_record(mut self) -> Vec<Message> {
-        let originals = std::mem::take(&mut self.originals);
-        let mut messages = self.into_conversation();
-        originals.into_iter().for_each(|(position, whole)| messages[position] = whole);
-        messages
+    /// Keeps each message as it first was, for [`into_record`](Self::into_record).
+    pub(super) fn keep_record(&mut self) {
+        self.view.keep_record();
+    }
+
+    /// The session's [conversation](Self::into_conversation), with each message whole if the record was kept.
+    pub fn into_record(self) -> Vec<Message> {
+        self.into_messages(true)
     }
 
     /// All that was said, as the model last saw it. It is valid once a user's message follows it.
-    pub fn into_conversation(mut self) -> Vec<Message> {
+    pub fn into_conversation(self) -> Vec<Message> {
+        self.into_messages(false)
+    }
+
+    fn into_messages(mut self, whole: bool) -> Vec<Message> {
         if let Some(open) = self.open.take() {
             self.close(open);
         }
         let last = self.last_text().to_owned();
-        let mut messages = Arc::unwrap_or_clone(self.view);
-        if !last.trim().is_empty() {
-            messages.push(Message::Assistant(Reply::text(last).turn));
-        }
+        let mut messages = self.view.into_messages(whole);
+        messages.extend((!last.trim().is_empty()).then(|| Message::assistant(last)));
         messages
     }
 
@@ -185,12 +204,14 @@ impl Log {
 
     fn add(&mut self, entry: Entry) -> bool {
         match entry {
-            Entry::Replied { turn, .. } | Entry::Corrected { turn, .. } if !self.expects(turn) => false,
+            Entry::Replied { turn, .. } | Entry::Corrected { turn, .. } | Entry::Compacted { turn, .. }
+                if !self.expects(turn) =>
+            {
+                false
+            }
             Entry::Replied { reply, counted, cut_to, objection, running, limited_by, .. } => {
                 self.cut(cut_to);
-                if counted.is_some() {
-                    self.bound = InputBound { counted, since: 0 };
-                }
+                counted.into_iter().for_each(|tokens| self.view.counted(tokens));
                 self.replied(reply, objection, running, limited_by);
                 true
             }
@@ -208,10 +229,25 @@ impl Log {
                 open.missing -= 1;
                 self.open.take_if(|open| open.missing == 0).map(|open| self.close(open)).is_some()
             }
-            Entry::Halted(ending) => {
-                let first = self.ending.is_none();
-                self.ending.get_or_insert(ending);
-                first && self.open.is_none()
+            Entry::SetAside { whole, freed, .. } => {
+                self.open.iter_mut().for_each(|open| open.tool_bytes += whole.map_or(0, |_| freed as usize));
+                false
+            }
+            Entry::Compacted { edit, .. } if !self.view.takes(&edit) => false,
+            Entry::Compacted { edit, window, .. } => {
+                self.view.size.window = window.or(self.view.size.window);
+                self.compact(edit);
+                true
+            }
+            Entry::Halted(ending) => self.halt(ending, Closing::None),
+            Entry::Closing(ending) if self.has_just_answered() => self.halt(ending, Closing::None),
+            Entry::Closing(ending) => self.halt(ending, Closing::Due),
+            Entry::Closed(ending, account) => {
+                let has_step = self.halt(ending, Closing::Given);
+                if has_step {
+                    self.last_words = account;
+                }
+                has_step
             }
         }
     }
@@ -221,9 +257,34 @@ impl Log {
     }
 
     fn cut(&mut self, cut_to: Option<usize>) {
-        if let Some(cap) = cut_to {
-            self.originals.extend(shorten::cut_results(Arc::make_mut(&mut self.view).as_mut_slice(), cap));
+        cut_to.into_iter().for_each(|cap| self.view.cut_results(cap));
+    }
+
+    /// Whether the last reply was an answer that was sent back, so that a closing answer would add nothing.
+    fn has_just_answered(&self) -> bool {
+        let [earlier @ .., Message::Assistant(_), Message::User(_)] = self.view.messages.as_slice() else { return false };
+        let position = Some(earlier.len());
+        earlier.len() > self.view.task && position != self.view.summary && position != self.useless.last().copied()
+    }
+
+    /// The first ending stands. One that comes while the model is asked for a closing answer ends the asking.
+    fn halt(&mut self, ending: Ending, closing: Closing) -> bool {
+        let is_first = self.ending.is_none();
+        self.ending.get_or_insert(ending);
+        let has_step = self.open.is_none() && (is_first || (self.closing == Closing::Due && closing != Closing::Due));
+        if is_first || has_step {
+            self.closing = closing;
         }
+        has_step
+    }
+
+    fn compact(&mut self, edit: Edit) {
+        if let Edit::Summarised(Summary { replaced, by, .. }) = &edit {
+            let moved = |position: usize| Some(position.checked_sub(*replaced)? + by.len());
+            self.calling = self.calling.map(|position| moved(position?));
+            self.useless = self.useless.iter().filter_map(|&position| moved(position)).collect();
+        }
+        self.view.compact(edit);
     }
 
     fn correct(&mut self, said: String, Flaw { advice, error }: Flaw) {
@@ -231,7 +292,7 @@ impl Log {
             self.ending = Some(Ending::error(error));
         } else {
             self.corrections += 1;
-            self.useless.push(self.view.len());
+            self.useless.push(self.view.messages.len());
             self.send_back(Reply::text(said).turn, advice);
         }
     }
@@ -268,8 +329,8 @@ impl Log {
     }
 
     fn send_back(&mut self, answer: Turn, why: String) {
-        self.push(Message::Assistant(answer));
-        self.push(Message::User(why));
+        self.view.push(Message::Assistant(answer));
+        self.view.push(Message::User(why));
         self.turn += 1;
     }
 
@@ -282,9 +343,9 @@ impl Log {
             }
         }
         let missing = turn.calls.len();
-        self.calling = [Some(self.view.len()), self.calling[0], self.calling[1]];
+        self.calling = [Some(self.view.messages.len()), self.calling[0], self.calling[1]];
         self.open = Some(OpenTurn { calls: turn.calls.clone(), results: vec![None; missing], missing, tool_bytes: 0 });
-        self.push(Message::Assistant(turn));
+        self.view.push(Message::Assistant(turn));
     }
 
     /// The results enter the transcript together, in call order.
@@ -294,13 +355,8 @@ impl Log {
                 ToolResult::error("the session stopped before this call returned; it may have taken effect")
             });
             result.call_id.clone_from(&call.id);
-            self.push(Message::Tool(result));
+            self.view.push(Message::Tool(result));
         }
         self.turn += 1;
-    }
-
-    fn push(&mut self, message: Message) {
-        self.bound.since += message.token_bound();
-        Arc::make_mut(&mut self.view).push(message);
     }
 }

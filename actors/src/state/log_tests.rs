@@ -129,7 +129,7 @@ fn insisting(reply: &Reply, objection: Option<&str>, running: usize) -> (u32, En
                 });
             }
             Step::End(ending) => return (expected, ending),
-            Step::Call(..) => break,
+            Step::Call(..) | Step::Close(..) => break,
         }
     }
     panic!("it does not end");
@@ -183,6 +183,7 @@ fn a_resumed_log_bounds_its_whole_transcript_afresh() {
         limited_by: None,
     });
     log.apply(returned(0, 0, "ok"));
-    let Step::Ask(1, transcript, bound) = log.recounted().next_step() else { panic!("it lost its place") };
+    log.recount();
+    let Step::Ask(1, transcript, bound) = log.next_step() else { panic!("it lost its place") };
     assert_eq!((bound.counted, bound.since), (None, transcript.iter().map(Message::token_bound).sum()));
 }

@@ -9,6 +9,7 @@
 mod children;
 mod entry;
 mod fact;
+mod handles;
 mod log;
 #[cfg(test)]
 mod log_tests;
@@ -19,12 +20,16 @@ mod report;
 mod session;
 pub(crate) mod shorten;
 mod tree;
+mod view;
 
 pub use children::{NamedChild, NamedChildren};
-pub use entry::{Ending, Entry, Flaw};
-pub use fact::{Fact, Hit, Relayed, RunSpec, Work};
-pub use log::{InputBound, Log, Step};
+pub use entry::{Edit, Ending, Entry, Flaw, Summary};
+pub use fact::{Earlier, Fact, Hit, Relayed, RunSpec, Work};
+pub use handles::Handles;
+pub use log::{Log, Step};
 pub use record::{Record, check_nesting};
 pub use recorder::{Clock, Closed, FactSink, Observer, Recorder, Transaction};
 pub use session::{Progress, SessionState, headline};
 pub use tree::TreeState;
+pub(crate) use view::bytes_of;
+pub use view::{InputBound, Size, View};

@@ -5,8 +5,8 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use depute_messages::store::StoreError;
-use depute_messages::{CallKey, Report, SessionId};
+use depute_messages::store::{StoreError, StoreFuture};
+use depute_messages::{Blob, CallKey, Report, ResultHandle, SessionId};
 use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -23,6 +23,16 @@ pub type Observer = Box<dyn Fn(&TreeState) + Send + Sync>;
 pub trait FactSink: Send + Sync {
     /// Queues records of which all are stored, or none. It does not wait.
     fn append(&self, records: Vec<String>);
+
+    /// Queues `blob` ahead of the next records, and returns true. One that keeps no blobs returns false.
+    fn put(&self, _blob: &Blob) -> bool {
+        false
+    }
+
+    /// The text of a blob that this run holds.
+    fn read(&self, _handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        Box::pin(async { Ok(None) })
+    }
 
     /// Waits until all that is queued so far is stored, under a lease that still holds. If it
     /// cannot be, this never returns: the run is being stopped.
@@ -89,6 +99,15 @@ impl Recorder {
             sink.stored().await;
         }
     }
+
+    /// The text of a `handle` that the run holds, which is `in_memory` or else in the store.
+    pub async fn text(&self, handle: ResultHandle, in_memory: Option<Arc<str>>) -> Result<Arc<str>, StoreError> {
+        let text = match (in_memory, &self.sink) {
+            (None, Some(sink)) => sink.read(handle).await?.map(Arc::from),
+            (text, _) => text,
+        };
+        text.ok_or_else(|| StoreError::Unreadable(format!("the journal no longer has the text of {handle}")))
+    }
 }
 
 impl Transaction<'_> {
@@ -107,6 +126,14 @@ impl Transaction<'_> {
     /// from a thread that outlived its session.
     pub fn record(&mut self, of: SessionId, fact: Fact) -> bool {
         self.try_record(of, fact).unwrap_or(false)
+    }
+
+    /// Gives a session the handle of `blob`. Its text goes to the store if that keeps blobs, and else into the fact.
+    pub fn keep(&mut self, of: SessionId, blob: Blob) {
+        if self.index_of(of).is_some_and(|index| self.sessions[index].progress().handles.get(blob.handle).is_none()) {
+            let is_stored = self.recorder.sink.as_ref().is_some_and(|sink| sink.put(&blob));
+            self.record(of, Fact::Kept { handle: blob.handle, text: (!is_stored).then_some(blob.text) });
+        }
     }
 
     /// Records how something ended. If that is only because the run is being `set_aside`, the fact is applied for
@@ -138,6 +165,7 @@ impl Transaction<'_> {
     }
 
     /// Frees the transcripts and the results of a run that has its report, since a handle may keep its state.
+    /// The texts that the root holds stay, for the host to read.
     pub fn release_all(&mut self) {
         (1..self.sessions.len()).for_each(|index| self.release(index));
         let state = &mut *self.state;

@@ -1,11 +1,12 @@
 //! What a run's state comes to: its sessions' places in the tree, each `Output`, the report, and the cut-off writes.
 
 use std::iter;
+use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::output::{Output, Status};
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, Caller, HostData, Refusal, Report, SessionId, SessionReport, Write};
+use depute_messages::{CallKey, Caller, HostData, Refusal, Report, ResultHandle, SessionId, SessionReport, Write};
 
 use super::{TreeState, Work};
 
@@ -39,6 +40,11 @@ impl TreeState {
     pub fn job_of(&self, index: usize) -> Option<usize> {
         let is_job = |&index: &usize| self.sessions[index].progress().relayed.is_some() && !self.is_over(index);
         self.upwards(index).filter(is_job).last()
+    }
+
+    /// Whether any session holds `handle`, and if so, its text unless that is in the store.
+    pub fn held(&self, handle: ResultHandle) -> Option<Option<Arc<str>>> {
+        self.sessions.iter().find_map(|session| session.progress().handles.get(handle))
     }
 
     /// The writes of a session's subtree that may have touched something.

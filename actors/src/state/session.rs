@@ -8,7 +8,7 @@ use depute_messages::output::Output;
 use depute_messages::tool::Effect;
 use depute_messages::{Activity, Budget, CallKey, Name, PostureVersion, SessionId, Task, Usage};
 
-use super::{Log, NamedChildren, Relayed};
+use super::{Handles, Log, NamedChildren, Relayed};
 
 /// All that one session has done. The host, when it is the root of a run, has one too.
 #[derive(Clone, Debug)]
@@ -60,6 +60,8 @@ pub struct Progress {
     pub(super) open_calls: BTreeMap<CallKey, OpenCall>,
     /// The index of each of its children, under the call that asked for it. Middleware can give a call several.
     pub children: BTreeSet<(CallKey, usize)>,
+    /// The handles that it may read and pass on.
+    pub handles: Handles,
     /// The children that its model can name.
     pub named: NamedChildren,
 }

@@ -16,13 +16,19 @@ pub(crate) const NOT_STARTED: &str = "not started";
 const ERROR_EXTRA: usize = 256;
 
 /// The `Output` that a result is, or those that it lists.
-fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
+pub(crate) fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
     let outputs = match result.content.as_bytes().first() {
         _ if !result.is_delegation => return Vec::new(),
         Some(b'[') => serde_json::from_str(&result.content),
         _ => serde_json::from_str(&result.content).map(|output| vec![output]),
     };
     outputs.unwrap_or_default()
+}
+
+/// The content of `result` with each of its `Output`s as `write` gives it. `None` if it has no `Output`.
+pub(crate) fn map_outputs(result: &ToolResult, write: impl FnMut(Wire<'static>) -> String) -> Option<String> {
+    let outputs = outputs_in(result).into_iter().map(write).collect::<Vec<_>>().join(",");
+    (!outputs.is_empty()).then(|| if result.content.starts_with('[') { format!("[{outputs}]") } else { outputs })
 }
 
 fn last_outputs(transcript: &[Message]) -> impl Iterator<Item = Wire<'static>> {
@@ -60,10 +66,8 @@ pub(crate) fn cap_that_saves(lengths: &[usize], bytes: usize) -> usize {
 }
 
 /// Cuts the `Result` and the `Error` of each of the last turn's children to `cap` bytes.
-/// Returns the messages that it changed, as they were, with their positions.
-pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize, Message)> {
-    let mut originals = Vec::new();
-    for (position, message) in transcript.iter_mut().enumerate().rev() {
+pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
+    for message in transcript.iter_mut().rev() {
         let Message::Tool(result) = message else { break };
         let is_list = result.content.starts_with('[');
         let cut = |mut output: Wire<'_>| {
@@ -75,11 +79,8 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) -> Vec<(usize,
             output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
             output.to_json()
         };
-        let outputs = outputs_in(result).into_iter().map(cut).collect::<Vec<_>>().join(",");
-        if !outputs.is_empty() {
-            originals.push((position, Message::Tool(result.clone())));
-            result.content = if is_list { format!("[{outputs}]") } else { outputs };
+        if let Some(content) = map_outputs(result, cut) {
+            result.content = content;
         }
     }
-    originals
 }

@@ -29,6 +29,8 @@ pub struct TreeState {
     /// The running time of the latest fact, in milliseconds.
     pub clock: u64,
     pub(super) account_ran_out: bool,
+    /// Whether each log keeps its messages as they first were.
+    keeps_records: bool,
     hosts_children: NamedChildren,
     indices: HashMap<SessionId, usize>,
 }
@@ -44,10 +46,23 @@ impl TreeState {
             Work::Session(opening) => (spec.posture.clone().unwrap_or_default(), mem::take(opening)),
             Work::Host(_) | Work::Open => Default::default(),
         };
-        let sessions = vec![SessionState { depth, ..SessionState::new(root, posture, opening, spec.limits) }];
-        let (postures, writes, delegated, clock, account_ran_out, hosts_children) = Default::default();
+        let mut sessions = vec![SessionState { depth, ..SessionState::new(root, posture, opening, spec.limits) }];
+        sessions[0].progress_mut().handles = spec.handles.clone();
+        let (postures, writes, delegated, clock, account_ran_out, keeps_records, hosts_children) = Default::default();
         let indices = HashMap::from([(root, 0)]);
-        Self { run, spec, postures, sessions, writes, delegated, clock, account_ran_out, hosts_children, indices }
+        Self {
+            run,
+            spec,
+            postures,
+            sessions,
+            writes,
+            delegated,
+            clock,
+            account_ran_out,
+            keeps_records,
+            hosts_children,
+            indices,
+        }
     }
 
     /// Folds the records of `run`. `None` if there are none.
@@ -55,10 +70,22 @@ impl TreeState {
         run: RunId,
         records: impl IntoIterator<Item = Result<Record, StoreError>>,
     ) -> Result<Option<Self>, StoreError> {
+        Self::fold_keeping(run, records, false)
+    }
+
+    /// As [`fold`](Self::fold), and with `keeps_records`, for a reader who wants each message as it first was.
+    pub fn fold_keeping(
+        run: RunId,
+        records: impl IntoIterator<Item = Result<Record, StoreError>>,
+        keeps_records: bool,
+    ) -> Result<Option<Self>, StoreError> {
         let mut records = records.into_iter();
         let Some(first) = records.next().transpose()? else { return Ok(None) };
         let Fact::Opened(spec) = first.fact else { return Err(damaged("its first record is missing")) };
-        let mut state = Self::new(run, first.of, 0, *spec);
+        let mut state = Self { keeps_records, ..Self::new(run, first.of, 0, *spec) };
+        if keeps_records {
+            state.sessions[0].progress_mut().log.keep_record();
+        }
         records.try_for_each(|record| state.apply(record?).map(drop))?;
         Ok(Some(state))
     }
@@ -76,11 +103,18 @@ impl TreeState {
     pub fn apply(&mut self, Record { at, of, fact, .. }: Record) -> Result<bool, StoreError> {
         self.clock = self.clock.max(at);
         if let Fact::Spawned { parent, key, posture, version, route, after, mut opening, limits } = fact {
-            if let Some(earlier) = after {
-                opening.splice(..0, self.sessions[self.started(earlier)?].progress().log.clone().into_conversation());
-            }
             let (parent, index) = (self.started(parent)?, self.sessions.len());
-            let (depth, child) = (self.sessions[parent].depth + 1, SessionState::new(of, posture, opening, limits));
+            let mut handles = self.sessions[parent].progress().handles.given_by(&opening);
+            if let Some(earlier) = after {
+                let earlier = self.sessions[self.started(earlier)?].progress();
+                opening.splice(..0, earlier.log.clone().into_conversation());
+                handles.add(earlier.handles.clone());
+            }
+            let (depth, mut child) = (self.sessions[parent].depth + 1, SessionState::new(of, posture, opening, limits));
+            child.progress_mut().handles = handles;
+            if self.keeps_records {
+                child.progress_mut().log.keep_record();
+            }
             let child = SessionState { parent: Some((parent, key)), version, depth, route, started: at, ..child };
             self.sessions.push(child);
             self.indices.insert(of, index);
@@ -118,24 +152,37 @@ impl TreeState {
             Fact::Delivered { by, children } => self.named_mut(index, by).delivered(by, children),
             Fact::Continued { key, by } => self.named_mut(index, key).entry(key).successor = Some(by),
             Fact::Delegated { index, result } => _ = self.delegated.insert(index, *result),
-            Fact::Ended(output) => session.ended = Some(*output),
+            Fact::Kept { handle, text } => session.progress_mut().handles.add([(handle, text)].into_iter().collect()),
+            Fact::Ended(output) => self.end(index, *output),
             Fact::Resumed => {
                 let unfinished = self.sessions.iter_mut().filter(|session| session.ended.is_none());
                 for progress in unfinished.map(SessionState::progress_mut) {
                     progress.named.resumed();
-                    (progress.unsettled, progress.log) = (None, mem::take(&mut progress.log).recounted());
+                    progress.log.recount();
+                    progress.unsettled = None;
                 }
             }
             Fact::Opened(_) => return Err(damaged("the run starts twice")),
-            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Tick => {}
+            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Follows(_) | Fact::Tick => {}
         }
         Ok(false)
+    }
+
+    /// Whoever delegated gets the handles that the result names, if the session held them. The root's model gets none
+    /// from the host's children.
+    fn end(&mut self, index: usize, output: Output) {
+        let named = self.sessions[index].progress().handles.named_in(&output.result);
+        let is_reader = |&(parent, key): &(usize, CallKey)| self.is_host(parent) || !key.is_hosts();
+        if let Some((parent, _)) = self.sessions[index].parent.filter(|parent| !named.is_empty() && is_reader(parent)) {
+            self.sessions[parent].progress_mut().handles.add(named);
+        }
+        self.sessions[index].ended = Some(output);
     }
 
     fn step(&mut self, index: usize, entry: Entry) -> bool {
         match &entry {
             Entry::Started { key, tool, effect, arguments } => self.start_call(index, *key, tool, *effect, arguments),
-            Entry::Halted(Ending::Unfunded(_)) => self.account_ran_out = true,
+            Entry::Halted(Ending::Unfunded(_)) | Entry::Closing(Ending::Unfunded(_)) => self.account_ran_out = true,
             Entry::Returned(key, _) => {
                 let progress = self.sessions[index].progress_mut();
                 progress.open_calls.remove(key);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use depute_messages::chat::ToolCall;
 use depute_messages::model::ModelSettings;
 use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema};
-use depute_messages::{Budget, Cost};
+use depute_messages::{Budget, ClosingAnswer, Cost, LongWork};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::{Map, Value};
@@ -36,6 +36,9 @@ pub(super) struct PostureFile {
     cache: Option<bool>,
     background_children: Option<bool>,
     pool: Option<String>,
+    compaction: Option<bool>,
+    working_size: Option<Spanned<u64>>,
+    closing_answer: Option<ClosingAnswer>,
     output_schema: Option<Spanned<Value>>,
     examples: Option<Vec<ExampleKeys>>,
 }
@@ -103,6 +106,11 @@ impl PostureFile {
             None => Delegates::Unset,
         };
         let model = self.model.unwrap_or_default();
+        let working_size = nonzero(self.working_size.as_ref().map(|size| size.value)).map(Into::into);
+        let long_work = LongWork { compaction: self.compaction, working_size, closing_answer: self.closing_answer };
+        if let Some((why, size)) = long_work.fault().zip(self.working_size) {
+            return Err(fault(file, &size, why));
+        }
         let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Fields {
             name: trimmed(self.name).unwrap_or_else(stem).into(),
@@ -121,6 +129,7 @@ impl PostureFile {
             max_depth: nonzero(self.max_recursion_depth),
             background_children: self.background_children == Some(true),
             pool: self.pool.map(Into::into),
+            long_work,
             uncached: self.cache == Some(false),
             examples: self.examples.into_iter().flatten().map(ExampleKeys::into_example).collect(),
             output_schema: self.output_schema.map(|schema| output_schema(file, schema)).transpose()?.flatten(),

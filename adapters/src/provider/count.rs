@@ -25,7 +25,7 @@ const SMALLEST_WINDOW: u64 = 2048;
 const PIECE_BYTES: usize = 512;
 
 pub(super) fn estimate(request: &Request) -> Tokens {
-    let tools: usize = request.tools().map(tool).sum();
+    let tools: usize = request.declared_tools().map(tool).sum();
     let tools = if tools == 0 { 0 } else { TOOL_INSTRUCTIONS + tools };
     let messages: usize = request.examples().iter().chain(request.messages()).map(message).sum();
     // A provider that enforces the schema states it to the model once more.

@@ -52,6 +52,11 @@ pub(super) fn is_gemini_with_budget(model: &str) -> bool {
     bare(model).starts_with("gemini-2")
 }
 
+/// Whether `model` at `vendor` refuses a user's message right after a tool's result, as Mistral's do on any server.
+pub(super) fn wants_answer_after_result(model: &str, vendor: &str) -> bool {
+    vendor == "mistral" || ["stral", "mixtral", "pixtral"].iter().any(|word| bare(model).contains(word))
+}
+
 /// Without a gateway's `maker/`, or the mark of a fine-tuned model.
 fn bare(model: &str) -> String {
     model.rsplit('/').next().unwrap_or(model).trim_start_matches("ft:").to_lowercase()

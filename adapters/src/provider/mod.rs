@@ -121,6 +121,11 @@ impl Model for Provider {
         &self.0.model
     }
 
+    fn context_window(&self) -> Option<Tokens> {
+        let Inner { endpoint, model, .. } = &*self.0;
+        prices::listed_window(endpoint.vendor, model, Some(&endpoint.shown_url(model)))
+    }
+
     fn only_appends(&self) -> bool {
         true
     }

@@ -54,6 +54,13 @@ impl Prices {
     }
 }
 
+/// The context window that the data lists for `model`.
+pub(super) fn listed_window(vendor: &Vendor, model: &str, base_url: Option<&str>) -> Option<Tokens> {
+    let found = Listing { seller: seller(vendor, base_url)?, model }.bill(&Usage::new(), SystemTime::now())?;
+    let mut models = Calculator::bundled().find_provider(Some(&found.provider_id), None).ok()??.models();
+    models.find(|listed| listed.id() == found.model_id)?.context_window().map(Into::into)
+}
+
 /// Whose list applies. A server that the data does not know is taken for a proxy of the vendor.
 fn seller(vendor: &Vendor, base_url: Option<&str>) -> Option<&'static str> {
     let find = |id, url| Some(Calculator::bundled().find_provider(id, url).ok()??.id());

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use depute_messages::store::{
     Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, StoreFuture,
 };
-use depute_messages::{Balance, Cost, Funds, RunId, Tokens};
+use depute_messages::{Balance, Blob, Cost, Funds, ResultHandle, RunId, Tokens};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -23,6 +23,7 @@ struct Tables {
     /// The oldest first.
     runs: Vec<Row>,
     accounts: HashMap<String, Account>,
+    blobs: HashMap<ResultHandle, Blob>,
 }
 
 struct Row {
@@ -31,6 +32,7 @@ struct Row {
     updated: Instant,
     cancel: bool,
     records: Vec<String>,
+    blobs: Vec<ResultHandle>,
     /// The account that it draws on, and its part in that.
     part: Option<(String, Draw)>,
 }
@@ -61,7 +63,15 @@ impl MemoryStore {
 impl Row {
     fn new(run: RunId) -> Self {
         let listing = Listing::new(run, RunState::Interrupted, SystemTime::now(), String::new());
-        Self { listing, fence: 0, updated: Instant::now(), cancel: false, records: Vec::new(), part: None }
+        Self {
+            listing,
+            fence: 0,
+            updated: Instant::now(),
+            cancel: false,
+            records: Vec::new(),
+            blobs: Vec::new(),
+            part: None,
+        }
     }
 
     fn is_owned(&self) -> bool {
@@ -172,15 +182,45 @@ impl Store for MemoryStore {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.with(move |Tables { runs, accounts }| {
+        self.with(move |Tables { runs, accounts, blobs }| {
             let gone: Vec<Row> = runs.extract_if(.., |row| !row.is_owned() && row.updated.elapsed() >= age).collect();
             for (name, draw) in gone.iter().filter_map(|row| row.part.clone()) {
                 let pruned = &mut accounts.entry(name).or_default().pruned;
                 add(pruned, draw.spent);
                 add(pruned, draw.held);
             }
+            let mut unused = std::mem::take(blobs);
+            let mut used: Vec<ResultHandle> = runs.iter().flat_map(|row| row.blobs.clone()).collect();
+            while let Some(handle) = used.pop() {
+                if let Some(blob) = unused.remove(&handle) {
+                    used.extend(&blob.needs);
+                    blobs.insert(handle, blob);
+                }
+            }
             Ok(gone.len() as u64)
         })
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
+    fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
+        self.with(move |tables| {
+            let exists = |&handle: &_| tables.blobs.contains_key(&handle) || blobs.iter().any(|it| it.handle == handle);
+            if let Some(missing) = blobs.iter().flat_map(|blob| &blob.needs).find(|handle| !exists(*handle)) {
+                return Err(StoreError::Failed(format!("{missing} has been pruned")));
+            }
+            tables.leased(lease)?.blobs.extend(blobs.iter().map(|blob| blob.handle));
+            for blob in blobs {
+                tables.blobs.entry(blob.handle).and_modify(|it| it.needs.extend(&blob.needs)).or_insert(blob);
+            }
+            Ok(())
+        })
+    }
+
+    fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        self.with(move |tables| Ok(tables.blobs.get(&handle).map(|blob| blob.text.to_string())))
     }
 
     fn heartbeat(&self) -> Duration {

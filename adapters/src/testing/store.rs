@@ -3,20 +3,23 @@
 use std::time::Duration;
 
 use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Query, RunState, Store, StoreError};
-use depute_messages::{Balance, Cost, Funds, RunId};
+use depute_messages::{Balance, Blob, Cost, Funds, RunId};
 use futures_util::future::join_all;
 
 /// Tests a store against all that [`Store`] demands, and panics at the first thing that it gets wrong.
 ///
 /// `one` and `other` are two connections to the same empty store, as two processes would have.
-/// Accounts are tested unless the store refuses the first top-up. How a store finds that an owner
-/// has died is its own affair, and is not tested.
+/// Accounts are tested unless the store refuses the first top-up, and blobs if it says that it keeps them. How a
+/// store finds that an owner has died is its own affair, and is not tested.
 pub async fn check_store(one: &impl Store, other: &impl Store) {
     let (one, other): (&dyn Store, &dyn Store) = (one, other);
     keeps_records_whole_and_in_order(one, other).await;
     gives_a_run_one_owner(one, other).await;
     passes_on_a_cancel(one, other).await;
     lists_and_prunes(one, other).await;
+    if one.keeps_blobs() {
+        keeps_a_blob_while_a_run_uses_it(one, other).await;
+    }
     if one.top_up("a'; --", Some(1000.into()), None).await.is_ok() {
         keeps_accounts(one, other, "a'; --").await;
         grants_racing_draws_no_more_than_there_is(one, other).await;
@@ -138,6 +141,28 @@ async fn lists_and_prunes(one: &dyn Store, other: &dyn Store) {
     assert_eq!(list(Query::default()).await, all[..1]);
     assert!(ok(other.read(finished.run).await).is_empty(), "a pruned run still has records");
     finish(one, running, 0).await;
+}
+
+async fn keeps_a_blob_while_a_run_uses_it(one: &dyn Store, other: &dyn Store) {
+    let [shared, own, needed, mut middle, mut needing] =
+        ["\0 '; -- \\ é 🦀", &"x".repeat(2 << 20), "needed", "middle", "needing"].map(Blob::new);
+    (middle.needs, needing.needs) = (vec![needed.handle], vec![middle.handle]);
+    let has = async |blob: &Blob| ok(other.read_blob(blob.handle).await).is_some_and(|text| *text == *blob.text);
+    let (first, second) = (start(one).await, start(other).await);
+    assert!(other.put_blobs(second, vec![own.clone(), needing.clone()]).await.is_err(), "a blob needs a missing one");
+    assert!(!has(&own).await, "a put that failed left a blob");
+    ok(one.put_blobs(first, [&shared, &own, &needed, &middle, &shared].map(Blob::clone).into()).await);
+    ok(other.put_blobs(second, vec![shared.clone(), needing.clone()]).await);
+    assert!(has(&own).await && has(&shared).await, "a blob came back changed");
+    finish(one, first, 0).await;
+    assert_eq!(one.put_blobs(first, vec![own.clone()]).await, Err(StoreError::Fenced));
+
+    ok(one.prune(Duration::ZERO).await);
+    assert!(!has(&own).await, "a blob outlived its only run");
+    assert!(has(&shared).await && has(&middle).await && has(&needed).await, "a blob that a run uses was pruned");
+    finish(other, second, 0).await;
+    ok(one.prune(Duration::ZERO).await);
+    assert!(!has(&shared).await && !has(&needing).await && !has(&needed).await, "a blob outlived its last run");
 }
 
 /// A draw on which each token costs two micro-dollars.

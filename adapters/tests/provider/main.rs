@@ -11,6 +11,7 @@ mod endings;
 mod failures;
 mod formats;
 mod headers;
+mod long_work;
 mod model_settings;
 mod replies;
 mod requests;

@@ -9,9 +9,10 @@ import { run } from "./run.js";
 export const ROW = 28;
 
 /** From the back to the front. A moment has no height. */
-const HEIGHTS = { wait: 6, budget: 6, request: 16, call: 10, restart: 0, denial: 0 };
+const HEIGHTS = { wait: 6, budget: 6, request: 16, call: 10, compaction: 0, restart: 0, denial: 0 };
 /** The corners of each moment's shape. */
 const OUTLINES = {
+  compaction: "M-6 -6H6L0 6Z",
   restart: "M0 -7L7 0L0 7L-7 0Z",
   denial: "M-6 -4l2 -2l4 4l4 -4l2 2l-4 4l4 4l-2 2l-4 -4l-4 4l-2 -2l4 -4Z",
 };
@@ -43,7 +44,7 @@ export function drawLanes(scale, sessions, leastHeight) {
         // Thousands may fall on one pixel.
         if (right < drawnTo + 1) continue;
         drawnTo = right;
-        if (span.kind === "restart" || span.kind === "denial") {
+        if (span.kind === "compaction" || span.kind === "restart" || span.kind === "denial") {
           shapes.addPath(new Path2D(OUTLINES[span.kind]), { e: left, f: y });
         } else {
           shapes.roundRect(left, y - height / 2, right - left, height, 3);

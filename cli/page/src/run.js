@@ -5,7 +5,7 @@
 /** @typedef {Funds & {unpriced: number, estimated: number, requests: number, calls: number}} Bill */
 /**
  * @typedef {object} Span
- * @property {"request" | "call" | "budget" | "wait" | "restart" | "denial"} kind
+ * @property {"request" | "call" | "budget" | "wait" | "compaction" | "restart" | "denial"} kind
  * @property {number} start
  * @property {number} end
  * @property {boolean} cut Whether the journal has no end for it.

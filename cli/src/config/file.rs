@@ -74,6 +74,7 @@ impl Config {
         // In a file, a limit of 0 is unset.
         config.max_tokens.take_if(|limit| *limit == 0);
         config.max_output_tokens.take_if(|limit| *limit == 0);
+        config.working_size.take_if(|limit| *limit == 0);
         config.max_cost.take_if(|limit| limit.0.micros() == 0);
         config.max_delegations.take_if(|limit| *limit == 0);
         config.timeout.take_if(|limit| limit.0.is_zero());

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use depute::postures::Loader;
-use depute::{Budget, ReasoningEffort};
+use depute::{Budget, ClosingAnswer, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) use self::file::is_address;
@@ -32,6 +32,12 @@ pub(crate) struct Config {
     base_url: Option<String>,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) reasoning_effort: Option<ReasoningEffort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) compaction: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) working_size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) closing_answer: Option<ClosingAnswer>,
     #[serde(default, deserialize_with = "empty_if_null")]
     pub(crate) roles: BTreeMap<String, Role>,
     #[serde(default, deserialize_with = "empty_if_null")]
@@ -102,6 +108,9 @@ impl Config {
             model,
             max_output_tokens: flags.max_output_tokens.or(file.max_output_tokens),
             reasoning_effort: flags.reasoning_effort.or(file.reasoning_effort),
+            compaction: flags.compaction.or(file.compaction),
+            working_size: flags.working_size.or(file.working_size),
+            closing_answer: flags.closing_answer.or(file.closing_answer),
             posture: flags.posture.clone().or(file.posture),
             scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
             workspace: flags.workspace.clone().or(file.workspace),

@@ -110,6 +110,9 @@ pub(crate) struct ShowFlags {
     /// Write it to this file as a web page with a timeline, which loads nothing else
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub(crate) html: Option<PathBuf>,
+    /// Print only the text that this handle of the run stands for
+    #[arg(long, value_name = "HANDLE", conflicts_with_all = ["json", "html"])]
+    pub(crate) handle: Option<depute::ResultHandle>,
 }
 
 #[derive(Debug, Args)]

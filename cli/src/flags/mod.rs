@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use depute::{Cost, ReasoningEffort};
+use depute::{ClosingAnswer, Cost, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::journal::{
@@ -156,6 +157,15 @@ pub(crate) struct Settings {
     /// How much models reason, for postures that set none: none, minimal, low, medium, high, xhigh or max
     #[arg(long, value_name = "LEVEL")]
     pub(crate) reasoning_effort: Option<ReasoningEffort>,
+    /// Whether to keep each request within the working size [default: only to rescue a full window]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub(crate) compaction: Option<bool>,
+    /// The input tokens that --compaction on keeps each request within [default: 32000]
+    #[arg(long, value_name = "N", value_parser = positive::<u64>)]
+    pub(crate) working_size: Option<u64>,
+    /// Whether a session at a limit is asked what it found; early asks a turn before the budget ends [default: on]
+    #[arg(long, value_name = "on|off|early")]
+    pub(crate) closing_answer: Option<ClosingAnswer>,
     /// The most tokens that the whole tree may spend [default: 2000000]
     #[arg(long, value_name = "N", value_parser = positive::<u64>)]
     pub(crate) max_tokens: Option<u64>,

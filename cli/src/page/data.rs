@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
-use depute::{Message, SessionReport, Status, Usage};
+use depute::{Compaction, Message, SessionReport, Status, Usage};
 use serde_json::{Value, json};
 
 use crate::print;
@@ -84,6 +84,9 @@ impl Data<'_> {
             SpanKind::Wait(on) => (if *on == Wait::Budget { "budget" } else { "wait" }, waited(*on).to_owned()),
             SpanKind::Restart { cause, .. } => ("restart", format!("restarted: {cause}")),
             SpanKind::Denial { name, reason, .. } => ("denial", format!("refused {name}: {reason}")),
+            SpanKind::Compaction { how, freed_bytes, .. } => {
+                ("compaction", format!("{}, which freed {freed_bytes} bytes", compacted(*how)))
+            }
             _ => return None,
         };
         // What has no end lasted until its process or its session stopped.
@@ -156,6 +159,15 @@ fn waited(on: Wait) -> &'static str {
         Wait::Retry => "waited to try again",
         Wait::Approval => "waited for an approval",
         _ => "waited",
+    }
+}
+
+fn compacted(how: Compaction) -> &'static str {
+    match how {
+        Compaction::SetAside => "set a long result aside",
+        Compaction::Cleared => "cleared old results",
+        Compaction::Summarised => "summarised old messages",
+        _ => "compacted",
     }
 }
 

@@ -3,15 +3,22 @@
 mod json;
 mod text;
 
+use depute::StartError;
 use depute::journal::RunState;
 
 use crate::exit::{Exit, SetupError};
+use crate::findings::Finding;
 use crate::flags::ShowFlags;
 use crate::{page, print};
 
 pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(flags.which.run.as_ref()).await?;
+    if let Some(handle) = flags.handle {
+        let text = opened.journal.read_result(stored.summary.id, handle).await.map_err(StartError::from)?;
+        let text = text.ok_or_else(|| Finding::new("", format_args!("run {} has no {handle}", stored.summary.id)))?;
+        return Ok(Exit::after(print::answer(&text)));
+    }
     if let Some(file) = flags.html {
         return page::write(&stored, file, &opened.location).map(|()| Exit::Success);
     }

@@ -61,6 +61,10 @@ impl Model for AnyModel {
         self.inner.model.default_output_limit(settings)
     }
 
+    fn context_window(&self) -> Option<Tokens> {
+        self.inner.context_window
+    }
+
     fn only_appends(&self) -> bool {
         self.inner.only_appends
     }

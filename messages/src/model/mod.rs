@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use self::any::AnyModel;
 pub use self::named::{DynModel, NamedModel};
-pub use self::request::{Preamble, Request};
+pub use self::request::{Preamble, Purpose, Request};
 pub use self::settings::{Caveat, ModelSettings, ParseEffortError, ReasoningEffort};
 use crate::chat::Reply;
 use crate::{Price, Tokens};
@@ -86,6 +86,11 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// Its context window, if it knows. A posture's `context_window` comes first.
+    fn context_window(&self) -> Option<Tokens> {
+        None
+    }
+
     /// Whether each input of a session is the one before it, with the new messages added. If so, the last bill
     /// helps to bound the next input, and holds are smaller. A model that lays out each prompt afresh must not say yes.
     fn only_appends(&self) -> bool {
@@ -156,7 +161,7 @@ pub enum ModelError {
     /// The provider refused the request for good. Free, and not tried again.
     #[error("{0}")]
     Rejected(String),
-    /// The request does not fit the model's context window. Free, and the session ends as `partial`.
+    /// The request does not fit the model's context window. Free. The session is compacted, or else ends as `partial`.
     #[error("{0}")]
     ContextFull(String),
     /// The request was taken, and its reply is lost or cut. Charged its whole hold, since the provider may have gone

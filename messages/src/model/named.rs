@@ -61,6 +61,8 @@ pub struct NamedModel {
     pub only_appends: bool,
     /// [`Model::counts_tokens`].
     pub counts_tokens: bool,
+    /// [`Model::context_window`].
+    pub context_window: Option<Tokens>,
     /// Whether it has a price.
     pub priced: bool,
     /// Whether it has caveats even for a posture with no settings.
@@ -82,6 +84,7 @@ impl NamedModel {
             rate_limits: model.rate_limits(),
             only_appends: model.only_appends(),
             counts_tokens: model.counts_tokens(),
+            context_window: model.context_window(),
             priced: model.price(Tokens::default()).is_some(),
             has_caveats: !model.caveats(&ModelSettings::default()).is_empty(),
             model: Box::new(model),

@@ -43,6 +43,18 @@ impl Preamble {
     }
 }
 
+/// What a request asks of the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// The next turn of the task.
+    Turn,
+    /// A summary, to stand for the messages of the request. No tool is on offer.
+    Summary,
+    /// What it found and what is left to do, since the session has reached a limit. No tool is on offer.
+    ClosingAnswer,
+}
+
 /// One request to a model. Its transcript and tools are shared, so it is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -52,6 +64,8 @@ pub struct Request {
     pub transcript: Arc<Vec<Message>>,
     #[doc(hidden)]
     pub output_limit: u64,
+    #[doc(hidden)]
+    pub purpose: Purpose,
     session: SessionId,
     turn: u32,
     rewritten: bool,
@@ -60,7 +74,7 @@ pub struct Request {
 impl Request {
     #[doc(hidden)]
     pub fn new(preamble: Arc<Preamble>, transcript: Arc<Vec<Message>>, session: SessionId, turn: u32) -> Self {
-        Self { preamble, transcript, output_limit: 0, session, turn, rewritten: false }
+        Self { preamble, transcript, output_limit: 0, purpose: Purpose::Turn, session, turn, rewritten: false }
     }
 
     /// The session that asks.
@@ -76,6 +90,11 @@ impl Request {
     /// How many turns the model has had in this session.
     pub fn turn(&self) -> u32 {
         self.turn
+    }
+
+    /// What it asks for.
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
     }
 
     /// The system prompt, which may be empty.
@@ -118,6 +137,12 @@ impl Request {
 
     /// The tools on offer.
     pub fn tools(&self) -> impl ExactSizeIterator<Item = &ToolSpec> {
+        self.declared_tools().take(if self.purpose == Purpose::Turn { usize::MAX } else { 0 })
+    }
+
+    /// The session's tools, even if none is on offer. An API that can forbid calls is sent these, to keep its cache.
+    #[doc(hidden)]
+    pub fn declared_tools(&self) -> impl ExactSizeIterator<Item = &ToolSpec> {
         self.preamble.tools.iter().map(Arc::as_ref)
     }
 

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{AgentDescriptor, Example};
 use crate::model::ModelSettings;
-use crate::{Budget, CapabilitySet, Name, PostureVersion};
+use crate::{Budget, CapabilitySet, LongWork, Name, PostureVersion};
 
 /// All that a [`Posture`](super::Posture) says.
 ///
@@ -66,6 +66,8 @@ pub struct Fields {
     pub background_children: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub long_work: LongWork,
     /// The file that it came from, which is no part of its version.
     #[serde(skip_serializing_if = "is_default", serialize_with = "lossily")]
     pub file: Option<PathBuf>,

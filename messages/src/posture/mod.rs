@@ -12,7 +12,7 @@ use serde_json::Value;
 pub use self::example::Example;
 pub use self::fields::{Allowed, ChildRoute, Delegates, Fields, OutputSchema};
 use crate::model::{ModelSettings, ReasoningEffort};
-use crate::{Budget, CapabilitySet, Name, PostureVersion, Tokens, schema};
+use crate::{Budget, CapabilitySet, ClosingAnswer, Name, PostureVersion, Tokens, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
 ///
@@ -169,10 +169,28 @@ impl Posture {
         self.with(|fields| _ = fields.model_settings.extra_body.insert(field.into(), value.into()))
     }
 
-    /// States its model's context window. A request whose input is counted above it is not sent, and the
-    /// session ends as `partial`. Set it for a server that would cut the prompt in silence.
+    /// States its model's context window. A request whose input is above it is not sent, but is
+    /// [compacted](Self::compaction) first. Set it for a server that would cut the prompt in silence.
     pub fn context_window(self, tokens: impl Into<Tokens>) -> Self {
         self.with(|fields| fields.model_settings.context_window = Some(tokens.into()))
+    }
+
+    /// Turns compaction on or off: setting long results aside, clearing old ones, and summarising.
+    ///
+    /// On, it keeps each request within the [working size](Self::working_size). If neither the posture nor the runtime
+    /// says, it only rescues a session whose request does not fit the window. Off, such a session ends as `partial`.
+    pub fn compaction(self, compaction: bool) -> Self {
+        self.with(|fields| fields.long_work.compaction = Some(compaction))
+    }
+
+    /// Sets the input that compaction, when it is on, keeps each request within (default: 32,000; at least 2,000).
+    pub fn working_size(self, tokens: impl Into<Tokens>) -> Self {
+        self.with(|fields| fields.long_work.working_size = Some(tokens.into()))
+    }
+
+    /// Sets whether and when it is asked for a closing answer (default: [`ClosingAnswer::On`]).
+    pub fn closing_answer(self, closing_answer: ClosingAnswer) -> Self {
+        self.with(|fields| fields.long_work.closing_answer = Some(closing_answer))
     }
 
     /// Sets the limits that apply unless the caller overrides them.

@@ -15,7 +15,7 @@ use depute_messages::posture::Posture;
 use depute_messages::remote::Transport;
 use depute_messages::shape::Shape;
 use depute_messages::tool::Tool;
-use depute_messages::{Approver, Budget, Name, Report, Tokens, Wait};
+use depute_messages::{Approver, Budget, ClosingAnswer, Name, Report, Tokens, Wait};
 use parking_lot::RwLock;
 use serde_json::Value;
 
@@ -83,6 +83,26 @@ impl RuntimeBuilder {
     /// Sets the [reasoning effort](Posture::reasoning_effort) of each posture that sets none.
     pub fn reasoning_effort(mut self, effort: ReasoningEffort) -> Self {
         self.model_defaults.reasoning_effort = Some(effort);
+        self
+    }
+
+    /// Turns [compaction](Posture::compaction) on or off for each posture that does not say.
+    ///
+    /// Summaries are written by the model of the [role](Self::role) `compaction`, and else by the session's own.
+    pub fn compaction(mut self, compaction: bool) -> Self {
+        self.settings.long_work.compaction = Some(compaction);
+        self
+    }
+
+    /// Sets the [working size](Posture::working_size) of each posture that sets none.
+    pub fn working_size(mut self, tokens: impl Into<Tokens>) -> Self {
+        self.settings.long_work.working_size = Some(tokens.into());
+        self
+    }
+
+    /// Sets the [closing answer](Posture::closing_answer) of each posture that sets none.
+    pub fn closing_answer(mut self, closing_answer: ClosingAnswer) -> Self {
+        self.settings.long_work.closing_answer = Some(closing_answer);
         self
     }
 
@@ -180,7 +200,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Sets how much of a child's result its parent reads (default: 16 KiB). The report has all of it.
+    /// Sets how much of a child's result its parent reads (default: 16 KiB). The report has all of it, and with
+    /// [compaction](Self::compaction) on, the parent gets a handle for the rest.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_result_bytes = bytes;
         self
@@ -263,6 +284,9 @@ impl RuntimeBuilder {
         }
         if self.model_defaults.max_output_tokens == Some(0) {
             return Err(BuildError::BadSetting("max_output_tokens is 0, so no model could ever answer".to_owned()));
+        }
+        if let Some(fault) = self.settings.long_work.fault() {
+            return Err(BuildError::BadSetting(fault.to_owned()));
         }
         let mut catalog = Catalog::default();
         catalog.model_defaults = self.model_defaults;

@@ -10,8 +10,11 @@ use depute_actors::node::{SessionNode, TaskGuard};
 use depute_actors::state::{Ending, Fact};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::output::{Output, Wire};
+use depute_messages::store::StoreError;
 use depute_messages::tool::ToolSpec;
-use depute_messages::{Budget, CallKey, Caller, Delegation, Refusal, RunId, SessionId, SessionView, Stop, Task, text};
+use depute_messages::{
+    Blob, Budget, CallKey, Caller, Delegation, Refusal, ResultHandle, RunId, SessionId, SessionView, Stop, Task, text,
+};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -160,6 +163,23 @@ impl RunHandle {
     /// Its parent reads its `Output` and goes on.
     pub fn cancel_session(&self, session: SessionId) -> bool {
         self.owned().is_ok_and(|owned| owned.run.cancel_session(session, self.caller().is_stopping()))
+    }
+
+    /// Gives the root the handle of `text`. A child gets it when its task or its context names it.
+    pub fn set_aside(&self, text: impl Into<String>) -> Result<ResultHandle, Refusal> {
+        let (root, blob) = (self.root()?, Blob::new(text.into()));
+        let handle = blob.handle;
+        root.run.state().keep(self.caller().session(), blob);
+        Ok(handle)
+    }
+
+    /// The text of `handle`, if a session that has not been freed holds it. The root's handles, which include those
+    /// that its answer passes on, can still be read once the run has ended.
+    pub async fn read_result(&self, handle: ResultHandle) -> Result<Option<String>, StoreError> {
+        let Some((run, held)) = self.owned().ok().and_then(|it| Some((&it.run, it.run.state().held(handle)?))) else {
+            return Ok(None);
+        };
+        Ok(Some(run.shared.recorder.text(handle, held).await?.to_string()))
     }
 
     /// The tools by which a model in the root's place would reach postures, for a model that the host runs itself.

@@ -8,7 +8,7 @@ use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::state::Observer;
 use depute_messages::chat::Message;
 use depute_messages::model::{Model, NamedModel};
-use depute_messages::{Budget, Caller, CapabilitySet, Report, RunId};
+use depute_messages::{Blob, Budget, Caller, CapabilitySet, Report, RunId};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
@@ -66,6 +66,13 @@ impl RunBuilder {
     /// For [`Runtime::continue_run`]: goes on under this posture, which gets no more authority than the earlier run had.
     pub fn posture(self, posture: impl AsRef<str>) -> Self {
         self.with(|it| Options { posture: Some(posture.as_ref().into()), ..it })
+    }
+
+    /// Gives the root the handle of `text`, which is [`ResultHandle::of`](depute_messages::ResultHandle::of) it. Name
+    /// that in a task, and a model can search the text or pass it on without reading it all.
+    pub fn set_aside(mut self, text: impl Into<String>) -> Self {
+        self.launch.options.texts.push(Blob::new(text.into()));
+        self
     }
 
     /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.

@@ -10,6 +10,7 @@ pub(crate) mod delegate_tool;
 mod digest;
 pub(crate) mod listing;
 mod models;
+pub(crate) mod read_result;
 mod resolver;
 pub(crate) mod steering_tools;
 pub(crate) mod survey;
@@ -103,7 +104,7 @@ impl Route {
                  of the root; leave it unset, since a child delegates only through the routes that it is given"
             )));
         }
-        if let Some(fault) = posture.model_settings.fault() {
+        if let Some(fault) = posture.model_settings.fault().or(posture.long_work.fault()) {
             return Err(BuildError::BadSetting(format!("in the posture `{}`, {fault}", posture.name)));
         }
         let version = posture.version();

@@ -39,6 +39,11 @@ impl Models {
         wishes.find_map(|wish| self.roles.get(wish)).unwrap_or(&self.default)
     }
 
+    /// The model that writes summaries, if one has that role.
+    pub(crate) fn summariser(&self) -> Option<&Arc<NamedModel>> {
+        self.roles.get("compaction")
+    }
+
     /// Every role and name, since any of them may serve a descendant whose result is cached.
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
         let roles = self.roles.iter().flat_map(|(role, model)| model.chain().map(|model| &model.name).chain([role]));

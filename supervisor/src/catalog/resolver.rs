@@ -14,7 +14,7 @@ use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{Admission, Authority, Catalog, Digest, Route, delegate_tool, listing, steering_tools};
+use super::{Admission, Authority, Catalog, Digest, Route, delegate_tool, listing, read_result, steering_tools};
 use crate::error::{BuildError, StartError};
 
 /// How many resolved postures are remembered. One that was forgotten is only worked out again.
@@ -60,6 +60,11 @@ impl Resolved {
     pub(crate) fn steers(&self) -> bool {
         self.route.as_ref().is_some_and(|route| route.posture.background_children)
     }
+}
+
+fn template(preamble: Preamble, max_output_tokens: Option<u64>, shape: Option<Arc<Shape>>) -> Arc<RequestTemplate> {
+    let reader = read_result::spec(&preamble.tools);
+    RequestTemplate::new(preamble, max_output_tokens, shape, reader)
 }
 
 /// A catalog, and the postures that have been resolved from it.
@@ -150,7 +155,7 @@ impl Resolver {
             digest.add(resolved.fingerprint);
             digest.add(shape.schema().to_string());
             let preamble = self.preamble(route, &resolved.authority);
-            let template = RequestTemplate::new(preamble, resolved.template.max_output_tokens, Some(shape.clone()));
+            let template = template(preamble, resolved.template.max_output_tokens, Some(shape.clone()));
             Arc::new(Resolved { template, fingerprint: digest.finish(), ..(**resolved).clone() })
         };
         self.remembered.lock().get_or_insert(Key::Shaped(resolved.id, Arc::as_ptr(shape).addr()), make).clone()
@@ -178,7 +183,7 @@ impl Resolver {
             model_of: model_of.cloned(),
             fingerprint: fingerprint.unwrap_or_default(),
             authority,
-            template: RequestTemplate::new(preamble, max_output_tokens, shape),
+            template: template(preamble, max_output_tokens, shape),
         });
         self.remembered.lock().put(key, resolved.clone());
         Ok(resolved)

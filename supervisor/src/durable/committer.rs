@@ -77,6 +77,8 @@ impl<F: Fn(Stop)> Committer<F> {
             return Err(failure.clone());
         }
         let Some(mut batch) = batch else { return self.settle().await };
+        // No record may name a blob that the store does not have.
+        self.writer.store_blobs().await?;
         // A bill is in the journal before it is in the account, since a resume sets the account from
         // the journal. The finish comes after both, since it ends the lease that the account needs.
         if batch.finish && self.account.is_some() {

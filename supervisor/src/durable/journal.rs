@@ -1,17 +1,18 @@
 //! The runs of a store, as the host reads and cancels them, and as a runtime claims them.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_actors::state::{Clock, Fact, Record, TreeState};
+use depute_actors::state::{Clock, Entry, Fact, Record, TreeState};
 use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
-use depute_messages::{Balance, Cost, HostData, RunId, Tokens};
+use depute_messages::{Balance, Cost, HostData, ResultHandle, RunId, Tokens};
 use tokio::sync::oneshot;
 
 use super::lease::LeaseGuard;
 use super::timeline::Timeline;
-use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer};
+use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history};
 
 /// The runs in a [`Store`]. Give it to a runtime's builder, and keep a clone to read and cancel
 /// runs with, whichever process owns them.
@@ -45,13 +46,24 @@ impl Journal {
         Ok(self.0.list(query).await?.into_iter().map(RunSummary::of).collect())
     }
 
-    /// One run, whether it has ended or not.
+    /// One run, whether it has ended or not. Each result in it is whole, even one that was set aside or cleared.
     pub async fn read(&self, run: RunId) -> Result<Option<StoredRun>, StoreError> {
         let Some(summary) = self.runs(Query::default().run(run)).await?.pop() else { return Ok(None) };
-        let (records, mut timeline) = (self.0.read(run).await?, Timeline::default());
-        let records = records.iter().map(|json| Record::parse(json).inspect(|record| timeline.add(record)));
-        let state = TreeState::fold(run, records).map_err(|error| in_run(run, error))?;
+        let (mut records, mut timeline) = (self.records(run).await?, Timeline::default());
+        self.make_whole(&mut records).await?;
+        records.iter().for_each(|record| timeline.add(record));
+        let state =
+            TreeState::fold_keeping(run, records.into_iter().map(Ok), true).map_err(|error| in_run(run, error))?;
         Ok(state.map(|state| StoredRun::new(summary, state, timeline)))
+    }
+
+    /// The text of `handle`, if any session of `run` has held it.
+    pub async fn read_result(&self, run: RunId, handle: ResultHandle) -> Result<Option<String>, StoreError> {
+        match self.state(run).await?.0.and_then(|state| state.held(handle)) {
+            Some(Some(text)) => Ok(Some(text.to_string())),
+            Some(None) => self.0.read_blob(handle).await,
+            None => Ok(None),
+        }
     }
 
     /// Cancels a run, and returns whether there was one that had not ended.
@@ -100,9 +112,42 @@ impl Journal {
 
     /// What `run` has done, and how many records say so.
     pub(crate) async fn state(&self, run: RunId) -> Result<(Option<TreeState>, u64), StoreError> {
-        let records = self.0.read(run).await?;
-        let state = TreeState::fold(run, records.iter().map(|json| Record::parse(json)));
-        Ok((state.map_err(|error| in_run(run, error))?, records.len() as u64))
+        let records = self.records(run).await?;
+        let count = records.len() as u64;
+        Ok((TreeState::fold(run, records.into_iter().map(Ok)).map_err(|error| in_run(run, error))?, count))
+    }
+
+    /// The records of `run`, with the conversation that it follows in the first.
+    async fn records(&self, run: RunId) -> Result<Vec<Record>, StoreError> {
+        let records = self.0.read(run).await?.into_iter().map(|json| Record::parse(&json));
+        let mut records = records.collect::<Result<Vec<_>, _>>().map_err(|error| in_run(run, error))?;
+        history::restore(&*self.0, &mut records).await.map_err(|error| in_run(run, error))?;
+        Ok(records)
+    }
+
+    /// Gives each tool's result that was set aside before it was sent its whole text again.
+    async fn make_whole(&self, records: &mut [Record]) -> Result<(), StoreError> {
+        let (mut in_records, mut set_aside) = (HashMap::new(), HashMap::new());
+        for Record { of, fact, .. } in records {
+            match fact {
+                Fact::Kept { handle, text: Some(text) } => _ = in_records.insert(*handle, text.clone()),
+                Fact::Step(Entry::SetAside { key, whole: Some(handle), .. }) => {
+                    _ = set_aside.insert((*of, *key), *handle)
+                }
+                Fact::Step(Entry::Returned(key, result)) => {
+                    // After a crash between the two records, the call may have had another result.
+                    let is_named = |handle: &ResultHandle| result.content.contains(&handle.to_string());
+                    let Some(handle) = set_aside.remove(&(*of, *key)).filter(is_named) else { continue };
+                    let whole = match in_records.get(&handle) {
+                        Some(text) => Some(text.to_string()),
+                        None => self.0.read_blob(handle).await?,
+                    };
+                    whole.into_iter().for_each(|whole| result.content = whole);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Takes `run`, or says why not. As a task, so that a caller who gives up leaves no lease behind.

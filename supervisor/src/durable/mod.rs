@@ -4,6 +4,7 @@
 
 mod account;
 mod committer;
+mod history;
 mod journal;
 mod lease;
 mod settlement;
@@ -12,6 +13,7 @@ mod view;
 mod writer;
 
 pub(crate) use self::account::StoredAccount;
+pub(crate) use self::history::History;
 pub(crate) use self::journal::Claimed;
 pub use self::journal::Journal;
 pub use self::settlement::Settlement;

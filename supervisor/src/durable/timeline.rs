@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute_actors::state::{Entry, Fact, Record};
-use depute_messages::{CallKey, Name, SessionId, Usage, Wait};
+use depute_messages::{CallKey, Compaction, Name, SessionId, Usage, Wait};
 
 /// A stretch of a session's time.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +54,14 @@ pub enum SpanKind {
         /// Why.
         reason: String,
     },
+    /// What the model is sent was made shorter.
+    #[non_exhaustive]
+    Compaction {
+        /// In which way.
+        how: Compaction,
+        /// By how much.
+        freed_bytes: u64,
+    },
 }
 
 /// Gathers spans from records.
@@ -74,6 +82,7 @@ impl Timeline {
 
     pub(super) fn add(&mut self, &Record { at, of, ref fact, .. }: &Record) {
         let (now, spans) = (Duration::from_millis(at), self.spans.entry(of).or_default());
+        let mut moment = |kind| spans.push(Span { start: now, end: Some(now), kind });
         let (key, kind) = match fact {
             Fact::Held { model, worst } => {
                 (None, Some(SpanKind::Request { model: model.clone(), held: *worst, bill: *worst }))
@@ -85,19 +94,15 @@ impl Timeline {
             Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call { tool: tool.clone() })),
             Fact::Billed(_) => (None, None),
             Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
-            Fact::Restarted(cause) => {
-                return spans.push(Span {
-                    start: now,
-                    end: Some(now),
-                    kind: SpanKind::Restart { cause: cause.clone() },
-                });
-            }
+            Fact::Restarted(cause) => return moment(SpanKind::Restart { cause: cause.clone() }),
             Fact::Denied { name, reason } => {
-                return spans.push(Span {
-                    start: now,
-                    end: Some(now),
-                    kind: SpanKind::Denial { name: name.clone(), reason: reason.clone() },
-                });
+                return moment(SpanKind::Denial { name: name.clone(), reason: reason.clone() });
+            }
+            Fact::Step(Entry::SetAside { freed, .. }) => {
+                return moment(SpanKind::Compaction { how: Compaction::SetAside, freed_bytes: *freed });
+            }
+            Fact::Step(Entry::Compacted { edit, freed, .. }) => {
+                return moment(SpanKind::Compaction { how: edit.how(), freed_bytes: *freed });
             }
             Fact::Resumed => {
                 self.resumed.push(now);

@@ -10,8 +10,8 @@ use std::time::Duration;
 use depute_actors::contain;
 use depute_actors::state::{Clock, Closed, Fact, FactSink, Record};
 use depute_messages::output::Status;
-use depute_messages::store::{Batch, Lease, Store, StoreError};
-use depute_messages::{Report, SessionId};
+use depute_messages::store::{Batch, Lease, Store, StoreError, StoreFuture};
+use depute_messages::{Blob, Report, ResultHandle, SessionId};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -29,6 +29,8 @@ pub(crate) struct Writer {
     root: SessionId,
     clock: Clock,
     queue: Mutex<Queue>,
+    /// The blobs that the store does not have yet, the oldest first.
+    blobs: Mutex<Vec<Blob>>,
     pub(super) wake: Notify,
     pub(super) failure: OnceLock<StoreError>,
     /// Whether the store has let a call time out, so that nobody is to wait for it again.
@@ -48,8 +50,8 @@ struct Queue {
 impl Writer {
     /// A writer for the run of `lease`. Nothing is stored until it is [started](Self::start).
     pub(crate) fn new(store: Arc<dyn Store>, lease: Lease, root: SessionId, clock: Clock) -> Arc<Self> {
-        let (queue, wake, failure, is_hung) = Default::default();
-        Arc::new(Self { store, lease, root, clock, queue, wake, failure, is_hung })
+        let (queue, blobs, wake, failure, is_hung) = Default::default();
+        Arc::new(Self { store, lease, root, clock, queue, blobs, wake, failure, is_hung })
     }
 
     /// Adds the `last` record, if the run has ended, and its `summary`. `released` hears how that went.
@@ -101,6 +103,16 @@ impl Writer {
         (std::mem::take(&mut queue.batch), std::mem::take(&mut queue.waiting), queue.closed.take())
     }
 
+    /// Stores the blobs that are queued. Each can be read from the queue until then.
+    pub(super) async fn store_blobs(&self) -> Result<(), StoreError> {
+        let blobs = self.blobs.lock().clone();
+        if let count @ 1.. = blobs.len() {
+            self.ask(async { self.store.put_blobs(self.lease, blobs).await }).await?;
+            self.blobs.lock().drain(..count);
+        }
+        Ok(())
+    }
+
     /// Nothing more will be stored. Whoever waits for the end hears so, since it would else keep the run and its store alive.
     pub(super) fn abandon(&self) {
         self.queue.lock().is_abandoned = true;
@@ -140,6 +152,18 @@ impl FactSink for Writer {
             queue.batch.records.extend(records);
             queue.last_at = self.clock.now();
         });
+    }
+
+    fn put(&self, blob: &Blob) -> bool {
+        self.store.keeps_blobs().then(|| self.blobs.lock().push(blob.clone())).is_some()
+    }
+
+    fn read(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        let queued = self.blobs.lock().iter().find(|blob| blob.handle == handle).map(|blob| blob.text.to_string());
+        match queued {
+            Some(text) => Box::pin(async { Ok(Some(text)) }),
+            None => Box::pin(self.ask(async move { self.store.read_blob(handle).await })),
+        }
     }
 
     fn stored(&self) -> BoxFuture<'_, ()> {

@@ -8,7 +8,7 @@ use depute_messages::event::{Event, EventKind};
 use depute_messages::output::Status;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
-use depute_messages::{SessionId, Stop, Usage};
+use depute_messages::{Blob, SessionId, Stop, Usage};
 
 use super::holds::RemoteHold;
 use crate::tree::cache::Writing;
@@ -81,13 +81,16 @@ impl<'a> Intake<'a> {
             Fact::Spawned { parent, after, .. } => {
                 state.index_of(of).is_none() && is_in_job(parent) && after.is_none_or(is_in_job)
             }
-            Fact::Resumed | Fact::Delegated { .. } => false,
+            // A worker gets a handle only by showing its text, or it could have any that the store has.
+            Fact::Resumed | Fact::Delegated { .. } | Fact::Follows(_) | Fact::Kept { text: None, .. } => false,
             _ => is_in_job(of),
         };
-        match is_allowed {
-            true => state.try_record(of, fact).map(drop),
-            false => Err(StoreError::Unreadable("a record is of no session of the job".to_owned())),
+        match fact {
+            _ if !is_allowed => return Err(StoreError::Unreadable("a record is of no session of the job".to_owned())),
+            Fact::Kept { text: Some(text), .. } => state.keep(of, Blob::new(text)),
+            fact => _ = state.try_record(of, fact)?,
         }
+        Ok(())
     }
 
     /// Charges each hold that has no bill in full, and ends the descendants that the worker did not.

@@ -1,13 +1,14 @@
 //! What an owner asks of a worker, and how much of that the worker grants.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::chat::Message;
 use depute_messages::posture::Allowed;
 use depute_messages::remote::Lineage;
 use depute_messages::tool::Effect;
-use depute_messages::{Budget, CapabilitySet, Name, PostureVersion, Refusal};
+use depute_messages::{Budget, CapabilitySet, LongWork, Name, PostureVersion, Refusal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -45,11 +46,17 @@ pub(crate) struct Terms {
     pub(crate) note: Value,
     #[serde(rename = "lease")]
     pub(crate) worker_timeout: Duration,
+    /// The texts of the child's handles. Like the next field, it is left out when empty, for a worker that predates it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) texts: Vec<Arc<str>>,
+    /// What the host has set for postures that do not say.
+    #[serde(default, skip_serializing_if = "LongWork::is_unset")]
+    pub(crate) long_work: LongWork,
 }
 
 impl Terms {
-    /// The job of `node`, as of now.
-    pub(super) fn of(node: &Node, worker_timeout: Duration) -> Self {
+    /// The job of `node` as of now, with the `texts` of its handles.
+    pub(super) fn of(node: &Node, texts: Vec<Arc<str>>, worker_timeout: Duration) -> Self {
         let (caller, run) = (&node.context.caller, &node.run);
         let Authority { held, callable, reachable, depth_cap, .. } = node.resolved.authority.clone();
         let version_of = |name: &Name| Some((name.clone(), run.resolver.catalog.postures.get(name)?.version));
@@ -72,6 +79,8 @@ impl Terms {
             approves: run.approves(),
             note: caller.data::<ForWorkers>().map(|note| note.0.clone()).unwrap_or_default(),
             worker_timeout,
+            texts,
+            long_work: run.long_work,
         }
     }
 
@@ -83,7 +92,7 @@ impl Terms {
     }
 
     /// The worker's own copy of the child's posture. Each posture that the child holds must be the owner's too.
-    pub(crate) fn route<'a>(&self, catalog: &'a Catalog) -> Result<&'a std::sync::Arc<Route>, String> {
+    pub(crate) fn route<'a>(&self, catalog: &'a Catalog) -> Result<&'a Arc<Route>, String> {
         let name = self.lineage.last().map(|(_, name)| name).ok_or("the job names no posture")?;
         let other = |name: &Name, wanted: PostureVersion| {
             let route = catalog.postures.get(name).filter(|route| route.version != wanted)?;

@@ -13,7 +13,7 @@ use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
 use depute_messages::shape::Shape;
 use depute_messages::{
-    Activity, Approval, CallKey, CapabilitySet, Delegation, Name, Refusal, SessionId, SessionView, Stop,
+    Activity, Approval, CallKey, CapabilitySet, Delegation, LongWork, Name, Refusal, SessionId, SessionView, Stop,
 };
 use parking_lot::Mutex;
 
@@ -33,6 +33,8 @@ pub(crate) struct RunContext {
     pub(crate) cache: Option<Arc<Scope>>,
     /// The host's own limit on turns, which caps every session.
     pub(crate) max_turns: Option<u32>,
+    /// What applies where a posture does not say.
+    pub(crate) long_work: LongWork,
     /// The form that the host asked for, of the root's answer or of its own children's.
     pub(crate) shape: Option<Arc<Shape>>,
     pub(crate) faults: Option<Injector>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use depute_actors::budget::Share;
 use depute_messages::middleware::DynMiddleware;
 use depute_messages::posture::Fields;
-use depute_messages::{Budget, DynApprover};
+use depute_messages::{Budget, DynApprover, LongWork};
 
 use super::cache::Cache;
 use super::{JobRunner, RestartPolicy};
@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub(crate) max_depth: u32,
     pub(crate) share: Share,
     pub(crate) max_result_bytes: usize,
+    pub(crate) long_work: LongWork,
     pub(crate) event_buffer: usize,
     pub(crate) restart: RestartPolicy,
     pub(crate) cache: Option<Cache>,
@@ -38,6 +39,7 @@ impl Default for Settings {
             max_depth: 3,
             share: Share(10),
             max_result_bytes: 16 * 1024,
+            long_work: LongWork::default(),
             event_buffer: 16 * 1024,
             restart: RestartPolicy::default(),
             cache: None,

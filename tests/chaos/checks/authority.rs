@@ -23,7 +23,11 @@ pub(super) fn no_child_holds_more_than_its_parent(story: &Story) {
     for session in &story.sessions {
         let may_call = |tool: &str| session.role.tools.contains(&tool) && holds(story, Some(session), tool);
         for offered in session.requests.iter().flat_map(|sent| sent.request.tools()) {
-            assert!(is_route(&offered.name) || may_call(&offered.name), "`{}` was offered", offered.name);
+            assert!(
+                is_route(&offered.name) || &*offered.name == "read_result" || may_call(&offered.name),
+                "`{}` was offered",
+                offered.name
+            );
         }
         for planned in session.tools.iter().map(|invoked| &story.plan.uses[invoked.index]) {
             assert!(may_call(planned.tool), "a {} ran `{}`", session.role.name, planned.tool);

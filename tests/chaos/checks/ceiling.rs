@@ -17,7 +17,7 @@ fn peak_exposure(requests: &[&Sent]) -> u64 {
 }
 
 fn assert_within(budget: Budget, sessions: &[&Session]) {
-    let requests: Vec<_> = sessions.iter().flat_map(|session| &session.requests).copied().collect();
+    let requests: Vec<_> = sessions.iter().flat_map(|session| &session.all_requests).copied().collect();
     let bills = || sessions.iter().filter_map(|session| session.line).map(|line| line.usage);
     let (peak, billed) = (peak_exposure(&requests), bills().map(|bill| bill.tokens.get()).sum::<u64>());
     for limit in budget.tokens.map(Tokens::get).into_iter().chain(budget.cost.map(Cost::micros)) {
@@ -25,7 +25,8 @@ fn assert_within(budget: Budget, sessions: &[&Session]) {
     }
     let calls: u64 = bills().map(|bill| bill.tool_calls).sum();
     assert!(calls <= budget.tool_calls.unwrap_or(u64::MAX), "{calls} tool calls under {budget:?}");
-    assert!(requests.iter().all(|sent| sent.request.turn() < budget.turns.unwrap_or(u32::MAX)), "too many turns");
+    let mut turns = sessions.iter().flat_map(|session| &session.requests);
+    assert!(turns.all(|sent| sent.request.turn() < budget.turns.unwrap_or(u32::MAX)), "too many turns");
 }
 
 pub(super) fn no_request_passes_a_budget(story: &Story) {
@@ -40,8 +41,8 @@ pub(super) fn no_request_passes_a_budget(story: &Story) {
             _ => None,
         });
         let holds: Vec<_> = holds.collect();
-        assert_eq!(holds.len(), session.requests.len(), "each request has an event");
-        for (held, sent) in holds.into_iter().zip(&session.requests) {
+        assert_eq!(holds.len(), session.all_requests.len(), "each request has an event");
+        for (held, sent) in holds.into_iter().zip(&session.all_requests) {
             assert!(held >= sent.worst, "{held} held for a request that could come to {}", sent.worst);
         }
     }
@@ -50,11 +51,11 @@ pub(super) fn no_request_passes_a_budget(story: &Story) {
 pub(super) fn every_node_has_its_own_bill(story: &Story) {
     let mut total = Usage::default();
     for (session, line) in story.sessions.iter().filter_map(|session| Some((session, session.line?))) {
-        let (bill, counted) = (line.usage, session.requests.iter().map(|sent| sent.billed).sum::<u64>());
+        let (bill, counted) = (line.usage, session.all_requests.iter().map(|sent| sent.billed).sum::<u64>());
         assert!(bill.tokens >= counted, "the model counted {counted}, more than {bill:?}");
         assert!(bill.tokens.get() - bill.estimated_tokens.get() <= counted, "{bill:?} is more than {counted}");
         let was_cut = |sent: &&Sent| matches!(sent.outcome, Served::Dropped | Served::Failed | Served::Cut);
-        assert!(bill.estimated_tokens == 0 || session.requests.iter().any(was_cut), "an estimate with no need");
+        assert!(bill.estimated_tokens == 0 || session.all_requests.iter().any(was_cut), "an estimate with no need");
         assert_eq!((bill.overrun_tokens.get(), bill.cost.micros()), (0, bill.tokens.get()));
 
         let mut calls: Vec<_> = session.tools.iter().map(|invoked| invoked.index).collect();

@@ -11,12 +11,12 @@ use crate::trace::{Moment, Served};
 pub(super) fn a_stop_reaches_everything_and_starts_nothing(story: &Story) {
     for session in &story.sessions {
         let stop = session.cancelled.min(Moment::start_of(session.deadline));
-        let spans = session.requests.iter().map(|sent| sent.span).chain(session.tools.iter().map(|tool| tool.span));
+        let spans = session.all_requests.iter().map(|sent| sent.span).chain(session.tools.iter().map(|tool| tool.span));
         for span in spans {
             assert!(span.from < stop, "{} started {span:?} after the stop at {stop:?}", session.id);
             assert!(span.to.at <= session.ended && span.to < story.reported, "{span:?} outlived {}", session.id);
         }
-        assert!(session.requests.iter().all(|sent| sent.span.to.at <= stop.at), "a request got a grace period");
+        assert!(session.all_requests.iter().all(|sent| sent.span.to.at <= stop.at), "a request got a grace period");
         assert!(session.ended <= stop.at + GRACE, "{} ended at {:?}, long after {stop:?}", session.id, session.ended);
         assert!(story.above(session).all(|above| above.ended >= session.ended), "{} outlived its parent", session.id);
     }
@@ -52,7 +52,11 @@ fn has_cause(story: &Story, session: &Session) -> bool {
                     || budget.turns.is_some()
             };
             let mut budgets = story.above(session).map(|above| above.budget).chain([session.budget, story.run.budget]);
-            matches!(last, Some(Served::OutputLimit)) || plan.account.is_some() || budgets.any(limits)
+            let is_full = session.line.unwrap().error.contains("a summary freed too little");
+            matches!(last, Some(Served::OutputLimit | Served::Overflow))
+                || is_full
+                || plan.account.is_some()
+                || budgets.any(limits)
         }
         Status::Timeout => {
             // A session does not wait for a try that would come after its deadline.

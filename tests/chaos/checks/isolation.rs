@@ -6,7 +6,7 @@ use depute::{Message, Status};
 use serde_json::{Value, json};
 
 use crate::story::{Session, Story};
-use crate::world::{own_part, signature};
+use crate::world::{own_part, signature, task_in};
 
 fn assert_signed_only_by(session: &Session, text: &str) {
     assert!(!text.replace(&signature(session.id), "").contains('<'), "{} has another's words: {text}", session.id);
@@ -18,7 +18,7 @@ pub(super) fn a_history_has_only_the_outputs_of_its_children(story: &Story) {
             let mut lines = story.trace.reports.iter().flat_map(|(_, report)| &report.sessions);
             let source = lines.find(|line| line.result == session.result).expect("a hit that no session gave");
             let asked = story.trace.requests.iter().find(|sent| sent.request.session() == source.id).unwrap();
-            assert_eq!((source.status, asked.request.task()), (Status::Success, &*session.task));
+            assert_eq!((source.status, task_in(asked.request.task())), (Status::Success, &*session.task));
             assert_eq!(asked.request.messages().len(), 1, "a continued session's result was cached");
         } else {
             assert_signed_only_by(session, session.result);
@@ -40,7 +40,11 @@ fn opening_is_of_its_own_line(story: &Story, session: &Session, opening: &[Messa
         if let Message::Assistant(turn) = message {
             let said_it =
                 |earlier: &Session| turn.text == earlier.result || turn.text.starts_with(&signature(earlier.id));
-            assert!(turn.text == "(no reply)" || line().any(said_it), "{} continues a stranger: {turn:?}", session.id);
+            assert!(
+                turn.text == "(no reply)" || turn.text.starts_with("(I answered these.") || line().any(said_it),
+                "{} continues a stranger: {turn:?}",
+                session.id
+            );
         }
     }
 }
@@ -50,8 +54,9 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
     for message in messages {
         match (message, owed.next()) {
             (Message::User(text), None) => {
-                let is_deputes = ["still running", "had no text"].iter().any(|words| text.contains(words));
-                assert!(*text == session.task || is_deputes, "{text}");
+                let is_deputes =
+                    ["still running", "had no text", "Go on with the task."].iter().any(|words| text.contains(words));
+                assert!(task_in(text) == session.task || is_deputes, "{text}");
             }
             (Message::Assistant(turn), None) => {
                 assert_signed_only_by(session, &turn.text);
@@ -81,6 +86,8 @@ fn transcript_is_its_own(story: &Story, session: &Session, messages: &[Message])
                             assert!(was_refused || was_cut_short || is_an_attempts, "{output}");
                         }
                     }
+                    // `handles` checks whose text it may read.
+                    "read_result" => {}
                     _ => assert_signed_only_by(session, &result.content),
                 }
             }
@@ -124,6 +131,6 @@ fn tells_of(output: &Value, child: &Session) -> bool {
 fn has_text_of(output: &Value, child: &Session) -> bool {
     let told = output["Result"].as_str().unwrap();
     // A result that was cut ends in a marker.
-    let kept = told.split('…').next().unwrap();
+    let kept = told.split('…').next().unwrap().trim_end_matches('[');
     told == child.result || (kept != told && child.result.starts_with(kept))
 }

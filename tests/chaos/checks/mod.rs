@@ -3,6 +3,7 @@
 mod authority;
 mod ceiling;
 mod endings;
+mod handles;
 mod isolation;
 mod retries;
 mod steering;
@@ -10,6 +11,7 @@ mod work;
 
 use depute::Load;
 
+pub(crate) use self::handles::readings;
 use crate::plan::Plan;
 use crate::story::Story;
 use crate::trace::Trace;
@@ -20,6 +22,8 @@ pub(crate) fn all(plan: &Plan, trace: &Trace, stories: &[Story]) {
         ceiling::every_node_has_its_own_bill(story);
         authority::no_child_holds_more_than_its_parent(story);
         isolation::a_history_has_only_the_outputs_of_its_children(story);
+        handles::a_session_reads_the_handles_that_it_holds_and_no_others(story);
+        work::a_closing_answer_is_asked_for_once_and_is_kept(story);
         endings::a_stop_reaches_everything_and_starts_nothing(story);
         endings::each_status_has_a_cause_of_its_own(story);
         retries::no_request_or_write_is_repeated(story);
@@ -41,7 +45,7 @@ pub(crate) fn all(plan: &Plan, trace: &Trace, stories: &[Story]) {
 /// The other checks go by session, so they would miss work of one that no event announced.
 fn everything_is_accounted_for(trace: &Trace, stories: &[Story]) {
     let sessions = || stories.iter().flat_map(|story| &story.sessions);
-    assert_eq!(sessions().map(|session| session.requests.len()).sum::<usize>(), trace.requests.len());
+    assert_eq!(sessions().map(|session| session.all_requests.len()).sum::<usize>(), trace.requests.len());
     assert_eq!(sessions().map(|session| session.tools.len()).sum::<usize>(), trace.tools.len());
     assert_eq!(trace.reports.len(), trace.runs.len(), "one report for each run");
     for report in &trace.returned {

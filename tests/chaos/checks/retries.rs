@@ -23,7 +23,7 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
     for session in &story.sessions {
         for (before, after) in session.requests.iter().zip(session.requests.iter().skip(1)) {
             let turns_on = match before.outcome {
-                Served::Rebuffed(_) | Served::Cut => 0,
+                Served::Rebuffed(_) | Served::Cut | Served::Overflow => 0,
                 // A provider may refuse a lowered limit, as well as reach it.
                 Served::OutputLimit | Served::Failed
                     if story.plan.may_lower && before.request.max_output_tokens() < story.plan.output_limit() =>
@@ -35,7 +35,9 @@ pub(super) fn no_request_or_write_is_repeated(story: &Story) {
                 ref outcome => panic!("{} asked again after {outcome:?}", session.id),
             };
             assert_eq!(after.request.turn(), before.request.turn() + turns_on);
-            assert!(before.span.to < after.span.from, "{} had two requests in flight", session.id);
+        }
+        for pair in session.all_requests.windows(2) {
+            assert!(pair[0].span.to < pair[1].span.from, "{} had two requests in flight", session.id);
         }
         for (place, invoked) in session.tools.iter().enumerate() {
             let planned = &story.plan.uses[invoked.index];

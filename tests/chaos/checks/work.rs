@@ -1,6 +1,6 @@
 //! No lost work: a session gives up only after its tries, and what it ends with is what it was given.
 
-use depute::Status;
+use depute::{ClosingAnswer, Purpose, Status};
 
 use crate::story::{Session, Story};
 use crate::trace::{Sent, Served};
@@ -12,8 +12,11 @@ pub(super) fn was_tried_enough(story: &Story, session: &Session) -> bool {
     let is_rebuff = |sent: &&&Sent| matches!(sent.outcome, Served::Rebuffed(_));
     let last_turn =
         || newest_first().take_while(|sent| sent.request.turn() == newest_first().next().unwrap().request.turn());
-    let replies =
-        || newest_first().filter(|sent| !is_rebuff(sent) && !matches!(sent.outcome, Served::Cut | Served::OutputLimit));
+    let replies = || {
+        newest_first().filter(|sent| {
+            !is_rebuff(sent) && !matches!(sent.outcome, Served::Cut | Served::OutputLimit | Served::Overflow)
+        })
+    };
     let (rebuffs, patience) = (newest_first().take_while(is_rebuff).count(), story.plan.patience);
     let first_failure = story
         .trace
@@ -52,11 +55,26 @@ pub(super) fn no_answer_is_lost_to_a_lowered_limit(story: &Story) {
     }
 }
 
-/// Each reply is signed once, so a result has at most one signature for each turn.
+/// Each reply is signed once, so a result has at most one signature for each turn, and one for a closing answer.
 pub(super) fn a_result_has_no_withdrawn_text(story: &Story) {
     for session in story.sessions.iter().filter(|session| session.line.is_some()) {
         let turns = session.requests.last().map_or(0, |last| last.request.turn() as usize + 1);
+        let turns = turns + usize::from(session.all_requests.len() > session.requests.len());
         assert!(session.result.matches(&signature(session.id)).count() <= turns, "{}", session.result);
+    }
+}
+
+pub(super) fn a_closing_answer_is_asked_for_once_and_is_kept(story: &Story) {
+    for session in &story.sessions {
+        let is_closing = |sent: &&Sent| sent.request.purpose() == Purpose::ClosingAnswer;
+        let Some(first) = session.all_requests.iter().position(is_closing) else { continue };
+        let (last, earlier) = session.all_requests[first..].split_last().unwrap();
+        assert!(story.plan.long_work.closing_answer != ClosingAnswer::Off && session.status != Status::Success);
+        assert!(is_closing(last) && earlier.iter().all(is_closing), "{} went on after its limit", session.id);
+        assert!(!earlier.iter().any(|sent| matches!(sent.outcome, Served::Answer(_))), "it was asked for twice");
+        if let (Served::Answer(answer), Status::Partial) = (&last.outcome, session.status) {
+            assert!(session.result.ends_with(answer) || session.ended >= session.deadline, "{}", session.result);
+        }
     }
 }
 

@@ -30,6 +30,8 @@ impl World {
             .postures(postures)
             .max_concurrency(plan.max_concurrency)
             .patience(plan.patience)
+            .working_size(2000)
+            .closing_answer(plan.long_work.closing_answer)
             .max_depth(plan.max_depth)
             .restart_policy(RestartPolicy::default().max_restarts(plan.max_restarts).grace(GRACE))
             .on_finish(move |report| {
@@ -37,6 +39,7 @@ impl World {
                 world.trace.lock().reports.push((world.now(), report));
                 async move { world.perform("sink", world.plan.sink).await.unwrap() }
             });
+        builder = plan.long_work.compaction.into_iter().fold(builder, RuntimeBuilder::compaction);
         if plan.meddles {
             builder = builder.middleware(Retry::times(plan.retries)).middleware(stage.clone());
             builder = builder.hook(stage.clone()).approver(stage);

@@ -1,5 +1,6 @@
 //! The scripted world: a model, tools and a host that do as the plan says, and write down what is done to them.
 
+mod handles;
 mod host;
 mod model;
 mod steering;
@@ -12,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use depute::{Message, Request, SessionId};
+use depute::{Message, Purpose, Request, SessionId};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -46,8 +47,13 @@ pub(crate) fn signature(session: SessionId) -> String {
 
 /// A session's messages from its task on. Those before are of the sessions that it continues.
 pub(crate) fn own_part(request: &Request) -> &[Message] {
-    let is_task = |message: &Message| matches!(message, Message::User(text) if text.parse::<usize>().is_ok());
+    let is_task = |message: &Message| matches!(message, Message::User(text) if task_in(text).parse::<usize>().is_ok());
     &request.messages()[request.messages().iter().rposition(is_task).unwrap()..]
+}
+
+/// A prompt without its context.
+pub(crate) fn task_in(prompt: &str) -> &str {
+    prompt.lines().last().unwrap_or_default()
 }
 
 /// Even a sleep of no time would let other tasks go first, and work that is done at once is a case of its own.
@@ -77,8 +83,12 @@ impl World {
 
     /// The part of the script that answers `request`.
     fn turn(&self, request: &Request) -> &Turn {
+        if request.purpose() != Purpose::Turn {
+            let replies = &self.plan.long_work.replies;
+            return &replies[request.messages().len() % replies.len()];
+        }
         let Message::User(task) = &own_part(request)[0] else { unreachable!() };
-        self.plan.agent(task).turn(request.turn() as usize)
+        self.plan.agent(task_in(task)).turn(request.turn() as usize)
     }
 
     fn begin(&self) -> Span {

@@ -18,7 +18,7 @@ impl Stage {
     }
 
     fn input(&self, request: &Request) -> u64 {
-        let tools = request.tools().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        let tools = request.declared_tools().map(|tool| tool.description.len() + tool.parameters.to_string().len());
         let messages = request.messages().iter().map(|message| match message {
             Message::User(task) => task.len(),
             Message::Assistant(turn) => turn_bytes(turn),
@@ -31,7 +31,14 @@ impl Stage {
     fn call(&self, request: &Request, call: Call) -> ToolCall {
         match call {
             Call::Tool(index) => ToolCall::new(self.0.plan.uses[index].tool, json!({"use": index})),
-            Call::Delegate(index) => ToolCall::new("delegate", self.delegation(index)),
+            Call::Delegate(index) => {
+                let (mut arguments, handles) = (self.delegation(index), self.passed_handles(request));
+                if !handles.is_empty() {
+                    arguments["context"] = json!({"see": handles});
+                }
+                ToolCall::new("delegate", arguments)
+            }
+            Call::Read(choice) => self.read(request, choice),
             Call::Steer(steer) => self.steer(request, steer),
         }
     }
@@ -39,7 +46,7 @@ impl Stage {
     /// Notes a request, and returns its place in the trace and how often its turn was tried before.
     fn receive(&self, request: &Request, worst: u64) -> (usize, usize) {
         let (span, requests) = (self.0.begin(), &mut self.0.trace.lock().requests);
-        let key = |request: &Request| (request.session(), request.turn());
+        let key = |request: &Request| (request.session(), request.turn(), request.purpose());
         let tries = requests.iter().filter(|sent| key(&sent.request) == key(request)).count();
         requests.push(Sent { request: request.clone(), span, worst, billed: 0, outcome: Served::Dropped });
         (requests.len() - 1, tries)
@@ -63,6 +70,7 @@ impl Model for Stage {
         let world = &self.0;
         let turn = world.turn(request);
         let (input, limit) = (self.input(request), request.max_output_tokens().get());
+        self.note_handles(request);
         let (index, tries) = self.receive(request, input + limit);
         let _end = Finally(|| world.trace.lock().requests[index].span.to = world.now());
         let record = |billed, outcome| {
@@ -75,6 +83,10 @@ impl Model for Stage {
             how.to_owned()
         };
 
+        if let Some(window) = world.plan.long_work.window.filter(|&window| input > window) {
+            fail("Overflow", 0, Served::Overflow);
+            return Err(ModelError::ContextFull(format!("prompt is too long: {input} tokens > {window} maximum")));
+        }
         let outage = world.plan.outage.contains(&world.now().at).then_some(&Rebuff::Unavailable);
         if let Some(&rebuff) = outage.or(turn.rebuffs.get(tries)) {
             if let Rebuff::Cut = rebuff {
@@ -99,9 +111,12 @@ impl Model for Stage {
         let (mut reply, mut outcome) = match &turn.step {
             Step::Calls(calls) => {
                 let calls: Vec<_> = calls.iter().map(|&call| self.call(request, call)).collect();
-                (Reply::text(&opening).and_calls(calls.clone()), Served::Calls(calls))
+                (Reply::text(padded(world.plan.long_work.chatter)).and_calls(calls.clone()), Served::Calls(calls))
             }
-            Step::Answer(padding) => (Reply::text(padded(*padding)), Served::Answer(padded(*padding))),
+            Step::Answer(padding) => {
+                let answer = padded(*padding) + &self.passed_handles(request);
+                (Reply::text(&answer), Served::Answer(answer))
+            }
             Step::Empty => (Reply::text(""), Served::Empty),
             Step::Ramble => (Reply::text(padded(limit as usize * world.plan.bytes_a_token)), Served::OutputLimit),
             Step::Reject => return Err(ModelError::Rejected(fail("Reject", 0, Served::Failed))),

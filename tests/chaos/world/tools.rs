@@ -37,5 +37,5 @@ async fn run(world: Arc<World>, arguments: Value, caller: Caller) -> Result<Stri
     let result = world.perform("tool", act).await;
     world.trace.lock().tools[line].returned = Some(act.then);
     result?;
-    Ok(format!("the secret of {}", signature(session)))
+    Ok(format!("the secret of {}{}", signature(session), "y".repeat(world.plan.long_work.padding)))
 }

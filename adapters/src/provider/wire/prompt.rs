@@ -49,7 +49,7 @@ impl<'a> Prompt<'a> {
 
     /// Each tool's name and description, and its schema under `field`.
     pub(super) fn tools(&self, field: &str) -> Vec<Value> {
-        let tools = self.request.tools().map(|spec| {
+        let tools = self.request.declared_tools().map(|spec| {
             let mut tool = json!({ "name": names::tool(&spec.name) });
             set(&mut tool, "description", Some(spec.description.as_str()).filter(|text| !text.is_empty()));
             tool[field] = schema::of_arguments(&spec.parameters);
@@ -59,7 +59,12 @@ impl<'a> Prompt<'a> {
     }
 
     pub(super) fn has_tools(&self) -> bool {
-        self.request.tools().len() > 0
+        self.request.declared_tools().len() > 0
+    }
+
+    /// Whether tools are declared, so that the provider's cache stays good, and none may be called.
+    pub(super) fn forbids_calls(&self) -> bool {
+        self.has_tools() && self.request.tools().len() == 0
     }
 
     /// Turns the name that a tool was offered under back into its own.

@@ -1,5 +1,6 @@
 //! A journal in PostgreSQL, for several replicas.
 
+mod blobs;
 mod keys;
 mod pool;
 mod settings;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use depute_messages::store::{
     Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, StoreFuture,
 };
-use depute_messages::{Balance, Cost, RunId, Tokens};
+use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
@@ -68,6 +69,7 @@ const TOP_UP: &str = "INSERT INTO depute_accounts AS a (name, tokens, micros) VA
 pub struct Postgres {
     pool: Pool,
     lease: Duration,
+    keeps_blobs: bool,
 }
 
 impl Postgres {
@@ -82,8 +84,7 @@ impl Postgres {
         if let (None, Some(password)) = (settings.config.get_password(), std::env::var_os("PGPASSWORD")) {
             settings.config.password(password.as_encoded_bytes());
         }
-        let pool = timeout(DEFAULT_LEASE, open(settings)).await.map_err(|error| failed(&error))??;
-        Ok(Self { pool, lease: DEFAULT_LEASE })
+        timeout(DEFAULT_LEASE, open(settings)).await.map_err(|error| failed(&error))?
     }
 
     /// How long an owner may be silent before its runs can be taken over: 15 seconds by default, and
@@ -99,7 +100,7 @@ impl Postgres {
 }
 
 /// Learns whether a pooler is in between, and makes the tables in the schema that was asked for.
-async fn open(Settings { config, tls, is_pooled, schema }: Settings) -> Result<Pool, StoreError> {
+async fn open(Settings { config, tls, is_pooled, schema }: Settings) -> Result<Postgres, StoreError> {
     let failed = |error| failed(&error);
     let name = config.get_application_name().map(str::to_owned);
     let mut pool = Pool::new(config, tls);
@@ -115,7 +116,7 @@ async fn open(Settings { config, tls, is_pooled, schema }: Settings) -> Result<P
     }
     client.batch_execute(include_str!("schema.sql")).await.map_err(failed)?;
     match get(&client.query_typed_one("SELECT version FROM depute_format", &[]).await.map_err(failed)?, 0)? {
-        FORMAT => Ok(pool),
+        FORMAT => Ok(Postgres { pool, lease: DEFAULT_LEASE, keeps_blobs: blobs::install(&client).await? }),
         format => Err(newer_format("the journal in PostgreSQL", format)),
     }
 }
@@ -227,8 +228,23 @@ impl Store for Postgres {
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         Box::pin(async move {
             let rows = self.pool.query(LONG, OnDisconnect::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
+            if self.keeps_blobs {
+                blobs::sweep(self).await?;
+            }
             rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
         })
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        self.keeps_blobs
+    }
+
+    fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
+        Box::pin(blobs::put(self, lease, blobs))
+    }
+
+    fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        Box::pin(blobs::read(self, handle))
     }
 
     fn heartbeat(&self) -> Duration {

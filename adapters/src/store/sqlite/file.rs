@@ -61,7 +61,9 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Failure> {
         }
         std::thread::sleep(Duration::from_millis(5));
     }
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON",
+    )?;
     Ok(connection)
 }
 

@@ -1,6 +1,7 @@
 //! A journal in one SQLite file.
 
 mod accounts;
+mod blobs;
 mod file;
 mod owners;
 mod runs;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query, Store, StoreError, StoreFuture};
-use depute_messages::{Balance, Cost, RunId, Tokens};
+use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
 use rusqlite::{ErrorCode, TransactionBehavior};
 
 use self::thread::ConnectionThread;
@@ -101,7 +102,22 @@ impl Store for Sqlite {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.writer.transact(move |db, owners| runs::prune(db, owners, age))
+        self.writer.transact(move |db, owners| {
+            let pruned = runs::prune(db, owners, age)?;
+            blobs::sweep(db).map(|()| pruned)
+        })
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        true
+    }
+
+    fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
+        self.writer.transact(move |db, _| blobs::put(db, lease, blobs))
+    }
+
+    fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        self.reader.transact(move |db, _| blobs::read(db, handle))
     }
 
     fn heartbeat(&self) -> Duration {

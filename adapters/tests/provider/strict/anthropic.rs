@@ -45,12 +45,14 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
         require!(message["role"] == "assistant" || owed.is_empty());
     }
     require!(messages.len() % 2 == 1);
+    let forbids = !body["tool_choice"].is_null();
+    require!(!forbids || (body["tool_choice"] == json!({"type": "none"}) && body["tools"].is_array()));
     if head.starts_with("POST /v1/messages/count_tokens ") {
-        require!(has_only(body, "model messages system tools output_config"));
+        require!(has_only(body, "model messages system tools tool_choice output_config"));
         return Ok(vec![json!({"input_tokens": COUNTED})]);
     }
     require!(head.starts_with("POST /v1/messages ") && body["max_tokens"].is_u64());
-    require!(has_only(body, "model messages system tools output_config stream max_tokens temperature"));
+    require!(has_only(body, "model messages system tools tool_choice output_config stream max_tokens temperature"));
     require!(body["temperature"].as_f64().is_none_or(|temperature| temperature <= 1.0));
 
     let name = &body["tools"][0]["name"];
@@ -59,7 +61,7 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
     let call = (json!({"type": "tool_use", "id": "same", "name": name, "input": {}}), halves.to_vec());
     let mut thinking = ["hm,", " so"].map(|thought| json!({"type": "thinking_delta", "thinking": thought})).to_vec();
     thinking.push(json!({"type": "signature_delta", "signature": signature(body, messages.len())}));
-    let (blocks, reason) = if name.is_null() || messages.last().unwrap()["content"][0]["type"] == "tool_result" {
+    let (blocks, reason) = if name.is_null() || forbids || messages.last().unwrap()["content"][0]["type"] == "tool_result" {
         (vec![text("42")], "end_turn")
     } else {
         let redacted = (json!({"type": "redacted_thinking", "data": "sealed"}), Vec::new());

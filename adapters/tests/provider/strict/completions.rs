@@ -10,7 +10,7 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
     let limit = if vendor == "openai" { "max_completion_tokens" } else { "max_tokens" };
     require!(has_only(
         body,
-        &format!("model messages stream stream_options tools temperature response_format {limit}")
+        &format!("model messages stream stream_options tools tool_choice temperature response_format {limit}")
     ));
     require!(body[limit].is_u64() && body["tools"] != json!([]));
     if vendor == "mistral" && body.get("stream_options").is_some() {
@@ -46,9 +46,13 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
     }
     require!(owed.is_empty());
 
+    let forbids = !body["tool_choice"].is_null();
+    require!(!forbids || (body["tool_choice"] == "none" && body["tools"].is_array()));
+    let is_abrupt = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+    require!(vendor != "mistral" || !list(&body["messages"]).windows(2).any(is_abrupt));
     let name = &body["tools"][0]["function"]["name"];
     let mut frames = Vec::new();
-    if name.is_null() || list(&body["messages"]).last().unwrap()["role"] == "tool" {
+    if name.is_null() || forbids || list(&body["messages"]).last().unwrap()["role"] == "tool" {
         frames.extend([say("4"), say("2"), finish("stop")]);
     } else {
         let thoughts = ["hm,", " so"].into_iter().filter(|_| vendor == "deepseek");

@@ -30,7 +30,9 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
         return Ok(vec![json!({"totalTokens": COUNTED})]);
     }
     require!(head.contains(":streamGenerateContent?alt=sse "));
-    require!(has_only(body, "contents systemInstruction tools generationConfig"));
+    require!(has_only(body, "contents systemInstruction tools toolConfig generationConfig"));
+    let forbids = !body["toolConfig"].is_null();
+    require!(!forbids || (body["toolConfig"]["functionCallingConfig"]["mode"] == "NONE" && body["tools"].is_array()));
     require!(body["generationConfig"]["maxOutputTokens"].is_u64());
     let declarations = &body["tools"][0]["functionDeclarations"];
     for next in list(declarations) {
@@ -47,12 +49,12 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
         require!(of("functionResponse").map(|part| &part["functionResponse"]["name"]).eq(owed));
         owed = of("functionCall").map(|part| &part["functionCall"]["name"]).collect();
         if let Some(first) = of("functionCall").next() {
-            require!(first["thoughtSignature"] == "skip_thought_signature_validator" || parts == calling(name));
+            require!(first["thoughtSignature"] == "skip_thought_signature_validator" || parts == calling(&first["functionCall"]["name"]));
         }
     }
     require!(contents.len() % 2 == 1);
 
-    let answers = name.is_null() || contents.last().unwrap()["parts"][0].get("functionResponse").is_some();
+    let answers = name.is_null() || forbids || contents.last().unwrap()["parts"][0].get("functionResponse").is_some();
     let parts = if answers { vec![json!({"text": "42"})] } else { calling(name) };
     let chunk =
         |part| json!({"candidates": [{"content": {"parts": [part]}}], "usageMetadata": {"promptTokenCount": 100}});

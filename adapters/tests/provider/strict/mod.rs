@@ -1,7 +1,7 @@
 //! A server for each format that answers 400 to what its provider refuses.
 //!
 //! All play one model. Offered a tool, it reasons, says a word and calls the first tool twice. Given
-//! results, or no tool, it answers. A request that has its calls without their reasoning is refused.
+//! results, or no tool that it may call, it answers. A request that has its calls without their reasoning is refused.
 
 mod anthropic;
 mod completions;

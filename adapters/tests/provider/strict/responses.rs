@@ -39,11 +39,11 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
     }
     require!(owed.is_empty());
     if head.starts_with("POST /v1/responses/input_tokens ") {
-        require!(has_only(body, "model input tools text"));
+        require!(has_only(body, "model input tools tool_choice text"));
         return Ok(vec![json!({"input_tokens": COUNTED})]);
     }
     require!(head.starts_with("POST /v1/responses "));
-    require!(has_only(body, "model input tools text stream store include temperature max_output_tokens"));
+    require!(has_only(body, "model input tools tool_choice text stream store include temperature max_output_tokens"));
     require!(body["max_output_tokens"].is_u64() && body["store"] == false);
     require!(body["include"] == json!(["reasoning.encrypted_content"]));
 
@@ -53,9 +53,11 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
             json!({"type": "message", "id": "msg", "phase": phase, "content": [{"type": "output_text", "text": text}]});
         [json!({"type": "response.output_text.delta", "delta": text}), done(item)]
     };
+    let forbids = !body["tool_choice"].is_null();
+    require!(!forbids || (body["tool_choice"] == "none" && body["tools"].is_array()));
     let name = &body["tools"][0]["name"];
     let mut frames = vec![json!({"type": "response.created", "response": {"error": null}})];
-    if name.is_null() || input.last().unwrap()["type"] == "function_call_output" {
+    if name.is_null() || forbids || input.last().unwrap()["type"] == "function_call_output" {
         frames.extend(message("42", "final_answer"));
     } else {
         frames.extend(message("On it.", "commentary"));

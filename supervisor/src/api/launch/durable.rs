@@ -5,12 +5,12 @@ use std::sync::Arc;
 use depute_actors::budget::Backing;
 use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
 use depute_messages::store::{Claim, Lease};
-use depute_messages::{Refusal, RunId, SessionId};
+use depute_messages::{Blob, Refusal, RunId, SessionId};
 
 use super::attach::attach;
 use super::{Launch, Origin, Plan, Resources, begin};
 use crate::api::Run;
-use crate::durable::{Claimed, Journal, StoredAccount, Summary, Writer, resume_facts};
+use crate::durable::{Claimed, History, Journal, StoredAccount, Summary, Writer, resume_facts};
 use crate::error::StartError;
 use crate::tree::{check_context, check_posture};
 
@@ -38,7 +38,13 @@ async fn plan_afresh(launch: &mut Launch, journal: &Journal) -> Result<Option<Pl
         &Origin::Continue(earlier, ref message) => {
             let (message, state) =
                 (message.clone(), journal.state(earlier).await?.0.ok_or(StartError::NoSuchRun(earlier))?);
-            Plan::continuation(launch, &state, message)?
+            let mut plan = Plan::continuation(launch, &state, message)?;
+            if let Work::Session(opening) = &plan.work {
+                plan.history = History::of(&state, opening).filter(|_| journal.0.keeps_blobs());
+            }
+            let in_records = state.sessions[0].progress().handles.iter().filter_map(|(_, text)| text);
+            launch.options.texts.extend(in_records.map(Blob::new));
+            plan
         }
     };
     check_storable(launch, &plan)?;
@@ -92,7 +98,10 @@ pub(super) async fn take_up(
         let recorder =
             Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.options.observer.take());
         facts.into_iter().try_for_each(|(session, fact)| recorder.lock().try_record(session, fact).map(drop))?;
-        Ok((begin(launch, plan, recorder, Resources { account: backing, job: None, is_resumed })?, account))
+        Ok((
+            begin(launch, plan, recorder, Resources { account: backing, is_resumed, ..Resources::default() })?,
+            account,
+        ))
     };
     match started.await {
         Ok((run, account)) => {
@@ -112,7 +121,7 @@ pub(super) async fn take_up(
 
 /// Gives the journal a new run's first record, and returns the state that follows from it.
 fn open(launch: &mut Launch, plan: &mut Plan, lease: Lease, root: SessionId, writer: &Writer) -> TreeState {
-    let spec = RunSpec {
+    let mut spec = RunSpec {
         held: plan.resolved.authority.held.clone(),
         depth_cap: plan.resolver.depth_cap,
         max_turns: plan.max_turns,
@@ -121,7 +130,11 @@ fn open(launch: &mut Launch, plan: &mut Plan, lease: Lease, root: SessionId, wri
         note: launch.options.note.take(),
         ..plan.take_spec()
     };
-    writer.append(vec![Record::new(0, root, Fact::Opened(Box::new(spec.clone()))).to_json()]);
+    let facts = match plan.history.take() {
+        Some(history) => history.open(&mut spec, writer),
+        None => vec![Fact::Opened(Box::new(spec.clone()))],
+    };
+    writer.append(facts.into_iter().map(|fact| Record::new(0, root, fact).to_json()).collect());
     let state = TreeState::new(lease.run, root, 0, spec);
     let (posture, task) = (state.spec.posture.clone().unwrap_or_default(), state.sessions[0].task.clone());
     writer.summarise(Summary { posture, task, ..Summary::default() }.to_json());

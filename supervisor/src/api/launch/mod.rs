@@ -13,11 +13,11 @@ use depute_actors::Bus;
 use depute_actors::budget::{Account, Backing, BudgetClient, Member, Sharing};
 use depute_actors::fault::Injector;
 use depute_actors::node::{NodeContext, RunShared};
-use depute_actors::state::{Clock, FactSink, Observer, Recorder, TreeState, Work};
+use depute_actors::state::{Clock, FactSink, Observer, Recorder, RunSpec, TreeState, Work};
 use depute_actors::telemetry::Trace;
 use depute_messages::chat::Message;
 use depute_messages::shape::Shape;
-use depute_messages::{Budget, Caller, CapabilitySet, HostData, Name, RunId, SessionId};
+use depute_messages::{Blob, Budget, Caller, CapabilitySet, HostData, LongWork, Name, RunId, SessionId};
 use serde_json::Value;
 
 use self::plan::Plan;
@@ -42,6 +42,7 @@ pub(crate) struct Launch {
 pub(super) struct Options {
     pub(super) id: Option<RunId>,
     pub(super) history: Vec<Message>,
+    pub(super) texts: Vec<Blob>,
     pub(super) posture: Option<Name>,
     pub(super) budget: Budget,
     pub(super) capabilities: Option<CapabilitySet>,
@@ -74,6 +75,8 @@ struct Resources {
     account: Option<Backing>,
     job: Option<(Job, Vec<(SessionId, Name)>)>,
     is_resumed: bool,
+    /// What the owner of a job has set.
+    long_work: LongWork,
 }
 
 pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
@@ -96,9 +99,15 @@ pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
 /// There is no run if the queue gave this runtime the same job twice.
 pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Result<Option<Run>, String> {
     let mut plan = Plan::of_job(&mut launch, &mut terms)?;
-    let state = TreeState::new(job.id.run, job.id.session, plan.resolved.authority.depth, plan.take_spec());
+    let spec = RunSpec { handles: terms.texts.into_iter().map(Blob::new).collect(), ..plan.take_spec() };
+    let state = TreeState::new(job.id.run, job.id.session, plan.resolved.authority.depth, spec);
     let recorder = Recorder::new(state, Clock::after(0), Some(job.link.clone() as Arc<dyn FactSink>), None);
-    let resources = Resources { account: Some(job.account()), job: Some((job, terms.lineage)), is_resumed: false };
+    let resources = Resources {
+        account: Some(job.account()),
+        job: Some((job, terms.lineage)),
+        is_resumed: false,
+        long_work: terms.long_work,
+    };
     match begin(launch, plan, recorder, resources) {
         Err(StartError::InProgress(_)) => Ok(None),
         begun => begun.map(Some).map_err(|error| error.to_string()),
@@ -107,13 +116,15 @@ pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Resul
 
 /// Starts the root node of the run whose state `recorder` has.
 fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -> Result<Run, StartError> {
-    let (runtime, Resources { account, job, is_resumed }) = (&launch.runtime.0, resources);
+    let (runtime, Resources { account, job, is_resumed, long_work }) = (&launch.runtime.0, resources);
     let settings = runtime.settings.clone();
     let cache =
         settings.cache.as_ref().map(|cache| cache.scope(launch.options.cache_scope, !launch.options.data.is_empty()));
     let (job, lineage) = job.unzip();
     let (caller, body, spent) = {
-        let state = recorder.lock();
+        let mut state = recorder.lock();
+        let id = state.sessions[0].id;
+        launch.options.texts.into_iter().for_each(|blob| state.keep(id, blob));
         let root = &state.sessions[0];
         let mut lineage = lineage.into_iter().flatten();
         let (top, posture) = lineage.next().unwrap_or_else(|| (root.id, root.posture.clone()));
@@ -147,6 +158,7 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
     let trace = Trace::root(&caller, is_resumed, settings.trace_content);
     let run = Arc::new(RunContext {
         shared: Arc::new(shared),
+        long_work: long_work.or(settings.long_work),
         settings,
         resolver: plan.resolver,
         models: plan.models,

@@ -12,6 +12,7 @@ use depute_messages::{Budget, CapabilitySet, Name};
 use super::Launch;
 use super::check_models::check_models;
 use crate::catalog::{Admission, Models, Resolved, Resolver};
+use crate::durable::History;
 use crate::error::StartError;
 use crate::pools::Terms;
 
@@ -23,6 +24,8 @@ pub(super) struct Plan {
     pub(super) max_turns: Option<u32>,
     pub(super) work: Work,
     pub(super) withheld: CapabilitySet,
+    /// How the journal is to keep the conversation that the run goes on from, if not in its first record.
+    pub(super) history: Option<History>,
 }
 
 impl Plan {
@@ -68,7 +71,8 @@ impl Plan {
             launch.options.models.clone().over(&runtime.choices)
         };
         let (models, max_turns) = (models.ok_or(StartError::NoModel)?, launch.options.budget.turns);
-        let plan = Self { resolver, resolved, models, limits, max_turns, work, withheld: CapabilitySet::new() };
+        let plan =
+            Self { resolver, resolved, models, limits, max_turns, work, withheld: CapabilitySet::new(), history: None };
         check_models(launch, &plan, is_new).map(|()| plan)
     }
 

@@ -1,6 +1,6 @@
 //! Everything that can say no to a call, in order: authority, arguments, approval, its turn, the budget.
 
-use depute_actors::node::Waiting;
+use depute_actors::node::{SessionNode, Waiting};
 use depute_actors::state::{Ending, Entry};
 use depute_actors::telemetry::Gauge;
 use depute_messages::chat::ToolCall;
@@ -72,7 +72,7 @@ pub(super) async fn clear<'a>(
         Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
             let why = "the budget has no tool calls left";
-            context.record_step(Entry::Halted(Ending::partial(why)));
+            context.record_step(Entry::at_limit(Ending::partial(why), key.turn.saturating_add(1), node.long_work()));
             Err(why.to_owned())
         }
         None => Err("the run's budget actor died".to_owned()),

@@ -16,8 +16,6 @@ use tracing::Span;
 use crate::catalog::RegisteredTool;
 use crate::tree::node::{Node, NodeMessage};
 
-/// The most of a tool's result that enters a history.
-const MAX_RESULT_BYTES: usize = 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 4 * 1024;
 
 /// Why a tool that started returned nothing.
@@ -86,10 +84,10 @@ pub(super) fn error_kind(returned: &Result<Returned, Lost>) -> Option<&'static s
     }
 }
 
-pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool) -> ToolResult {
+pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool, cap: usize) -> ToolResult {
     let why = match returned {
-        Ok(Ok(content)) if content.len() <= MAX_RESULT_BYTES => return ToolResult::ok(content),
-        Ok(Ok(content)) => return ToolResult::ok(text::cut(&content, MAX_RESULT_BYTES).into_owned()),
+        Ok(Ok(content)) if content.len() <= cap => return ToolResult::ok(content),
+        Ok(Ok(content)) => return ToolResult::ok(text::cut(&content, cap).into_owned()),
         Ok(Err(error)) => return ToolResult::error(text::cut(&error.to_string(), MAX_ERROR_BYTES)),
         Err(Lost::Failed(why)) => why,
         Err(Lost::Interrupted) => "the call was interrupted".to_owned(),

@@ -1,6 +1,7 @@
 //! One call of a model's turn: rewrite, then to the gateway or to a tool, then back through the hooks.
 
 mod clear;
+mod handles;
 mod invoke;
 mod steering;
 mod tool;
@@ -53,12 +54,14 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
     }
     let (asked, call) = (call, rewritten.as_ref().map_or(call, |hooked| &hooked.call));
 
+    let is_read = handles::is_read(node, call);
     let (mut result, invoked) = match node.is_route(&call.name) {
         true if steering_tools::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
         true => (delegate(node, key, call).await?, None),
         false if call.name == listing::FIND && node.searches() => {
             (listing::find(&node.run.resolver.reachable(&node.resolved.authority), &call.arguments), None)
         }
+        false if is_read => (node.context.unless_stopped(Box::pin(handles::read(node, call)).as_mut()).await?, None),
         false => Box::pin(tool::run(node, key, call, asked)).await?,
     };
 
@@ -71,10 +74,13 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
     }
     // Calls run together, so many may have started before the limit was reached. A short result costs no more than a refusal.
     if result.content.len() > 256 && !node.is_route(&call.name) {
-        result = tool::past_turn_limit(node, "this call was made, but its result is dropped").unwrap_or(result);
+        result = tool::past_turn_limit(node, key, "this call was made, but its result is dropped").unwrap_or(result);
     }
     if key.turn >= 2 && !key.is_hosts() && (result.is_error || result.is_delegation) {
         node.context.read(|session| session.progress().log.note_repeat(key.index as usize, &mut result));
+    }
+    if !is_read && handles::sets_aside(node, key) {
+        handles::set_aside(node, key, &mut result);
     }
     if let Some(invoked) = invoked.and_then(|invoked| invoked.event) {
         node.context.emit(Some(invoked), || {
@@ -144,7 +150,7 @@ async fn delegate(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<T
         false => gateway::delegate(&order, task).await,
     };
     wants_result(parent, key).then(|| match result {
-        Ok(output) => parent.read(&output),
+        Ok(output) => parent.read(key, &output),
         Err(refusal) => refuse(parent, &route.name, &refusal),
     })
 }
@@ -165,9 +171,10 @@ impl Node {
         self.run.resolver.reaching(&self.resolved.authority).iter().any(|tool| &*tool.name == listing::FIND)
     }
 
-    /// A child's `Output`, as its model reads it.
-    fn read(&self, output: &Output) -> ToolResult {
-        ToolResult::delegation(Wire::of(output, self.run.settings.max_result_bytes).to_json(), false)
+    /// A child's `Output`, as the result of the call `key`.
+    fn read(&self, key: CallKey, output: &Output) -> ToolResult {
+        let cap = if handles::sets_aside(self, key) { usize::MAX } else { self.run.settings.max_result_bytes };
+        ToolResult::delegation(Wire::of(output, cap).to_json(), false)
     }
 
     fn read_refusal(&self, name: &str, refusal: &Refusal) -> ToolResult {

@@ -53,15 +53,15 @@ async fn carry_out(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Result<
                 _ => return Err(Refusal::BadArguments("the argument `mode` must be \"any\" or \"all\"".to_owned())),
             };
             let outputs = parent.children(key).wait(&ids, until, delegate_tool::overrides(&arguments)?.timeout).await?;
-            let outputs: Vec<String> = outputs.iter().map(|output| parent.read(output).content).collect();
+            let outputs: Vec<String> = outputs.iter().map(|output| parent.read(key, output).content).collect();
             Ok(ToolResult::delegation(format!("[{}]", outputs.join(",")), false))
         }
-        CANCEL => Ok(parent.read(&parent.children(key).cancel(id(&parse(&CANCEL_PARAMETERS)?["id"])?).await?)),
+        CANCEL => Ok(parent.read(key, &parent.children(key).cancel(id(&parse(&CANCEL_PARAMETERS)?["id"])?).await?)),
         _ => {
             let mut arguments = parse(&CONTINUE_PARAMETERS)?;
             let (task, overrides) = (delegate_tool::task(&mut arguments)?, delegate_tool::overrides(&arguments)?);
             let result = children::continue_child(parent, key, id(&arguments["id"])?, task, overrides).await;
-            Ok(result.map_or_else(|refusal| parent.read_refusal("", &refusal), |output| parent.read(&output)))
+            Ok(result.map_or_else(|refusal| parent.read_refusal("", &refusal), |output| parent.read(key, &output)))
         }
     }
 }

@@ -14,13 +14,13 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::clear::clear;
-use super::deny;
 use super::invoke::{Lost, error_kind, invoke, result_of};
+use super::{deny, handles};
 use crate::tree::cache::Reuse;
 use crate::tree::node::Node;
 
-/// The most that the results of one turn's tools may come to. It is more than any model's window holds.
-const MAX_TURN_BYTES: usize = 16 << 20;
+/// How many results of the largest size one turn's tools may return. That is more than any model's window holds.
+const LARGEST_RESULTS_A_TURN: usize = 16;
 
 /// A tool that started.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub(super) async fn run(
     asked: &ToolCall,
 ) -> Option<(ToolResult, Option<Invoked>)> {
     let context = &node.context;
-    if let Some(refusal) = past_turn_limit(node, "this call was not made") {
+    if let Some(refusal) = past_turn_limit(node, key, "this call was not made") {
         return Some((refusal, None));
     }
     let (tool, arguments, permit) = match context.unless_stopped(pin!(clear(node, key, call))).await? {
@@ -96,16 +96,22 @@ pub(super) async fn run(
         context.record(Fact::Wrote { key, outcome });
     }
     let is_lasting = is_write && outcome.is_some_and(|outcome| outcome != WriteOutcome::Unknown);
-    let (error, result) = (error_kind(&returned), result_of(returned, is_write));
+    let (error, result) = (error_kind(&returned), result_of(returned, is_write, max_result_bytes(node, key)));
     traced.ended(&result, error);
     Some((result, Some(Invoked { event, is_lasting })))
 }
 
+/// The most of a tool's result that is kept. The larger size fits a frame of a pool, however it is escaped.
+fn max_result_bytes(node: &Node, key: CallKey) -> usize {
+    if handles::sets_aside(node, key) { 4 << 20 } else { 1 << 20 }
+}
+
 /// An error that says `what` became of a call, if the turn's results have reached their limit.
-pub(super) fn past_turn_limit(node: &Node, what: &str) -> Option<ToolResult> {
-    node.context.read(|session| session.progress().log.tool_bytes()).filter(|&bytes| bytes >= MAX_TURN_BYTES)?;
+pub(super) fn past_turn_limit(node: &Node, key: CallKey, what: &str) -> Option<ToolResult> {
+    let limit = max_result_bytes(node, key) * LARGEST_RESULTS_A_TURN;
+    node.context.read(|session| session.progress().log.tool_bytes()).filter(|&bytes| bytes >= limit)?;
     node.limit_reuse(Reuse::Never);
-    let limit = MAX_TURN_BYTES >> 20;
+    let limit = limit >> 20;
     Some(ToolResult::error(format_args!(
         "{what}: this turn's results have reached {limit} MiB; make fewer calls at once"
     )))

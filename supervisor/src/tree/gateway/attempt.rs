@@ -8,7 +8,7 @@ use depute_actors::state::{Fact, Hit};
 use depute_messages::chat::{Message, Reply};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Budget, Caller, Refusal, SessionId, Stop, Task, Usage};
+use depute_messages::{Budget, Caller, Refusal, ResultHandle, SessionId, Stop, Task, Usage};
 
 use super::Order;
 use crate::catalog::{Admission, Digest, Resolved};
@@ -50,7 +50,10 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
 
     let mut child = spawn(order, record(order, prompt, limits), resolved, member, task, false, strays)?;
     let mut finished = child.follow().await.ok_or(Refusal::Stopping)?;
-    match (&run.cache, miss.filter(|_| finished.output.status.is_success())) {
+    // Whoever is served from the cache would get a handle's digits, and not its text.
+    let is_reusable =
+        finished.output.status.is_success() && ResultHandle::all_in(&finished.output.result).next().is_none();
+    match (&run.cache, miss.filter(|_| is_reusable)) {
         (Some(scope), Some(miss)) => scope.store(miss, &finished.output.result, finished.reuse),
         _ => finished.reuse = Reuse::Never,
     }
@@ -103,6 +106,9 @@ fn look_up(order: &Order<'_>, resolved: &Resolved, prompt: &str) -> Option<Resul
     let mut digest = Digest::default();
     digest.add(resolved.fingerprint);
     digest.add(prompt);
+    // A handle is the hash of its text, and reaches the child only if the parent holds it.
+    let given = order.parent.context.read(|session| session.progress().handles.named_in(prompt));
+    given.iter().for_each(|(handle, _)| digest.add(handle.to_string()));
     run.models.names().for_each(|name| digest.add(&**name));
     let turn = (!order.key.is_hosts()).then(|| (order.parent.context.caller.session(), order.key.turn));
     Some(scope.look_up(digest, turn))

@@ -168,9 +168,9 @@ impl State {
     /// Starts the first session with its history, or the successor of a session that crashed.
     fn start_session(&mut self) {
         let (node, supervisor) = (&self.node, || Some(self.node.actor.get_cell()));
-        let Some(route) = node.resolved.model_of.as_ref().or(node.resolved.route.as_ref()) else { return };
-        let (model, template) = (node.run.models.serving(&route.posture).clone(), node.resolved.template.clone());
-        let setup = SessionSetup { node: node.clone(), template, model, max_turns: self.max_turns };
+        let Some(model) = node.model().cloned() else { return };
+        let (template, summariser) = (node.resolved.template.clone(), node.run.models.summariser().cloned());
+        let setup = SessionSetup { node: node.clone(), template, model, summariser, max_turns: self.max_turns };
         let started = spawn_now(SessionActor::default(), setup, supervisor()).and_then(|session| {
             let (cell, context) = (session.get_cell(), &node.context);
             match context.history.get() {

@@ -14,7 +14,8 @@ use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::node::{NodeContext, SessionNode};
 use depute_actors::state::Ending;
 use depute_messages::chat::{ToolCall, ToolResult};
-use depute_messages::{CallKey, Name, Refusal};
+use depute_messages::model::NamedModel;
+use depute_messages::{CallKey, LongWork, Name, Refusal};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 
@@ -59,6 +60,11 @@ pub(crate) enum Body {
 impl Node {
     pub(crate) fn is_host(&self) -> bool {
         matches!(self.body, Body::Batch | Body::Open)
+    }
+
+    /// The model that serves it. The host has none.
+    pub(super) fn model(&self) -> Option<&Arc<NamedModel>> {
+        Some(self.run.models.serving(&self.resolved.model_of.as_ref().or(self.resolved.route.as_ref())?.posture))
     }
 
     pub(crate) fn address(&self) -> Address {
@@ -133,6 +139,10 @@ impl SessionNode for Node {
         name == DELEGATE
             || (self.resolved.steers() && steering_tools::is_tool(name))
             || self.resolved.child_route(name).is_some()
+    }
+
+    fn long_work(&self) -> LongWork {
+        self.resolved.route.as_ref().map(|route| route.posture.long_work).unwrap_or_default().or(self.run.long_work)
     }
 
     fn running(&self) -> usize {

@@ -48,7 +48,10 @@ impl State {
             Stop::Orphaned => (Status::Error, "its worker lost touch with the parent, and stopped"),
         };
         self.stopping.set_aside = cause.sets_aside();
-        self.wind_down(Ending::Short(status, why.to_owned()), cause);
+        // A closing answer that comes too late leaves the ending as it would have been without one.
+        let earlier =
+            (cause == Stop::Deadline).then(|| self.node.context.read(|it| it.progress().log.pending_ending().cloned()));
+        self.wind_down(earlier.flatten().unwrap_or_else(|| Ending::Short(status, why.to_owned())), cause);
     }
 
     pub(super) fn wind_down(&mut self, ending: Ending, cause: Stop) {

@@ -1,7 +1,7 @@
 //! Anthropic's Messages.
 //!
 //! A thinking block is signed together with all that came before it, and is refused after anything
-//! else. A hook, or the budget cutting a child's result, can change that. So each turn keeps a digest
+//! else. A hook, a compaction or a change of tools can change that. So each turn keeps a digest
 //! of what it followed, and goes back without its thinking if that is no longer there.
 
 mod reply;
@@ -54,6 +54,7 @@ impl Wire for Anthropic {
 
         let mut body = json!({ "model": prompt.model, "stream": true, "max_tokens": prompt.output_limit() });
         set(&mut body, "tools", tools);
+        set(&mut body, "tool_choice", prompt.forbids_calls().then(|| json!({ "type": "none" })));
         set(&mut body, "system", system);
         body["messages"] = messages.into();
         // The scale ends at 1 here, and at 2 elsewhere.

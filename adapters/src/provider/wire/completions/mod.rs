@@ -20,14 +20,22 @@ pub(in crate::provider) struct Completions;
 impl Wire for Completions {
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
         let system = prompt.system().map(|system| json!({ "role": "system", "content": system }));
-        let messages = system.into_iter().chain(prompt.messages().filter_map(|next| message(prompt, next)));
+        let mut messages = Vec::from_iter(system);
+        for next in prompt.messages().filter_map(|next| message(prompt, next)) {
+            let follows_result = next["role"] == "user" && messages.last().is_some_and(|last| last["role"] == "tool");
+            if follows_result && family::wants_answer_after_result(prompt.model, prompt.endpoint.vendor.prefix) {
+                messages.push(json!({ "role": "assistant", "content": "OK" }));
+            }
+            messages.push(next);
+        }
         let mut body = json!({ "model": prompt.model, "stream": true, limit_field(prompt): prompt.output_limit() });
-        body["messages"] = messages.collect();
+        body["messages"] = messages.into();
         if !prompt.needs(Change::NoStreamOptions) {
             body["stream_options"] = json!({ "include_usage": true });
         }
         let tools = prompt.tools("parameters").into_iter().map(|tool| json!({ "type": "function", "function": tool }));
         set(&mut body, "tools", tools.collect::<Value>());
+        set(&mut body, "tool_choice", prompt.forbids_calls().then_some("none"));
         if prompt.needs(Change::NoReasoningBesideTools) && prompt.has_tools() {
             body["reasoning_effort"] = "none".into();
         } else if let Some(effort) = prompt.effort() {

@@ -44,6 +44,11 @@ impl Wire for Gemini {
             // `parameters` takes only a subset of OpenAPI, and refuses every keyword beyond it.
             body["tools"] = json!([{ "functionDeclarations": prompt.tools("parametersJsonSchema") }]);
         }
+        set(
+            &mut body,
+            "toolConfig",
+            prompt.forbids_calls().then(|| json!({ "functionCallingConfig": { "mode": "NONE" } })),
+        );
         body["contents"] = contents(prompt).into();
         (body, Box::new(reply::Reader))
     }

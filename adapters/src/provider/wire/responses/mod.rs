@@ -47,6 +47,7 @@ impl Wire for Responses {
             tool["strict"] = false.into();
         }
         set(&mut body, "tools", tools);
+        set(&mut body, "tool_choice", prompt.forbids_calls().then_some("none"));
         set(&mut body, "temperature", prompt.temperature());
         set(&mut body, "top_p", prompt.top_p());
         set(&mut body, "reasoning", prompt.effort().map(|effort| json!({ "effort": effort })));

@@ -1,0 +1,239 @@
+//! Keeps a session's requests within its working size and its window, in the cheapest way that is enough.
+//!
+//! Each edit voids the provider's cache from there on, so one is made only when the limit is reached, and then frees
+//! most of the room. The room is what the limit leaves beside the preamble and the task.
+
+mod gauge;
+mod results;
+mod summary;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use depute_messages::chat::{Message, ToolResult};
+use depute_messages::model::{ModelSettings, NamedModel, Preamble, Purpose};
+use depute_messages::{Blob, CallKey, Compaction, LongWork, Tokens};
+
+pub(super) use self::gauge::{Gauge, Refused};
+use self::results::Shortened;
+use super::side::Question;
+use super::{RequestTemplate, SessionSetup, fit};
+use crate::budget::Want;
+use crate::node::SessionNode;
+use crate::state::{Edit, Ending, Entry, Handles, View, bytes_of};
+
+/// How much of a result that is set aside the model reads at once.
+const START_BYTES: u64 = 1024;
+/// A short budget lowers the working size no further than this, since below it summaries cost more than they save.
+const LEAST_WHEN_SHORT: u64 = 8000;
+/// Less than this is not worth a summary.
+const LEAST_SUMMARISED: u64 = 1024;
+
+/// The working size of a session, before its budget is looked at.
+fn usual_size(node: &impl SessionNode, template: &RequestTemplate, model: &NamedModel) -> u64 {
+    let stated = template.preamble.settings.context_window.or(model.context_window).map(Tokens::get);
+    let named = node.context().read(|session| session.progress().log.view().size.window);
+    gauge::working_size(node.long_work(), stated.into_iter().chain(named).min()).max(LongWork::LEAST_SIZE)
+}
+
+/// How many bytes of a text a session reads in one call: about an eighth of its working size.
+pub fn page_bytes(node: &impl SessionNode, template: &RequestTemplate, model: &NamedModel) -> usize {
+    (usual_size(node, template, model) / 2) as usize
+}
+
+/// Sets aside the `result` of the call `key` if it is above about a twelfth of the working size. Of a child's `Output`,
+/// it sets aside a `Result` that is above `result_bytes`, and leaves that much.
+pub fn set_aside(
+    node: &impl SessionNode,
+    (template, model): (&RequestTemplate, &NamedModel),
+    key: CallKey,
+    result: &mut ToolResult,
+    result_bytes: usize,
+) {
+    let largest = (usual_size(node, template, model) / 3) as usize;
+    let start = match result.is_delegation {
+        true if result.content.len() > result_bytes => result_bytes,
+        false if result.content.len() > largest => START_BYTES.min(largest as u64 / 2) as usize,
+        _ => return,
+    };
+    let none = Handles::default();
+    let mut shortened = Shortened::new(&none);
+    shortened.add(0, result, start);
+    let Shortened { mut contents, blobs, freed, .. } = shortened;
+    if let Some((_, content)) = contents.pop() {
+        let whole = blobs.first().filter(|_| !result.is_delegation).map(|blob| blob.handle);
+        node.context().compacted(Compaction::SetAside, blobs, freed);
+        node.context().record_step(Entry::SetAside { key, whole, freed });
+        result.content = content;
+    }
+}
+
+/// Whether to look at the transcript before a request is sent. A hook may shorten the request itself, so a session
+/// that has hooks is rescued only once its request has been refused.
+pub(super) fn may_be_due<N: SessionNode>(session: &SessionSetup<N>) -> bool {
+    session.node.long_work().compaction.unwrap_or_else(|| {
+        session.node.context().run.services.hooks.is_empty() && {
+            let gauge = Gauge::of(session);
+            gauge.window.is_some_and(|window| gauge.likely() > window)
+        }
+    })
+}
+
+/// The entry of one compaction ahead of the request of `turn`, if that is too large or has been `refused`.
+pub(super) async fn attempt<N: SessionNode>(
+    session: &SessionSetup<N>,
+    turn: u32,
+    refused: Option<Refused>,
+) -> Option<Entry> {
+    let (context, long_work, gauge) = (session.node.context(), session.node.long_work(), Gauge::of(session));
+    if long_work.compaction == Some(false) {
+        return None;
+    }
+    let (bytes, named) = (gauge.size.bytes, refused.and_then(|refused| refused.window));
+    let window = gauge.window.into_iter().chain(named).min();
+    let mut most = window.map_or(u64::MAX, |window| gauge.capacity(window));
+    most = most.min(refused.map_or(u64::MAX, |_| bytes / 8 * 7));
+    let task = context.read(|it| it.progress().log.opening().last().map_or(0, Message::token_bound));
+    let mut wanted = most;
+    if long_work.compacts() {
+        let size = gauge::working_size(long_work, window).min(affordable_size(session, turn).await);
+        // A long prompt or task cannot be compacted, and must not leave the rest no room.
+        wanted = wanted.min(gauge.capacity(size).max(task + gauge.bytes(size / 2)));
+    }
+    if bytes <= wanted {
+        return None;
+    }
+    let (view, held) = context.read(|it| (it.progress().log.view().clone(), it.progress().handles.clone()));
+    let room = wanted.checked_sub(task)?;
+    Compactor { session, view, held, turn, room, most, is_full: bytes > most, named }.run().await
+}
+
+/// The working size that the budget pays for, if the session takes as many turns again as it has had.
+async fn affordable_size<N: SessionNode>(session: &SessionSetup<N>, turn: u32) -> u64 {
+    let context = session.node.context();
+    let left = context.run.budget.room(context.member.payer).await;
+    let rate = Want { input: 1_000_000, output: 0, min_output: 0, price: session.model.model.price(Tokens::default()) };
+    let tokens =
+        left.tokens.min(left.micros.saturating_mul(1_000_000).checked_div(rate.amount(0).micros).unwrap_or(u64::MAX));
+    let turns = session.max_turns.saturating_sub(turn).clamp(1, turn.saturating_add(8));
+    // Requests are about two thirds of the working size on average.
+    (tokens / u64::from(turns)).saturating_mul(3).div_euclid(2).max(LEAST_WHEN_SHORT)
+}
+
+/// One compaction of a transcript that is too long. All sizes are bytes.
+struct Compactor<'a, N> {
+    session: &'a SessionSetup<N>,
+    view: View,
+    held: Handles,
+    turn: u32,
+    /// What the messages other than the task are to fit in.
+    room: u64,
+    /// What the window takes of a whole transcript.
+    most: u64,
+    /// Whether the transcript is above that, and not only above the working size.
+    is_full: bool,
+    /// The window that the server has just named.
+    named: Option<u64>,
+}
+
+impl<N: SessionNode> Compactor<'_, N> {
+    async fn run(&self) -> Option<Entry> {
+        let (messages, room) = (self.view.messages.as_slice(), self.room);
+        let newest = messages.len() - fit::turns(messages).next_back()?.len();
+        let newest_bytes = if newest == self.view.task { 0 } else { bytes_of(&messages[newest..]) };
+        if let Some(excess @ 1..) = newest_bytes.checked_sub(room / 2)
+            && let Some(entry) =
+                self.edit(Edit::SetAside, Shortened::new(&self.held).by(messages, newest..messages.len(), excess))
+        {
+            return Some(entry);
+        }
+
+        // The newest turn stays as it is, and those before it up to an eighth of the room.
+        let mut recent = newest;
+        let mut left = (room / 8).saturating_sub(newest_bytes);
+        for turn in fit::turns(&messages[..newest]).rev() {
+            let Some(rest) = left.checked_sub(bytes_of(turn)) else { break };
+            (recent, left) = (recent - turn.len(), rest);
+        }
+        let cleared = Shortened::new(&self.held).cleared(messages, 0..recent);
+        // Results that the model has yet to read go into a summary only if the window has no room for them.
+        let replaced = if self.is_full && newest_bytes > room / 4 * 3 { messages.len() } else { recent };
+        let old = self.old_bytes(replaced).saturating_sub(cleared.freed);
+        let is_enough = cleared.freed > 0 && old <= room / 3;
+        let is_worth_it = old >= LEAST_SUMMARISED.max(if self.is_full { 0 } else { room / 4 });
+        let context = self.session.node.context();
+        if !is_enough && is_worth_it && (self.is_full || !context.summary_failed.load(Relaxed)) {
+            match self.summarise(replaced, &cleared).await {
+                None => context.summary_failed.store(true, Relaxed),
+                entry => return entry,
+            }
+        }
+        self.edit(Edit::Cleared, cleared)
+    }
+
+    /// The bytes of the first `count` messages, without the task.
+    fn old_bytes(&self, count: usize) -> u64 {
+        let old = &self.view.messages[..count];
+        bytes_of(old) - old.get(self.view.task).map_or(0, Message::token_bound)
+    }
+
+    fn edit(&self, edit: fn(Vec<(usize, String)>) -> Edit, shortened: Shortened<'_>) -> Option<Entry> {
+        (shortened.freed > 0).then(|| self.entry(edit(shortened.contents), shortened.blobs, shortened.freed))
+    }
+
+    fn entry(&self, edit: Edit, blobs: Vec<Blob>, freed: u64) -> Entry {
+        self.session.node.context().compacted(edit.how(), blobs, freed);
+        Entry::Compacted { turn: self.turn, edit, freed, window: self.named }
+    }
+
+    /// Replaces the first messages by a summary, or ends the session if that frees too little. `None` if no model gave one.
+    async fn summarise(&self, replaced: usize, cleared: &Shortened<'_>) -> Option<Entry> {
+        let (context, room) = (self.session.node.context(), self.room);
+        let text = self.ask_for_summary(replaced, cleared).await?;
+        let writes = {
+            let state = context.run.recorder.lock();
+            state.describe_writes(&state.sessions[context.index].writes)
+        };
+        let (summary, blob) = summary::start(&self.view, replaced, &text, &writes, room / 8);
+        let freed = bytes_of(&self.view.messages[..replaced]).saturating_sub(bytes_of(&summary.by));
+        let left = self.old_bytes(self.view.messages.len()).saturating_sub(freed);
+        if left > room / 4 * 3 && freed < self.old_bytes(replaced) / 2 {
+            return Some(Entry::Closed(
+                Ending::partial("the context is full, and a summary freed too little of it"),
+                text,
+            ));
+        }
+        Some(self.entry(Edit::Summarised(summary), vec![blob], freed))
+    }
+
+    /// Asks the model that has the role for it, and else the session's own.
+    async fn ask_for_summary(&self, replaced: usize, cleared: &Shortened<'_>) -> Option<String> {
+        let (SessionSetup { node, template, model, summariser, .. }, pinned) = (self.session, fit::pinned(&self.view));
+        // As they were last sent if they fit, since the provider has those in its cache.
+        let (mut messages, allowed) = (self.view.messages[..replaced].to_vec(), self.most / 8 * 7);
+        if bytes_of(&messages) > allowed {
+            for (position, content) in &cleared.contents {
+                if let Message::Tool(result) = &mut messages[*position] {
+                    result.content.clone_from(content);
+                }
+            }
+        }
+        let words = summary::question(self.room / 12);
+        if bytes_of(&messages) > allowed {
+            messages.push(Message::user(&words));
+            messages = fit::within(&messages, &pinned, allowed.max(fit::LEAST_BYTES));
+            messages.pop();
+        }
+        let question = Question { purpose: Purpose::Summary, turn: self.turn, messages, pinned: &pinned, bound: None };
+        if let Some(summariser) = summariser {
+            // The posture's settings are for its own model.
+            let own = Preamble::clone(&template.preamble);
+            let mut plain =
+                template.with_preamble(Preamble { temperature: None, settings: ModelSettings::default(), ..own });
+            plain.max_output_tokens = None;
+            if let Some(summary) = question.clone().ask(&**node, &plain, summariser, &words).await {
+                return Some(summary);
+            }
+        }
+        question.ask(&**node, template, model, &words).await
+    }
+}

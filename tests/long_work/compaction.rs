@@ -1,0 +1,118 @@
+//! A session stays within its working size and its window, and can still get at all that it has seen.
+
+use depute::testing::ScriptedModel;
+use depute::*;
+use futures_util::StreamExt;
+
+use crate::cast::*;
+use crate::world::*;
+
+#[tokio::test(start_paused = true)]
+async fn long_research_stays_within_the_working_size_finds_its_first_fact_and_costs_in_proportion() {
+    let mut bills = Vec::new();
+    for pages in [150, 1500] {
+        let model = ScriptedModel::new(move |request| research(request, pages, 5000));
+        let runtime = library(&model).compaction(true).working_size(8000).build().unwrap();
+        let report = runtime.run("worker", "Read it all.").await.unwrap();
+        assert_says(&report.output.result, "the fact of 0 is 3");
+        assert!(model.requests().iter().all(|it| size(it) <= 8800 && it.task() == "Read it all."));
+        assert_eq!((report.output.status, report.usage.tokens), (Status::Success, model.billed()));
+        bills.push(report.usage.tokens.get());
+    }
+    assert!(bills[1] <= 12 * bills[0], "{bills:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_results_are_cleared_seldom_and_each_other_request_only_adds_to_the_last() {
+    let model = ScriptedModel::new(|request| research(request, 100, 8000));
+    let (run, events) = library(&model).compaction(true).build().unwrap().run("worker", "go").watch().await.unwrap();
+    let kinds = events.filter_map(async |event| match event.kind {
+        EventKind::SessionCompact { how, .. } => Some(how),
+        _ => None,
+    });
+    let (kinds, requests) = (kinds.collect::<Vec<_>>().await, model.requests());
+    assert_says(&run.await.output.result, "the fact of 0 is 3");
+    let edits = requests.windows(2).filter(|pair| !pair[1].messages().starts_with(pair[0].messages())).count();
+    assert!(kinds == vec![Compaction::Cleared; edits] && (5..=8).contains(&edits), "{kinds:?}, {edits}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn unset_it_changes_nothing_until_the_window_is_full_and_off_it_does_not_even_rescue() {
+    for (compaction, status) in [(None, Status::Success), (Some(false), Status::Partial)] {
+        let model = within(60_000, |request| research(request, 40, 20_000));
+        let runtime = compaction.into_iter().fold(library(&model), RuntimeBuilder::compaction).build().unwrap();
+        let (output, requests) = (runtime.run("worker", "go").await.unwrap().output, model.requests());
+        assert_eq!((output.status, output.result.contains("fact of 0 is 3")), (status, compaction.is_none()));
+        let mut early = requests.iter().take_while(|request| size(request) <= 60_000);
+        assert!(early.clone().count() > 10 && early.all(|it| handles_in(it).is_empty() && it.tools().len() == 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stated_window_is_never_passed_even_by_many_results_of_one_turn() {
+    let model = ScriptedModel::new(|request| match request.turn() {
+        0 => Reply::calls((0..60).map(|number| fetch(number, 9000))),
+        _ => research(request, 1, 0),
+    });
+    let runtime = library(&model).posture(Posture::new("small").inherit_tools().context_window(10_000));
+    assert_says(&runtime.build().unwrap().run("small", "go").await.unwrap().output.result, "the fact of 0 is 3");
+    assert!(model.requests().iter().all(|request| size(request) <= 10_000));
+}
+
+/// Writes once, and then talks at length beside each call.
+fn chatter(request: &Request, summary: &str) -> Reply {
+    match request.turn() {
+        _ if request.purpose() == Purpose::Summary => Reply::text(summary),
+        0 => Reply::calls([ToolCall::new("pay", r#"{"order":7}"#)]),
+        1..30 => Reply::text("word ".repeat(300)).and_calls([fetch(0, 0)]),
+        _ => Reply::text("done"),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_comes_from_its_role_and_leaves_the_task_the_hosts_words_and_the_writes() {
+    let (model, cheap) = (ScriptedModel::new(|it| chatter(it, "")), ScriptedModel::new(|it| chatter(it, SUMMARY)));
+    let runtime = library(&model).tool(writer("pay").tool()).role("compaction", cheap.clone());
+    let runtime = runtime.compaction(true).working_size(3000).build().unwrap();
+    let history = [Message::user("Never pay twice."), Message::assistant("I won't.")];
+    let report = runtime.run("worker", "Refund order 7.").history(history).await.unwrap();
+    assert_eq!((&*report.output.result, report.usage.tokens), ("done", model.billed() + cheap.billed()));
+    assert!(cheap.requests().len() > 1 && cheap.requests().iter().all(|request| request.tools().len() == 0));
+    let last = model.requests().pop().unwrap();
+    let [Message::User(host), _, Message::User(task), Message::Assistant(summary), ..] = last.messages() else {
+        panic!("{last:?}")
+    };
+    assert_eq!((&**host, &**task), ("Never pay twice.", "Refund order 7."));
+    assert!(summary.text.starts_with(SUMMARY) && summary.text.contains(&report.writes[0].to_string()), "{summary:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_that_frees_too_little_ends_the_session_and_one_that_fails_is_not_asked_for_again() {
+    for (summary, status) in [("long ".repeat(3000), Status::Partial), (String::new(), Status::Success)] {
+        let model = ScriptedModel::new(move |request| chatter(request, &summary));
+        let runtime = library(&model).tool(writer("pay").tool()).compaction(true).working_size(3000).build().unwrap();
+        let output = runtime.run("worker", "go").await.unwrap().output;
+        assert_eq!((output.status, asked_for(&model, Purpose::Summary).len()), (status, 1));
+        assert_eq!(output.error.contains("freed too little"), status == Status::Partial);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_budget_makes_it_compact_sooner() {
+    let mut largest = Vec::new();
+    for limit in [10_000_000, 400_000] {
+        let model = ScriptedModel::new(|request| research(request, 40, 8000));
+        let runtime = library(&model).compaction(true).build().unwrap();
+        assert_eq!(runtime.run("worker", "go").budget(tokens(limit)).await.unwrap().output.status, Status::Success);
+        largest.extend(model.requests().iter().map(size).max());
+    }
+    assert!(largest[1] < largest[0] * 2 / 3, "{largest:?}");
+}
+
+#[test]
+fn a_working_size_too_small_to_work_in_is_refused() {
+    let (model, posture) = (play([]), Posture::new("tiny").working_size(1999));
+    for builder in [trio(&model).working_size(1999), trio(&model).posture(posture)] {
+        assert_says(&builder.build().unwrap_err().to_string(), "at least 2000");
+    }
+}
