@@ -99,5 +99,9 @@ struct JournalPage;
 struct PoolsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/long-work.md")]
+struct LongWorkDocs;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/steering.md")]
 struct SteeringPage;

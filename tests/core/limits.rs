@@ -56,7 +56,7 @@ async fn turns_count_per_session() {
 async fn with_no_configuration_a_runaway_stops() {
     let runtime = trio(&looping("read")).tool(reader("read").tool()).build().unwrap();
     let report = ask(&runtime, "worker", "go").await.unwrap();
-    assert_eq!((report.output.status, report.usage.requests), (Status::Partial, 50));
+    assert_eq!((report.output.status, report.usage.requests), (Status::Partial, 50 + 1), "with its closing answer");
 
     let runtime = trio(&play([("lead", vec![to("worker", "go"); 150])])).build().unwrap();
     assert_eq!(runtime.run("lead", "go").await.unwrap().usage.delegations, 100);
@@ -113,7 +113,7 @@ async fn a_model_can_limit_a_childs_tokens_and_time() {
 async fn a_max_budget_raises_no_limit() {
     let worker = Posture::new("worker").inherit_tools().max_budget(Budget::new().turns(80));
     let runtime = team(&looping("read"), [worker]).tool(reader("read").tool()).build().unwrap();
-    assert_eq!(ask(&runtime, "worker", "go").await.unwrap().usage.requests, 50);
+    assert_eq!(ask(&runtime, "worker", "go").await.unwrap().usage.requests, 50 + 1, "with its closing answer");
 }
 
 #[tokio::test(start_paused = true)]

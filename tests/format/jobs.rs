@@ -16,7 +16,7 @@ pub(crate) async fn terms_of_an_owner() -> String {
     let world = World::new();
     world.start_worker();
     let limits = Budget::new().turns(9).timeout(secs(600));
-    let run = world.runtime().build().unwrap().run("lead", "send away").id(run_id()).budget(limits);
+    let run = world.runtime_with_defaults().build().unwrap().run("lead", "send away").id(run_id()).budget(limits);
     run.tell_workers(json!({"tenant": "acme"})).await.unwrap();
     let terms = |frame| if let Frame::Job { terms, .. } = frame { Some(terms) } else { None };
     world.broker.frames().into_iter().find_map(terms).unwrap()

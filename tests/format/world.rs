@@ -32,7 +32,12 @@ impl World {
         Self { model: model.priced(Price::per_million(3.0, 15.0)), broker: Broker::default(), writes: Arc::default() }
     }
 
+    /// A runtime that asks for no closing answer, as the release did not.
     pub(crate) fn runtime(&self) -> RuntimeBuilder {
+        self.runtime_with_defaults().closing_answer(ClosingAnswer::Off)
+    }
+
+    pub(crate) fn runtime_with_defaults(&self) -> RuntimeBuilder {
         let approver = async |_: Approval| {
             sleep(Duration::from_millis(20)).await;
             Ok(())

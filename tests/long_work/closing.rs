@@ -14,10 +14,16 @@ fn endless() -> ScriptedModel {
 
 #[tokio::test(start_paused = true)]
 async fn each_kind_of_limit_gets_one_closing_answer_with_the_task_and_the_newest_result() {
-    let budgets = [Budget::new().turns(3), Budget::new().tool_calls(3), tokens(20_000), Budget::new().cost(Cost::from_micros(20_000))];
+    let budgets = [
+        Budget::new().turns(3),
+        Budget::new().tool_calls(3),
+        tokens(20_000),
+        Budget::new().cost(Cost::from_micros(20_000)),
+    ];
     for budget in budgets {
         let model = endless();
-        let report = library(&model).build().unwrap().delegate(Delegation::new("worker", "Read.").budget(budget)).await.unwrap();
+        let report =
+            library(&model).build().unwrap().delegate(Delegation::new("worker", "Read.").budget(budget)).await.unwrap();
         assert_eq!((report.output.status, &*report.output.result), (Status::Partial, SUMMARY), "{budget:?}");
         assert!(report.usage.tokens == model.billed() && model.billed() <= 20_000);
         let [closing] = &asked_for(&model, Purpose::ClosingAnswer)[..] else { panic!("{budget:?}") };

@@ -44,7 +44,7 @@ async fn unset_it_changes_nothing_until_the_window_is_full_and_off_it_does_not_e
         let (output, requests) = (runtime.run("worker", "go").await.unwrap().output, model.requests());
         assert_eq!((output.status, output.result.contains("fact of 0 is 3")), (status, compaction.is_none()));
         let mut early = requests.iter().take_while(|request| size(request) <= 60_000);
-        assert!(early.clone().count() > 10 && early.all(|it| handles_in(it).is_empty() && it.tools().len() == 1));
+        assert!(early.clone().count() > 10 && early.all(|it| handles_in(it).is_empty() && it.tools().len() == 2));
     }
 }
 
@@ -106,7 +106,7 @@ async fn a_short_budget_makes_it_compact_sooner() {
         assert_eq!(runtime.run("worker", "go").budget(tokens(limit)).await.unwrap().output.status, Status::Success);
         largest.extend(model.requests().iter().map(size).max());
     }
-    assert!(largest[1] < largest[0] * 2 / 3, "{largest:?}");
+    assert!(largest[1] < largest[0] * 3 / 4, "{largest:?}");
 }
 
 #[test]

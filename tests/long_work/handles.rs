@@ -27,7 +27,11 @@ async fn a_child_reads_a_handle_that_its_task_or_its_context_names_and_a_sibling
         ("lead", 1) => {
             let handle = handles_in(request)[0];
             let arguments = json!({"posture": "worker", "task": "look", "context": {"in": handle}});
-            Reply::calls([to("worker", &format!("in {handle}.")), ToolCall::new("delegate", arguments), to("worker", "guess")])
+            Reply::calls([
+                to("worker", &format!("in {handle}.")),
+                ToolCall::new("delegate", arguments),
+                to("worker", "guess"),
+            ])
         }
         ("lead", _) => Reply::text("done"),
         _ => searcher(request),
@@ -110,7 +114,8 @@ async fn what_a_hook_takes_out_of_a_result_is_not_behind_its_handle() {
 async fn a_hosts_own_read_result_keeps_its_name() {
     let (own, model) = (reader("read_result"), play([("worker", vec![call("read_result")])]));
     trio(&model).tool(own.tool()).compaction(true).build().unwrap().run("worker", "go").await.unwrap();
-    assert_eq!((own.calls().len(), offered(&model, "worker")), (1, vec!["read_result".into(), "read_result_".into()]));
+    assert_eq!(own.calls().len(), 1);
+    assert_eq!(offered(&model, "worker"), ["delegate", "read_result", "read_result_"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,7 +124,9 @@ async fn handles_go_to_a_pool_and_come_back_and_the_hosts_setting_applies_there(
         ("lead", 0) => Reply::calls([fetch(1, 200_000)]),
         ("lead", 1) => Reply::calls([to("far", &handles_in(request)[0].to_string())]),
         ("far", 0) => Reply::calls([search(handles_in(request)[0], "fact"), fetch(2, 200_000)]),
-        ("far", _) => Reply::text(format!("{} {}", request.results().next().unwrap(), handles_in(request).pop().unwrap())),
+        ("far", _) => {
+            Reply::text(format!("{} {}", request.results().next().unwrap(), handles_in(request).pop().unwrap()))
+        }
         ("lead", 2) => Reply::calls([search(handles_in(request).pop().unwrap(), "fact")]),
         _ => Reply::text(request.results().next().unwrap()),
     });

@@ -16,7 +16,9 @@ fn compacting(model: &ScriptedModel, disk: &Disk) -> Runtime {
 /// Its results are of two sizes, so that some are set aside and some cleared, and it talks enough to be summarised.
 fn researcher() -> ScriptedModel {
     ScriptedModel::new(|request| match (request.purpose(), request.turn()) {
-        (Purpose::Turn, turn @ 0..24) => Reply::text("So. ".repeat(60)).and_calls([fetch(turn, [500, 500, 3000][turn as usize % 3])]),
+        (Purpose::Turn, turn @ 0..24) => {
+            Reply::text("So. ".repeat(60)).and_calls([fetch(turn, [500, 500, 3000][turn as usize % 3])])
+        }
         _ => research(request, 24, 0),
     })
 }

@@ -35,9 +35,17 @@ pub(crate) fn text_of(request: &Request) -> String {
     format!("{:?}", request.messages())
 }
 
-/// A little more than the scripted model counts for the messages.
+/// What the scripted model counts for the messages.
 pub(crate) fn size(request: &Request) -> u64 {
-    request.messages().iter().map(Message::token_bound).sum::<u64>() / 4
+    let bytes = request.messages().iter().map(|message| match message {
+        Message::User(text) => text.len(),
+        Message::Assistant(turn) => {
+            turn.text.len() + turn.calls.iter().map(|it| it.name.len() + it.arguments.len()).sum::<usize>()
+        }
+        Message::Tool(result) => result.content.len(),
+        _ => 0,
+    });
+    bytes.sum::<usize>() as u64 / 4
 }
 
 pub(crate) fn handles_in(request: &Request) -> Vec<ResultHandle> {
@@ -55,11 +63,11 @@ pub(crate) fn research(request: &Request, pages: u32, bytes: u64) -> Reply {
         _ if request.purpose() != Purpose::Turn => Reply::text(SUMMARY),
         turn if turn < pages => Reply::calls([fetch(turn, bytes)]),
         turn if turn == pages => match handles_in(request).first() {
-            Some(&first) => Reply::calls([search(first, r#"fact of 0 |"number":0\}|earlier messages"#)]),
+            Some(&first) => Reply::calls([search(first, r#"fact of 0 |"number":0\b|earlier messages"#)]),
             None => Reply::text("I have no handle"),
         },
         _ => match ResultHandle::all_in(found).next().filter(|_| !found.contains("fact of 0 ")) {
-            Some(next) => Reply::calls([search(next, r#"fact of 0 |"number":0\}|earlier messages"#)]),
+            Some(next) => Reply::calls([search(next, r#"fact of 0 |"number":0\b|earlier messages"#)]),
             None => Reply::text(found),
         },
     }

@@ -11,7 +11,6 @@ use super::{SessionSetup, fit};
 use crate::budget::{Denial, Want};
 use crate::node::SessionNode;
 use crate::state::{Ending, Entry, InputBound};
-use crate::untrusted::contain;
 
 const QUESTION: &str = "You have reached a limit, and can call no more tools. In plain text, say what you found, \
                         with the facts and handles that matter, and what is left to do.";
@@ -26,9 +25,9 @@ pub(super) async fn ask<N: SessionNode>(session: SessionSetup<N>, turn: u32, end
     });
     bound.since += session.uncounted();
     let question = Question { purpose: Purpose::ClosingAnswer, turn, messages, pinned: &pinned, bound: Some(bound) };
-    match contain(question.ask(&*session.node, &session.template, &session.model, QUESTION)).await {
-        Ok(Some(answer)) => Ok(Entry::Closed(ending, answer)),
-        _ => Err(ending),
+    match question.ask(&*session.node, &session.template, &session.model, QUESTION).await {
+        Some(answer) => Ok(Entry::Closed(ending, answer)),
+        None => Err(ending),
     }
 }
 

@@ -10,6 +10,7 @@ use super::retry::Failure;
 use super::{RequestTemplate, fit, request};
 use crate::node::SessionNode;
 use crate::state::{InputBound, bytes_of};
+use crate::untrusted::contain;
 
 /// What a model is to answer a question about.
 #[derive(Clone)]
@@ -43,9 +44,9 @@ impl Question<'_> {
         let reply = loop {
             let mut request = Request::new(template.preamble.clone(), messages, context.caller.session(), self.turn);
             request.purpose = self.purpose;
-            match request::serve(node, &template, model, request, bound).await {
-                Err(Failure::Overflow(_)) if allowed / 2 >= fit::LEAST_BYTES => allowed /= 2,
-                served => break served.ok().map(|served| served.reply),
+            match contain(request::serve(node, &template, model, request, bound)).await {
+                Ok(Err(Failure::Overflow(_))) if allowed / 2 >= fit::LEAST_BYTES => allowed /= 2,
+                served => break served.ok().and_then(Result::ok).map(|served| served.reply),
             }
             messages = Arc::new(fit::within(&whole, self.pinned, allowed));
             bound = InputBound { counted: None, since: bytes_of(&messages) };

@@ -262,7 +262,9 @@ impl Log {
 
     /// Whether the last reply was an answer that was sent back, so that a closing answer would add nothing.
     fn has_just_answered(&self) -> bool {
-        let [earlier @ .., Message::Assistant(_), Message::User(_)] = self.view.messages.as_slice() else { return false };
+        let [earlier @ .., Message::Assistant(_), Message::User(_)] = self.view.messages.as_slice() else {
+            return false;
+        };
         let position = Some(earlier.len());
         earlier.len() > self.view.task && position != self.view.summary && position != self.useless.last().copied()
     }

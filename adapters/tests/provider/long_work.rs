@@ -11,10 +11,10 @@ use depute_supervisor::{Journal, Runtime, SpanKind};
 use crate::strict::{self, SPECS};
 
 fn runtime(model: Provider, journal: &Journal) -> Runtime {
-    let tools = [RecordedTool::returning("look", &"x".repeat(600)).tool(), RecordedTool::returning("pay", "").tool()];
+    let tools = [RecordedTool::returning("look", &"x".repeat(1300)).tool(), RecordedTool::returning("pay", "").tool()];
     let postures = [Posture::new("one").allowed_tools(["look"]), Posture::new("other").allowed_tools(["pay"])];
     let builder = Runtime::builder().model(model).tools(tools).postures(postures).journal(journal.clone());
-    builder.compaction(true).working_size(2000).build().unwrap()
+    builder.compaction(true).working_size(4000).build().unwrap()
 }
 
 #[tokio::test]
@@ -23,8 +23,8 @@ async fn a_conversation_is_accepted_after_it_is_cleared_summarised_and_handed_ov
         let (server, journal) = (strict::server(spec).await, Journal::new(MemoryStore::new()));
         let (runtime, mut kinds) = (runtime(server.model(spec), &journal), Vec::new());
         let mut report = runtime.run("one", "go").await.unwrap();
-        for turn in 0..16 {
-            let (message, posture) = ("on ".repeat(turn / 6 * 200 + 1), if turn == 2 { "other" } else { "one" });
+        for turn in 0..20 {
+            let (message, posture) = ("on ".repeat(turn / 10 * 600 + 1), if turn == 2 { "other" } else { "one" });
             report = runtime.continue_run(report.run_id, message).posture(posture).await.unwrap();
             assert_eq!(report.output.status, Status::Success, "{spec}: {report:?}");
             let spans = journal.read(report.run_id).await.unwrap().unwrap().sessions.remove(0).spans;

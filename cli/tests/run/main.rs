@@ -8,6 +8,7 @@ mod faults;
 mod journal;
 #[cfg(unix)]
 mod kills;
+mod long_work;
 mod many;
 mod model_settings;
 mod models;

@@ -38,8 +38,16 @@ pub(super) fn a_session_names_only_its_own_children(story: &Story) {
     }
 }
 
+/// The sessions whose last request has all their turns.
+fn unsummarised<'a>(story: &'a Story) -> impl Iterator<Item = &'a Session<'a>> {
+    story
+        .sessions
+        .iter()
+        .filter(|it| it.all_requests.iter().all(|sent| sent.request.purpose() != depute::Purpose::Summary))
+}
+
 pub(super) fn each_background_output_comes_once(story: &Story) {
-    for session in &story.sessions {
+    for session in unsummarised(story) {
         let (mut started, mut given) = (HashSet::new(), HashSet::new());
         for turn in turns(session) {
             let (earlier, mut waited_for_all) = (started.clone(), false);

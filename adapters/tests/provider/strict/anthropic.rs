@@ -61,7 +61,10 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
     let call = (json!({"type": "tool_use", "id": "same", "name": name, "input": {}}), halves.to_vec());
     let mut thinking = ["hm,", " so"].map(|thought| json!({"type": "thinking_delta", "thinking": thought})).to_vec();
     thinking.push(json!({"type": "signature_delta", "signature": signature(body, messages.len())}));
-    let (blocks, reason) = if name.is_null() || forbids || messages.last().unwrap()["content"][0]["type"] == "tool_result" {
+    let (blocks, reason) = if name.is_null()
+        || forbids
+        || messages.last().unwrap()["content"][0]["type"] == "tool_result"
+    {
         (vec![text("42")], "end_turn")
     } else {
         let redacted = (json!({"type": "redacted_thinking", "data": "sealed"}), Vec::new());

@@ -49,7 +49,10 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
         require!(of("functionResponse").map(|part| &part["functionResponse"]["name"]).eq(owed));
         owed = of("functionCall").map(|part| &part["functionCall"]["name"]).collect();
         if let Some(first) = of("functionCall").next() {
-            require!(first["thoughtSignature"] == "skip_thought_signature_validator" || parts == calling(&first["functionCall"]["name"]));
+            require!(
+                first["thoughtSignature"] == "skip_thought_signature_validator"
+                    || parts == calling(&first["functionCall"]["name"])
+            );
         }
     }
     require!(contents.len() % 2 == 1);
