@@ -100,7 +100,7 @@ struct PoolsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/long-work.md")]
-struct LongWorkDocs;
+struct LongWorkPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/steering.md")]

@@ -10,8 +10,6 @@ HANDLE = re.compile(
     r"|/[\w/.-]+/tool-output/[\w/.-]*\w"  # pydantic-ai-harness
     r"|/(?:large_tool_results|conversation_history)/[\w.-]*\w"  # deepagents
 )
-# In depute, the messages that a summary stands for hold the summary before it, on a line with these words.
-OLDER_SUMMARY = "This summary stands for"
 
 
 def visible_fact(request: Request, key: str) -> str | None:
@@ -38,19 +36,8 @@ def lookups(request: Request, key: str) -> Iterator[Call]:
     for message in newest_first:
         if message.role != "tool":
             yield from (search(request, handle, key) for handle in HANDLE.findall(message.text))
-    if "read_result" in request.tools:
-        yield from older_histories(request, key)
     if "search_conversation_history" in request.tools:
         yield Call("search_conversation_history", {"query": key})
-
-
-def older_histories(request: Request, key: str) -> Iterator[Call]:
-    """Walks back through depute's summaries, and searches each history that is known before it asks for an older one."""
-    links = (line for line in request.prompt.splitlines() if OLDER_SUMMARY in line)
-    # The oldest was found last.
-    handles = [handle for line in links for handle in HANDLE.findall(line)][::-1]
-    for pattern in key, OLDER_SUMMARY:
-        yield from (search(request, handle, pattern) for handle in handles)
 
 
 def next_lookup(request: Request, keys: list[str]) -> Call | None:

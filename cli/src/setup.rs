@@ -10,7 +10,7 @@ use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder, Workspace};
 use crate::config::{Config, Mode};
 use crate::exit::SetupError;
 use crate::findings::Finding;
-use crate::flags::Writes;
+use crate::flags::{Switch, Writes};
 use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
 use crate::{approval, builtin, findings, lint, models, print};
@@ -88,7 +88,7 @@ pub(crate) fn equipped(
         builder = builder.reasoning_effort(effort);
     }
     if let Some(compaction) = config.compaction {
-        builder = builder.compaction(compaction);
+        builder = builder.compaction(compaction == Switch::On);
     }
     if let Some(tokens) = config.working_size {
         builder = builder.working_size(tokens);

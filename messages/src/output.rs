@@ -131,8 +131,9 @@ pub struct Wire<'a, Id = String, Version = String> {
     tokens_used: Tokens,
     tool_calls_used: u64,
     elapsed: u64,
+    /// The child.
     #[serde(rename = "SubSessionID")]
-    session: Id,
+    pub session: Id,
     posture_name: Cow<'a, str>,
     posture_ver: Version,
     depth: u32,

@@ -48,18 +48,28 @@ async fn an_early_one_is_asked_with_the_whole_transcript_whatever_the_limit() {
 #[tokio::test(start_paused = true)]
 async fn one_that_fails_hangs_or_calls_leaves_the_ending_as_it_is_with_none() {
     let mut endings = Vec::new();
-    for how in ["off", "fail", "hang", "call", "panic"] {
+    for how in ["off", "fail", "down", "hang", "call", "panic"] {
         let model = ScriptedModel::from_async(move |request| async move {
             match (request.purpose(), how) {
                 (Purpose::ClosingAnswer, "fail") => Err(ModelError::Rejected("no".to_owned())),
+                (Purpose::ClosingAnswer, "down") => Err(ModelError::Unavailable("503".to_owned())),
                 (Purpose::ClosingAnswer, "hang") => pending().await,
                 (Purpose::ClosingAnswer, "panic") => panic!("the script says so"),
                 _ => Ok(Reply::text("Looking.").and_calls([fetch(0, 10)])),
             }
         });
-        let runtime = library(&model).closing_answer(if how == "off" { ClosingAnswer::Off } else { ClosingAnswer::On });
+        let runtime = library(&model).patience(secs(300)).closing_answer(if how == "off" {
+            ClosingAnswer::Off
+        } else {
+            ClosingAnswer::On
+        });
         let report = runtime.build().unwrap().run("worker", "go").budget(Budget::new().turns(1)).await.unwrap();
-        assert_eq!(model.requests().len(), if how == "off" { 1 } else { 2 });
+        let closings = match how {
+            "off" => 0,
+            "down" => 3,
+            _ => 1,
+        };
+        assert_eq!(model.requests().len(), 1 + closings);
         endings.push((report.output.status, report.output.result, report.output.error, report.usage.tool_calls));
     }
     assert!(endings.iter().all(|ending| *ending == endings[0]), "{endings:#?}");

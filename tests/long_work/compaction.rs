@@ -87,12 +87,14 @@ async fn a_summary_comes_from_its_role_and_leaves_the_task_the_hosts_words_and_t
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_summary_that_frees_too_little_ends_the_session_and_one_that_fails_is_not_asked_for_again() {
+async fn a_summary_that_frees_too_little_ends_the_session_and_one_that_fails_is_asked_for_ever_more_seldom() {
     for (summary, status) in [("long ".repeat(3000), Status::Partial), (String::new(), Status::Success)] {
         let model = ScriptedModel::new(move |request| chatter(request, &summary));
         let runtime = library(&model).tool(writer("pay").tool()).compaction(true).working_size(3000).build().unwrap();
         let output = runtime.run("worker", "go").await.unwrap().output;
-        assert_eq!((output.status, asked_for(&model, Purpose::Summary).len()), (status, 1));
+        let (expected, asked) =
+            (if status == Status::Partial { 1..2 } else { 2..8 }, asked_for(&model, Purpose::Summary).len());
+        assert!(output.status == status && expected.contains(&asked), "{asked}: {output:?}");
         assert_eq!(output.error.contains("freed too little"), status == Status::Partial);
     }
 }
@@ -115,4 +117,45 @@ fn a_working_size_too_small_to_work_in_is_refused() {
     for builder in [trio(&model).working_size(1999), trio(&model).posture(posture)] {
         assert_says(&builder.build().unwrap_err().to_string(), "at least 2000");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summariser_that_is_down_is_not_waited_for() {
+    let model = ScriptedModel::new(|request| chatter(request, SUMMARY));
+    let down = ScriptedModel::from_async(async |_| Err(ModelError::Unavailable("503".to_owned()))).named("down");
+    let runtime = library(&model).tool(writer("pay").tool()).role("compaction", down).patience(secs(300));
+    let output = runtime.compaction(true).working_size(3000).build().unwrap().run("worker", "go").await.unwrap().output;
+    assert!(output.result == "done" && output.elapsed < secs(10), "{output:?}");
+    assert!(!asked_for(&model, Purpose::Summary).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_writes_than_fit_end_no_session_and_the_newest_are_listed() {
+    let model = ScriptedModel::new(|request| match request.turn() {
+        _ if request.purpose() == Purpose::Summary => Reply::text(SUMMARY),
+        turn @ 0..600 => Reply::calls([ToolCall::new("pay", format!(r#"{{"order":{turn}}}"#))]),
+        _ => Reply::text("done"),
+    });
+    let runtime = library(&model).tool(writer("pay").tool()).compaction(true).working_size(3000).build().unwrap();
+    assert_eq!(runtime.run("worker", "go").await.unwrap().output.result, "done");
+    let last = text_of(&model.requests().pop().unwrap());
+    assert!((400..600).all(|order| last.contains(&format!(":{order}}}"))) && last.contains("my first"), "{last}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rescued_parent_can_read_the_end_of_a_long_result() {
+    let model = within(20_000, |request| match (request.posture(), request.turn()) {
+        ("lead", 0) => Reply::calls((0..7).map(|number| to("worker", &number.to_string()))),
+        ("lead", _) => research(request, 1, 0),
+        _ => Reply::text(page(request.task().parse().unwrap(), 30_000)),
+    });
+    assert_says(&library(&model).build().unwrap().run("lead", "go").await.unwrap().output.result, "fact of 0 is 3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_result_of_a_summarised_session_has_no_handle_that_its_model_did_not_write() {
+    let model = ScriptedModel::new(|request| chatter(request, SUMMARY));
+    let runtime = library(&model).tool(writer("pay").tool()).compaction(true).working_size(3000).build().unwrap();
+    let output = runtime.run("worker", "go").budget(Budget::new().turns(12)).await.unwrap().output;
+    assert!(output.result.starts_with(SUMMARY) && !output.result.contains("res_"), "{output:?}");
 }

@@ -103,3 +103,29 @@ async fn a_conversation_keeps_its_messages_and_its_handles_when_its_early_runs_a
         assert!(transcript.len() == 18 && transcript.starts_with(model.requests().pop().unwrap().messages()));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_that_compacts_in_each_run_grows_with_its_length_and_keeps_its_first_write() {
+    let mut sizes = Vec::new();
+    for runs in [15, 150] {
+        let model = ScriptedModel::new(|request| match (request.purpose(), request.messages().last()) {
+            (Purpose::Turn, Some(Message::User(task))) if task == "pay" => {
+                Reply::calls([ToolCall::new("pay", r#"{"order":7}"#)])
+            }
+            (Purpose::Turn, Some(Message::User(task))) if request.turn() == 0 => {
+                Reply::calls((0..12).map(|call| fetch(task.parse::<u32>().unwrap() * 12 + call, 700)))
+            }
+            _ => Reply::text("word ".repeat(60)),
+        });
+        let (disk, pay) = (Disk::default(), crate::cast::writer("pay").tool());
+        let runtime =
+            library(&model).tool(pay).compaction(true).working_size(2000).journal(disk.journal()).build().unwrap();
+        let mut id = runtime.run("worker", "pay").await.unwrap().run_id;
+        for turn in 1..runs {
+            id = runtime.continue_run(id, turn.to_string()).await.unwrap().run_id;
+        }
+        assert!(text_of(&model.requests().pop().unwrap()).contains(":7} (done)"));
+        sizes.push(disk.records().concat().len() + disk.blob_bytes());
+    }
+    assert!(sizes[1] <= 12 * sizes[0], "{sizes:?}");
+}

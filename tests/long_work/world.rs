@@ -63,11 +63,11 @@ pub(crate) fn research(request: &Request, pages: u32, bytes: u64) -> Reply {
         _ if request.purpose() != Purpose::Turn => Reply::text(SUMMARY),
         turn if turn < pages => Reply::calls([fetch(turn, bytes)]),
         turn if turn == pages => match handles_in(request).first() {
-            Some(&first) => Reply::calls([search(first, r#"fact of 0 |"number":0\b|earlier messages"#)]),
+            Some(&first) => Reply::calls([search(first, r#"fact of 0 |"number":0\b"#)]),
             None => Reply::text("I have no handle"),
         },
-        _ => match ResultHandle::all_in(found).next().filter(|_| !found.contains("fact of 0 ")) {
-            Some(next) => Reply::calls([search(next, r#"fact of 0 |"number":0\b|earlier messages"#)]),
+        _ => match ResultHandle::all_in(found).last().filter(|_| !found.contains("fact of 0 ")) {
+            Some(next) => Reply::calls([search(next, r#"fact of 0 |"number":0\b"#)]),
             None => Reply::text(found),
         },
     }

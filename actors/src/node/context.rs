@@ -88,8 +88,6 @@ pub struct NodeContext {
     pub history: OnceLock<ActorRef<HistoryMessage>>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
     pub(crate) last_reply: AtomicU64,
-    /// Whether a summary could not be had, so that no other is tried until the window is full.
-    pub(crate) summary_failed: AtomicBool,
     pub(super) tasks: Tasks,
 }
 
@@ -103,22 +101,8 @@ impl NodeContext {
         trace: Trace,
         origin: Option<u64>,
     ) -> Self {
-        let (deadline, streamed, waits_for, history, last_reply, summary_failed, tasks) = Default::default();
-        Self {
-            caller,
-            index,
-            run,
-            member,
-            deadline,
-            trace,
-            origin,
-            streamed,
-            waits_for,
-            history,
-            last_reply,
-            summary_failed,
-            tasks,
-        }
+        let (deadline, streamed, waits_for, history, last_reply, tasks) = Default::default();
+        Self { caller, index, run, member, deadline, trace, origin, streamed, waits_for, history, last_reply, tasks }
     }
 
     /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true

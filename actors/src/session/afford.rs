@@ -33,6 +33,8 @@ pub(super) struct Prepared {
     pub(super) cut_to: Option<usize>,
     /// Whether the ledger may lower its output limit, to leave room for others.
     pub(super) may_lower: bool,
+    /// As in its template.
+    pub(super) is_optional: bool,
 }
 
 /// What a hold was taken for.

@@ -32,7 +32,7 @@ use crate::node::{SessionNode, TaskGuard};
 use crate::state::{Ending, Entry, Step};
 use crate::untrusted::contain;
 
-pub use self::compaction::{page_bytes, set_aside};
+pub use self::compaction::{earlier_messages, page_bytes, set_aside};
 pub use self::template::RequestTemplate;
 
 /// What a session is started with, the first time and every time after.

@@ -38,12 +38,19 @@ pub(super) async fn serve(
     let (context, bound) = (node.context(), counted.unwrap_or(template.preamble_bound).saturating_add(since));
     let (mut may_lower, mut cuts) = (template.max_output_tokens.is_none(), 0);
     // A session that was resumed has had answers, though this process has seen none.
-    if request.turn() > 0 {
+    let is_optional = template.is_optional;
+    if request.turn() > 0 && !is_optional {
         context.run.services.outages.trust(first);
     }
     loop {
-        let mut prepared =
-            Prepared { request: request.clone(), bound, counted: counted.unwrap_or(0), cut_to: None, may_lower };
+        let mut prepared = Prepared {
+            request: request.clone(),
+            bound,
+            counted: counted.unwrap_or(0),
+            cut_to: None,
+            may_lower,
+            is_optional,
+        };
         if !context.run.services.hooks.is_empty() {
             // A hook may read the limit.
             prepared.request.output_limit = template.output_limit(first);
@@ -72,7 +79,7 @@ pub(super) async fn serve(
                 let is_counted = std::ptr::eq(model, first) && model.only_appends && !prepared.request.is_rewritten();
                 return Ok(Served { prepared, reply, shortfall, is_counted });
             }
-            Err(Failure::Cut(why)) if cuts < retry::retries(context) => {
+            Err(Failure::Cut(why)) if cuts < retry::retries(context, is_optional) => {
                 context.streamed.lock().flaw = Some(why);
                 let _waiting = Waiting::on(context, Wait::Retry);
                 Box::pin(sleep(retry::back_off(cuts))).await;

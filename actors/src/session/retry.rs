@@ -18,6 +18,8 @@ use crate::state::Ending;
 use crate::telemetry::Gauge;
 
 const DEFAULT_RETRIES: u32 = 4;
+/// For a request that the session can do without.
+const OPTIONAL_RETRIES: u32 = 2;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
 
@@ -51,11 +53,14 @@ impl From<Failure> for Ending {
 struct Failures {
     count: u32,
     first: Option<Instant>,
+    /// Whether the session can do without the request. Its failures then begin no outage.
+    is_optional: bool,
 }
 
 /// How often a request that failed is sent again, unless an outage is being waited out.
-pub(super) fn retries(context: &NodeContext) -> u32 {
-    context.run.services.retries.unwrap_or(DEFAULT_RETRIES)
+pub(super) fn retries(context: &NodeContext, is_optional: bool) -> u32 {
+    let retries = context.run.services.retries.unwrap_or(DEFAULT_RETRIES);
+    if is_optional { retries.min(OPTIONAL_RETRIES) } else { retries }
 }
 
 /// Asks one model, and again for as long as that is free and allowed.
@@ -68,7 +73,8 @@ pub(super) async fn persist(
     if let Some(window) = prepared.request.settings().context_window.filter(|&window| window < prepared.bound) {
         Box::pin(check_window(model, &prepared.request, window)).await?;
     }
-    let (output, mut failures) = (prepared.request.output_limit, Failures::default());
+    let (output, mut failures) =
+        (prepared.request.output_limit, Failures { is_optional: prepared.is_optional, ..Failures::default() });
     loop {
         let mut passage = Passage::Open;
         if services.pauses.until(group).is_some() || services.outages.has_line(model) {
@@ -145,14 +151,16 @@ impl Failures {
             ModelError::ContextFull(why) => return Err(Failure::Overflow(Ending::partial(why))),
             // Each cut is paid for, so in an outage that cuts streams it matters all the more that only one probes.
             ModelError::Interrupted(why) => {
-                services.outages.failed(model, now, &why);
+                if !self.is_optional {
+                    services.outages.failed(model, now, &why);
+                }
                 return Err(Failure::Cut(why));
             }
             _ => return Err(Failure::Final(Ending::error(error.to_string()))),
         };
         self.count += 1;
-        let is_patient = services.outages.failed(model, *self.first.get_or_insert(now), &why);
-        if self.count > retries(context) && !(is_patient && services.retries.is_none()) {
+        let is_patient = !self.is_optional && services.outages.failed(model, *self.first.get_or_insert(now), &why);
+        if self.count > retries(context, self.is_optional) && !(is_patient && services.retries.is_none()) {
             return Err(Failure::Declined(Ending::error(format!("{why} (tried {} times)", self.count))));
         }
         Ok((if services.outages.is_down(model) { now } else { now + delay }, why))

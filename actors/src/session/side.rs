@@ -34,7 +34,9 @@ impl Question<'_> {
         words: &str,
     ) -> Option<String> {
         let context = node.context();
-        let template = template.with_preamble(Preamble { output_schema: None, ..Preamble::clone(&template.preamble) });
+        let mut template =
+            template.with_preamble(Preamble { output_schema: None, ..Preamble::clone(&template.preamble) });
+        template.is_optional |= self.purpose == Purpose::ClosingAnswer;
         let question = Message::user(words);
         let mut bound = self.bound.unwrap_or(InputBound { counted: None, since: bytes_of(&self.messages) });
         bound.since += question.token_bound();

@@ -24,6 +24,8 @@ pub struct RequestTemplate {
     pub reader: Arc<ToolSpec>,
     /// How much of the preamble's bound is for that tool.
     pub(super) reader_bound: u64,
+    /// Whether the session can do without the reply, so that a provider that fails is not waited for.
+    pub(super) is_optional: bool,
     with_reader: OnceLock<Arc<Self>>,
 }
 
@@ -41,7 +43,16 @@ impl RequestTemplate {
             preamble.output_schema = Some(schema.clone());
         }
         let (preamble_bound, preamble, with_reader) = (preamble.token_bound(), Arc::new(preamble), OnceLock::new());
-        Arc::new(Self { preamble, preamble_bound, max_output_tokens, shape, reader, reader_bound: 0, with_reader })
+        Arc::new(Self {
+            preamble,
+            preamble_bound,
+            max_output_tokens,
+            shape,
+            reader,
+            reader_bound: 0,
+            is_optional: false,
+            with_reader,
+        })
     }
 
     /// This template, with the tool that reads handles on offer.

@@ -28,7 +28,7 @@ pub(super) async fn take<N: SessionNode>(
         return Ok(entry);
     }
     if closing::may_be_early(long_work, &request)
-        && let Some(ending) = Box::pin(closing::is_due_early(&session, bound)).await
+        && let Some(ending) = Box::pin(closing::is_due_early(&session, &request, bound)).await
     {
         return Ok(Entry::Closing(ending));
     }

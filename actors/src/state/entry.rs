@@ -73,6 +73,8 @@ pub enum Entry {
         /// The context window, if the server named it when it refused the request.
         window: Option<u64>,
     },
+    /// No model gave a summary when one was asked for.
+    SummaryFailed,
     /// As `Halted`, but the model is first asked for a closing answer.
     Closing(Ending),
     /// The session ends short of an answer, with this account of its work.
@@ -120,6 +122,18 @@ pub struct Summary {
     pub task: usize,
     /// The position of the summary afterwards.
     pub summary: usize,
+}
+
+impl Summary {
+    /// The message that has a model's `summary`, and depute's `note` on it, which has no blank line.
+    pub fn text(summary: &str, note: &str) -> String {
+        format!("{summary}\n\n[{note}]")
+    }
+
+    /// That message without the note, whose handle leads to the session's transcript and is not for its parent.
+    pub(super) fn without_note(text: &str) -> &str {
+        text.rsplit_once("\n\n[").map_or(text, |(summary, _)| summary)
+    }
 }
 
 /// Why a reply is of no use.

@@ -51,21 +51,37 @@ pub struct RunSpec {
     pub account: Option<String>,
     /// What the host wants to know when it resumes the run.
     pub note: Value,
+    /// A line for each write of the runs that it continues, for a summary to keep.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_writes: Vec<String>,
     /// The handles that its root starts with, and that no fact of this run made: a job's, or a conversation's.
     #[serde(skip)]
     pub handles: Handles,
     /// The stored conversation that its root goes on from, as whoever read the journal found it.
     #[serde(skip)]
-    pub earlier: Option<Earlier>,
+    pub earlier: Earlier,
 }
 
 /// A conversation that is kept in a store's blobs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Earlier {
-    /// The blob of its last part.
-    pub last_part: ResultHandle,
-    /// How many messages it has.
+    /// Its handles, in the order of their parts.
+    pub handles: Vec<ResultHandle>,
+    /// Where its chain of parts ends.
+    pub whole: ChainEnd,
+    /// Where the parts end that have no messages, and so outlast a compaction.
+    pub lasting: ChainEnd,
+}
+
+/// A place in the chain of blobs of a conversation, and how much the parts up to it have.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(missing_docs, reason = "the rest are counts")]
+pub struct ChainEnd {
+    /// The last of those parts.
+    pub part: Option<ResultHandle>,
     pub messages: usize,
+    pub handles: usize,
+    pub writes: usize,
 }
 
 /// A result from the cache, for a parent that can name it later.

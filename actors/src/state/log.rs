@@ -139,6 +139,9 @@ impl Log {
         let turns =
             self.view.messages.iter().enumerate().skip(self.view.task).filter_map(
                 |(position, message)| match message {
+                    Message::Assistant(turn) if self.view.summary == Some(position) => {
+                        Some(Summary::without_note(&turn.text))
+                    }
                     Message::Assistant(turn) if self.useless.binary_search(&position).is_err() => {
                         Some(turn.text.as_str())
                     }
@@ -238,6 +241,11 @@ impl Log {
                 self.view.size.window = window.or(self.view.size.window);
                 self.compact(edit);
                 true
+            }
+            Entry::SummaryFailed => {
+                let size = &mut self.view.size;
+                (size.failed_summaries, size.failed_at) = (size.failed_summaries.saturating_add(1), size.bytes);
+                false
             }
             Entry::Halted(ending) => self.halt(ending, Closing::None),
             Entry::Closing(ending) if self.has_just_answered() => self.halt(ending, Closing::None),

@@ -24,7 +24,7 @@ mod view;
 
 pub use children::{NamedChild, NamedChildren};
 pub use entry::{Edit, Ending, Entry, Flaw, Summary};
-pub use fact::{Earlier, Fact, Hit, Relayed, RunSpec, Work};
+pub use fact::{ChainEnd, Earlier, Fact, Hit, Relayed, RunSpec, Work};
 pub use handles::Handles;
 pub use log::{Log, Step};
 pub use record::{Record, check_nesting};

@@ -57,6 +57,12 @@ impl TreeState {
         Write::warning(writes.iter().filter_map(|&write| self.writes[write].as_ref()).collect())
     }
 
+    /// A line for each write of a session's subtree, after those of the sessions or runs that it continues.
+    pub fn write_lines(&self, index: usize) -> Vec<String> {
+        let own = self.sessions[index].writes.iter().filter_map(|&write| self.writes[write].as_ref());
+        self.sessions[index].progress().earlier_writes.iter().cloned().chain(own.map(Write::to_string)).collect()
+    }
+
     /// An `Output` of a session as of now, with its counts and no result.
     pub fn blank_output(&self, index: usize, status: Status) -> Output {
         let (session, total) = (&self.sessions[index], self.sessions[index].total());

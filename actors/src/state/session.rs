@@ -54,6 +54,10 @@ pub struct Progress {
     pub log: Log,
     /// What its own bill has for the request that is in flight.
     pub unsettled: Option<Usage>,
+    /// What it was charged for requests that were in flight at a crash.
+    pub lost: Usage,
+    /// A line for each write of the sessions or runs that it continues.
+    pub earlier_writes: Vec<String>,
     /// How far its job has got, if it runs in a pool.
     pub relayed: Option<Relayed>,
     /// Its calls of tools that have started and have no result.

@@ -2,7 +2,7 @@
 
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::output::{Status, Wire};
-use depute_messages::text;
+use depute_messages::{Blob, ResultHandle, text};
 
 /// No result is cut below this many bytes, where the marker would be most of it.
 pub(crate) const SHORTEST: usize = 96;
@@ -14,6 +14,30 @@ pub(crate) const NOT_STARTED: &str = "not started";
 
 /// An error keeps this much more, since it has to give the cause and to warn of writes.
 const ERROR_EXTRA: usize = 256;
+
+const MARKER_OPENS: &str = "[… ";
+const BEFORE_HANDLE: &str = " bytes in all, set aside as ";
+/// The most that a [`marker`] takes.
+pub(crate) const MARKER_BYTES: usize = 80;
+
+/// The words that follow the start of a text which was set aside as `blob`.
+pub(crate) fn marker(blob: &Blob) -> String {
+    format!("{MARKER_OPENS}{}{BEFORE_HANDLE}{}]", blob.text.len(), blob.handle)
+}
+
+/// The [`marker`] with which `text` ends, and its handle.
+pub(crate) fn marker_of(text: &str) -> Option<(&str, ResultHandle)> {
+    let marker = Some(&text[text.rfind(MARKER_OPENS)?..]).filter(|marker| marker.len() <= MARKER_BYTES)?;
+    Some((marker, marker.strip_suffix(']')?.split_once(BEFORE_HANDLE)?.1.parse().ok()?))
+}
+
+/// `text` in `cap` bytes. One that was set aside keeps its handle.
+fn cut_result(text: &str, cap: usize) -> String {
+    match marker_of(text).filter(|_| text.len() > cap) {
+        Some((marker, _)) => format!("{}{marker}", &text[..text.floor_char_boundary(cap.saturating_sub(marker.len()))]),
+        None => text::cut(text, cap).into_owned(),
+    }
+}
 
 /// The `Output` that a result is, or those that it lists.
 pub(crate) fn outputs_in(result: &ToolResult) -> Vec<Wire<'static>> {
@@ -75,7 +99,7 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
                 return output.to_bare_json(NOT_STARTED, is_list);
             }
             let cap = cap.max(SHORTEST);
-            output.result = text::cut(&output.result, cap).into_owned().into();
+            output.result = cut_result(&output.result, cap).into();
             output.error = text::cut(&output.error, cap.saturating_add(ERROR_EXTRA)).into_owned().into();
             output.to_json()
         };

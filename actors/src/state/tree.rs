@@ -47,7 +47,8 @@ impl TreeState {
             Work::Host(_) | Work::Open => Default::default(),
         };
         let mut sessions = vec![SessionState { depth, ..SessionState::new(root, posture, opening, spec.limits) }];
-        sessions[0].progress_mut().handles = spec.handles.clone();
+        let progress = sessions[0].progress_mut();
+        (progress.handles, progress.earlier_writes) = (spec.handles.clone(), spec.earlier_writes.clone());
         let (postures, writes, delegated, clock, account_ran_out, keeps_records, hosts_children) = Default::default();
         let indices = HashMap::from([(root, 0)]);
         Self {
@@ -105,13 +106,15 @@ impl TreeState {
         if let Fact::Spawned { parent, key, posture, version, route, after, mut opening, limits } = fact {
             let (parent, index) = (self.started(parent)?, self.sessions.len());
             let mut handles = self.sessions[parent].progress().handles.given_by(&opening);
-            if let Some(earlier) = after {
-                let earlier = self.sessions[self.started(earlier)?].progress();
+            let mut writes = Vec::new();
+            if let Some(earlier) = after.map(|earlier| self.started(earlier)).transpose()? {
+                writes = self.write_lines(earlier);
+                let earlier = self.sessions[earlier].progress();
                 opening.splice(..0, earlier.log.clone().into_conversation());
                 handles.add(earlier.handles.clone());
             }
             let (depth, mut child) = (self.sessions[parent].depth + 1, SessionState::new(of, posture, opening, limits));
-            child.progress_mut().handles = handles;
+            (child.progress_mut().handles, child.progress_mut().earlier_writes) = (handles, writes);
             if self.keeps_records {
                 child.progress_mut().log.keep_record();
             }
@@ -159,7 +162,7 @@ impl TreeState {
                 for progress in unfinished.map(SessionState::progress_mut) {
                     progress.named.resumed();
                     progress.log.recount();
-                    progress.unsettled = None;
+                    progress.lost += progress.unsettled.take().unwrap_or_default();
                 }
             }
             Fact::Opened(_) => return Err(damaged("the run starts twice")),

@@ -26,6 +26,10 @@ pub struct Size {
     pub measured: Option<(u64, u64)>,
     /// The context window that a server has named in a refusal.
     pub window: Option<u64>,
+    /// How many summaries in a row could not be had.
+    pub failed_summaries: u32,
+    /// Its bytes when the last of them was asked for.
+    pub failed_at: u64,
 }
 
 /// The messages that a model is sent.
@@ -132,7 +136,7 @@ impl View {
             }
             Edit::Summarised(Summary { replaced, by, task, summary }) => {
                 messages.splice(..replaced, by);
-                (self.task, self.summary) = (task, Some(summary));
+                (self.task, self.summary, self.size.failed_summaries) = (task, Some(summary), 0);
             }
         }
         self.is_compacted = true;

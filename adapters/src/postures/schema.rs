@@ -36,6 +36,7 @@ pub(super) struct PostureFile {
     cache: Option<bool>,
     background_children: Option<bool>,
     pool: Option<String>,
+    #[serde(default, deserialize_with = "switch")]
     compaction: Option<bool>,
     working_size: Option<Spanned<u64>>,
     closing_answer: Option<ClosingAnswer>,
@@ -252,6 +253,21 @@ impl<'de> Deserialize<'de> for Tools {
 
         deserializer.deserialize_any(ListOrInherit)
     }
+}
+
+/// Whether `word` says on or off.
+pub(super) fn is_on(word: &str) -> Option<bool> {
+    match word.trim().to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" => Some(true),
+        "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+/// `on` or `off`, with or without quotes.
+fn switch<'de, D: Deserializer<'de>>(value: D) -> Result<Option<bool>, D::Error> {
+    let word = Option::<String>::deserialize(value)?;
+    word.map(|word| is_on(&word).ok_or_else(|| de::Error::custom("expected on or off"))).transpose()
 }
 
 fn fault<T>(file: &Path, at: &Spanned<T>, message: &str) -> Problem {

@@ -15,7 +15,7 @@ pub(crate) use self::file::is_address;
 use self::sections::{Dollars, Names, Rates, Role};
 pub(crate) use self::sections::{Schema, Server};
 use crate::exit::SetupError;
-use crate::flags::{Settings, Writes};
+use crate::flags::{Settings, Switch, Writes};
 use crate::nats::NatsSettings;
 use crate::time::Time;
 
@@ -33,7 +33,7 @@ pub(crate) struct Config {
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) reasoning_effort: Option<ReasoningEffort>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) compaction: Option<bool>,
+    pub(crate) compaction: Option<Switch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) working_size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use depute::{ClosingAnswer, Cost, ReasoningEffort};
@@ -158,8 +157,8 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "LEVEL")]
     pub(crate) reasoning_effort: Option<ReasoningEffort>,
     /// Whether to keep each request within the working size [default: only to rescue a full window]
-    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub(crate) compaction: Option<bool>,
+    #[arg(long, value_name = "on|off")]
+    pub(crate) compaction: Option<Switch>,
     /// The input tokens that --compaction on keeps each request within [default: 32000]
     #[arg(long, value_name = "N", value_parser = positive::<u64>)]
     pub(crate) working_size: Option<u64>,
@@ -212,6 +211,34 @@ pub(crate) enum Writes {
     Deny,
     Ask,
     Allow,
+}
+
+/// `on` or `off`, in a flag or a file, with or without quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub(crate) enum Switch {
+    On,
+    Off,
+}
+
+impl FromStr for Switch {
+    type Err = &'static str;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        match word.trim().to_ascii_lowercase().as_str() {
+            "on" | "true" | "yes" => Ok(Self::On),
+            "off" | "false" | "no" => Ok(Self::Off),
+            _ => Err("expected on or off"),
+        }
+    }
+}
+
+impl TryFrom<String> for Switch {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        word.parse()
+    }
 }
 
 /// The script that completes these flags in `shell`.

@@ -28,7 +28,7 @@ fn a_long_result_is_set_aside_and_the_events_the_page_and_show_have_it() {
     world.run("--compaction on --events events.jsonl", 0);
     let last = world.requests().pop().unwrap();
     let [start, found] = last.results()[..] else { panic!("{}", last.0) };
-    assert!(start.len() < 1200 && found.contains("the needle"), "{start} {found}");
+    assert!(start.len() < 2200 && found.contains("the needle"), "{start} {found}");
     assert!(fs::read_to_string(world.path("events.jsonl")).unwrap().contains(r#""type":"session.compact""#));
 
     let show = |flags: &[&str], status| ended(world.subcommand("show").arg("--last").args(flags).output(), status);
@@ -48,6 +48,7 @@ fn a_flag_comes_before_the_configuration_and_a_posture_before_both() {
         ("compaction: true", "--compaction off", "", false),
         ("", "--compaction OFF", "compaction: on", true),
         ("", "--compaction on", "compaction: false", false),
+        (r#"compaction: "off""#, "", r#"compaction: "on""#, true),
         ("working_size: 100000", "--compaction on", "", false),
         ("", "--compaction on --working-size 100000", "working_size: 8000", true),
     ] {
@@ -85,4 +86,12 @@ fn a_bad_setting_is_named_before_any_request() {
         world.run("--postures team", 2).assert_says(cause);
     }
     assert!(world.requests().is_empty());
+}
+
+#[test]
+fn an_agent_file_can_turn_compaction_on() {
+    let world = world();
+    world.put("team/reader.md", "---\r\ndescription: Reads\r\nCompaction: On\r\n---\r\nRead.");
+    assert!(!world.run("--postures team --posture reader", 0).stderr.contains("warning"));
+    assert_eq!(world.request_count(), 3);
 }

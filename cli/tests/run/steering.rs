@@ -34,7 +34,8 @@ fn statuses(report: &Value) -> Vec<&str> {
 fn a_lead_starts_waits_cancels_and_continues() {
     let world = team(|request| match request.task() {
         "go" => match &read(request)[..] {
-            [] => Reply::Calls(vec![start("hang"), start("look")]),
+            [] => Reply::Calls(vec![start("hang")]),
+            [_] => Reply::Calls(vec![start("look")]),
             [_, _] => Reply::Calls(vec![("delegate_wait", json!({"mode": "any"}))]),
             [stuck, _, ended] => Reply::Calls(vec![
                 ("delegate_cancel", json!({"id": stuck["SubSessionID"]})),

@@ -51,7 +51,12 @@ impl Query {
         query.map_err(|error| format!("an argument is wrong: {}", text::cut(&error.to_string(), 256)))
     }
 
-    /// What the query asks of `text`, in about `page` bytes.
+    /// The same search, from the start of the text of another `handle`. `None` if this query is no search.
+    pub(crate) fn continued_in(self, handle: ResultHandle) -> Option<Self> {
+        (!self.pattern.is_empty()).then_some(Self { handle, offset: 0, ..self })
+    }
+
+    /// What the query asks of `text`, in about `page` bytes. It is empty if no line matches.
     pub(crate) fn answer(&self, text: &str, page: usize) -> Result<String, String> {
         if self.offset > text.len() {
             return Err(format!("the offset is past the end; the text has {} bytes", text.len()));
@@ -97,7 +102,7 @@ fn matching_lines(text: &str, regex: &Regex, mut next: usize, page: usize) -> (S
         next = text[at..last].find('\n').map_or(last, |end| at + end + 1);
         let _ = writeln!(lines, "{start}: {}", text[start..next].trim_end());
     }
-    (if lines.is_empty() { "No line matches.".to_owned() } else { lines }, text.len())
+    (lines, text.len())
 }
 
 #[cfg(test)]
@@ -134,7 +139,7 @@ mod tests {
     fn a_pattern_is_also_found_as_it_is_written_and_in_a_text_of_one_long_line() {
         assert_eq!(ask("a\nf(x) costs $3\nb", 0, "F(x) costs $3", 99).unwrap(), "2: f(x) costs $3\n");
         assert_eq!(ask("a\nf(x\nb", 0, "f(", 99).unwrap(), "2: f(x\n");
-        assert_eq!(ask("a", 0, "b", 99).unwrap(), "No line matches.");
+        assert_eq!(ask("a", 0, "b", 99).unwrap(), "");
         let found = ask(&format!("{0}needle{0}", "é".repeat(50_000)), 0, "needle", 99).unwrap();
         assert!(found.starts_with("99700: é") && found.contains("needle") && found.len() < 700, "{found}");
     }

@@ -1,13 +1,12 @@
 //! Keeps a session's requests within its working size and its window, in the cheapest way that is enough.
 //!
 //! Each edit voids the provider's cache from there on, so one is made only when the limit is reached, and then frees
-//! most of the room. The room is what the limit leaves beside the preamble and the task.
+//! most of the room. The room is what the limit leaves beside the preamble, the task and what a summary keeps
+//! word for word.
 
 mod gauge;
 mod results;
 mod summary;
-
-use std::sync::atomic::Ordering::Relaxed;
 
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::model::{ModelSettings, NamedModel, Preamble, Purpose};
@@ -15,18 +14,25 @@ use depute_messages::{Blob, CallKey, Compaction, LongWork, Tokens};
 
 pub(super) use self::gauge::{Gauge, Refused};
 use self::results::Shortened;
+use self::summary::Verbatim;
+pub use self::summary::earlier_messages;
 use super::side::Question;
 use super::{RequestTemplate, SessionSetup, fit};
 use crate::budget::Want;
 use crate::node::SessionNode;
-use crate::state::{Edit, Ending, Entry, Handles, View, bytes_of};
+use crate::state::{Edit, Ending, Entry, Size, View, bytes_of};
 
 /// How much of a result that is set aside the model reads at once.
-const START_BYTES: u64 = 1024;
+const START_BYTES: usize = 2048;
+/// A result of more pages than this will be searched or passed on, and not read, so its start need only say what it is.
+const READABLE_PAGES: usize = 8;
+const SHORT_START_BYTES: usize = 200;
 /// A short budget lowers the working size no further than this, since below it summaries cost more than they save.
 const LEAST_WHEN_SHORT: u64 = 8000;
 /// Less than this is not worth a summary.
 const LEAST_SUMMARISED: u64 = 1024;
+/// After so many summaries in a row have failed, a full window is no reason to ask for another.
+const MOST_FAILURES: u32 = 3;
 
 /// The working size of a session, before its budget is looked at.
 fn usual_size(node: &impl SessionNode, template: &RequestTemplate, model: &NamedModel) -> u64 {
@@ -52,11 +58,11 @@ pub fn set_aside(
     let largest = (usual_size(node, template, model) / 3) as usize;
     let start = match result.is_delegation {
         true if result.content.len() > result_bytes => result_bytes,
-        false if result.content.len() > largest => START_BYTES.min(largest as u64 / 2) as usize,
+        false if result.content.len() > READABLE_PAGES * page_bytes(node, template, model) => SHORT_START_BYTES,
+        false if result.content.len() > largest => START_BYTES.min(largest / 2),
         _ => return,
     };
-    let none = Handles::default();
-    let mut shortened = Shortened::new(&none);
+    let mut shortened = Shortened::new(node.context());
     shortened.add(0, result, start);
     let Shortened { mut contents, blobs, freed, .. } = shortened;
     if let Some((_, content)) = contents.pop() {
@@ -102,15 +108,21 @@ pub(super) async fn attempt<N: SessionNode>(
     if bytes <= wanted {
         return None;
     }
-    let (view, held) = context.read(|it| (it.progress().log.view().clone(), it.progress().handles.clone()));
-    let room = wanted.checked_sub(task)?;
-    Compactor { session, view, held, turn, room, most, is_full: bytes > most, named }.run().await
+    let (view, writes) =
+        (context.read(|it| it.progress().log.view().clone()), context.run.recorder.lock().write_lines(context.index));
+    let verbatim = Verbatim::of(&view, writes, wanted.checked_sub(task)?);
+    let room = (wanted - task).saturating_sub(verbatim.bytes);
+    Compactor { session, view, verbatim, turn, room, most, is_full: bytes > most, named }.run().await
 }
 
 /// The working size that the budget pays for, if the session takes as many turns again as it has had.
 async fn affordable_size<N: SessionNode>(session: &SessionSetup<N>, turn: u32) -> u64 {
     let context = session.node.context();
-    let left = context.run.budget.room(context.member.payer).await;
+    let mut left = context.run.budget.room(context.member.payer).await;
+    // What a crash cost does not count here, so that a resumed session is compacted where it would have been.
+    let lost = context.read(|it| it.progress().lost);
+    (left.tokens, left.micros) =
+        (left.tokens.saturating_add(lost.tokens.get()), left.micros.saturating_add(lost.cost.micros()));
     let rate = Want { input: 1_000_000, output: 0, min_output: 0, price: session.model.model.price(Tokens::default()) };
     let tokens =
         left.tokens.min(left.micros.saturating_mul(1_000_000).checked_div(rate.amount(0).micros).unwrap_or(u64::MAX));
@@ -123,9 +135,9 @@ async fn affordable_size<N: SessionNode>(session: &SessionSetup<N>, turn: u32) -
 struct Compactor<'a, N> {
     session: &'a SessionSetup<N>,
     view: View,
-    held: Handles,
+    verbatim: Verbatim,
     turn: u32,
-    /// What the messages other than the task are to fit in.
+    /// What the messages are to fit in, apart from the task and what is kept word for word.
     room: u64,
     /// What the window takes of a whole transcript.
     most: u64,
@@ -138,11 +150,12 @@ struct Compactor<'a, N> {
 impl<N: SessionNode> Compactor<'_, N> {
     async fn run(&self) -> Option<Entry> {
         let (messages, room) = (self.view.messages.as_slice(), self.room);
+        let context = self.session.node.context();
         let newest = messages.len() - fit::turns(messages).next_back()?.len();
         let newest_bytes = if newest == self.view.task { 0 } else { bytes_of(&messages[newest..]) };
         if let Some(excess @ 1..) = newest_bytes.checked_sub(room / 2)
             && let Some(entry) =
-                self.edit(Edit::SetAside, Shortened::new(&self.held).by(messages, newest..messages.len(), excess))
+                self.edit(Edit::SetAside, Shortened::new(context).by(messages, newest..messages.len(), excess))
         {
             return Some(entry);
         }
@@ -154,26 +167,41 @@ impl<N: SessionNode> Compactor<'_, N> {
             let Some(rest) = left.checked_sub(bytes_of(turn)) else { break };
             (recent, left) = (recent - turn.len(), rest);
         }
-        let cleared = Shortened::new(&self.held).cleared(messages, 0..recent);
+        // In a chat, an answer goes with the message that it answers.
+        recent += messages[recent..]
+            .iter()
+            .take(self.view.task.saturating_sub(recent))
+            .take_while(|it| !matches!(it, Message::User(_)))
+            .count();
+        let cleared = Shortened::new(context).cleared(messages, 0..recent);
         // Results that the model has yet to read go into a summary only if the window has no room for them.
         let replaced = if self.is_full && newest_bytes > room / 4 * 3 { messages.len() } else { recent };
         let old = self.old_bytes(replaced).saturating_sub(cleared.freed);
         let is_enough = cleared.freed > 0 && old <= room / 3;
         let is_worth_it = old >= LEAST_SUMMARISED.max(if self.is_full { 0 } else { room / 4 });
-        let context = self.session.node.context();
-        if !is_enough && is_worth_it && (self.is_full || !context.summary_failed.load(Relaxed)) {
+        if !is_enough && is_worth_it && self.may_summarise(&cleared) {
             match self.summarise(replaced, &cleared).await {
-                None => context.summary_failed.store(true, Relaxed),
+                None => context.record_step(Entry::SummaryFailed),
                 entry => return entry,
             }
         }
-        self.edit(Edit::Cleared, cleared)
+        let is_worth_the_cache = self.is_full || cleared.freed >= room / 4;
+        is_worth_the_cache.then(|| self.edit(Edit::Cleared, cleared))?
     }
 
-    /// The bytes of the first `count` messages, without the task.
+    /// Whether to ask for a summary. After one has failed, that is once the transcript has grown by a quarter, or if
+    /// nothing else can be done about a full window.
+    fn may_summarise(&self, cleared: &Shortened<'_>) -> bool {
+        let Size { bytes, failed_summaries, failed_at, .. } = self.view.size;
+        failed_summaries == 0
+            || bytes > failed_at / 4 * 5
+            || (self.is_full && cleared.freed == 0 && failed_summaries < MOST_FAILURES)
+    }
+
+    /// The bytes of the first `count` messages, without the task and what is kept word for word.
     fn old_bytes(&self, count: usize) -> u64 {
         let old = &self.view.messages[..count];
-        bytes_of(old) - old.get(self.view.task).map_or(0, Message::token_bound)
+        bytes_of(old).saturating_sub(old.get(self.view.task).map_or(0, Message::token_bound) + self.verbatim.bytes)
     }
 
     fn edit(&self, edit: fn(Vec<(usize, String)>) -> Edit, shortened: Shortened<'_>) -> Option<Entry> {
@@ -187,16 +215,11 @@ impl<N: SessionNode> Compactor<'_, N> {
 
     /// Replaces the first messages by a summary, or ends the session if that frees too little. `None` if no model gave one.
     async fn summarise(&self, replaced: usize, cleared: &Shortened<'_>) -> Option<Entry> {
-        let (context, room) = (self.session.node.context(), self.room);
         let text = self.ask_for_summary(replaced, cleared).await?;
-        let writes = {
-            let state = context.run.recorder.lock();
-            state.describe_writes(&state.sessions[context.index].writes)
-        };
-        let (summary, blob) = summary::start(&self.view, replaced, &text, &writes, room / 8);
+        let (summary, blob) = summary::start(&self.view, replaced, &text, &self.verbatim);
         let freed = bytes_of(&self.view.messages[..replaced]).saturating_sub(bytes_of(&summary.by));
         let left = self.old_bytes(self.view.messages.len()).saturating_sub(freed);
-        if left > room / 4 * 3 && freed < self.old_bytes(replaced) / 2 {
+        if left > self.room / 4 * 3 && freed < self.old_bytes(replaced) / 2 {
             return Some(Entry::Closed(
                 Ending::partial("the context is full, and a summary freed too little of it"),
                 text,
@@ -229,7 +252,7 @@ impl<N: SessionNode> Compactor<'_, N> {
             let own = Preamble::clone(&template.preamble);
             let mut plain =
                 template.with_preamble(Preamble { temperature: None, settings: ModelSettings::default(), ..own });
-            plain.max_output_tokens = None;
+            (plain.max_output_tokens, plain.is_optional) = (None, true);
             if let Some(summary) = question.clone().ask(&**node, &plain, summariser, &words).await {
                 return Some(summary);
             }

@@ -1,23 +1,20 @@
-//! Replaces the texts of results by their starts and their handles. No I/O and no clock.
+//! Replaces the texts of results by their starts and their handles.
 
 use std::ops::Range;
 
 use depute_messages::chat::{Message, ToolResult};
-use depute_messages::{Blob, ResultHandle};
+use depute_messages::output::Wire;
+use depute_messages::{Blob, text};
 
-use crate::state::{Handles, shorten};
+use crate::node::NodeContext;
+use crate::state::shorten::{self, MARKER_BYTES};
 
-const OPEN: &str = "[… ";
-const MIDDLE: &str = " bytes in all, set aside as ";
-/// The most that the words after a start take.
-const MARKER_BYTES: usize = 80;
 /// A text stays unless it would be shorter by this much.
 const LEAST_SAVING: usize = 64;
 
 /// Results in a shorter form, and the texts that were taken out of them.
 pub(super) struct Shortened<'a> {
-    /// The session's handles, by which it knows a result that is only a start already.
-    held: &'a Handles,
+    session: &'a NodeContext,
     /// The new content of each, with its position.
     pub(super) contents: Vec<(usize, String)>,
     pub(super) blobs: Vec<Blob>,
@@ -25,8 +22,8 @@ pub(super) struct Shortened<'a> {
 }
 
 impl<'a> Shortened<'a> {
-    pub(super) fn new(held: &'a Handles) -> Self {
-        Self { held, contents: Vec::new(), blobs: Vec::new(), freed: 0 }
+    pub(super) fn new(session: &'a NodeContext) -> Self {
+        Self { session, contents: Vec::new(), blobs: Vec::new(), freed: 0 }
     }
 
     /// Shortens the results at `positions` by about `bytes` in all, the longest first.
@@ -51,37 +48,45 @@ impl<'a> Shortened<'a> {
     /// Leaves so many bytes of the `start` of `result`. A child's `Output` keeps its keys, and only its `Result` is cut.
     pub(super) fn add(&mut self, position: usize, result: &ToolResult, start: usize) {
         let mut is_changed = false;
-        let mut shorter = |text: &str| self.shorter(text, start).inspect(|_| is_changed = true);
+        let session = self.session;
+        let mut shorter =
+            |text: &str, whole: Option<String>| self.shorter(text, whole, start).inspect(|_| is_changed = true);
         let outputs = shorten::map_outputs(result, |mut output| {
-            output.result = shorter(&output.result).map_or(output.result, Into::into);
+            output.result = shorter(&output.result, uncut(session, &output)).map_or(output.result, Into::into);
             output.to_json()
         });
-        if let Some(content) = outputs.or_else(|| shorter(&result.content)).filter(|_| is_changed) {
+        if let Some(content) = outputs.or_else(|| shorter(&result.content, None)).filter(|_| is_changed) {
             self.freed += result.content.len().saturating_sub(content.len()) as u64;
             self.contents.push((position, content));
         }
     }
 
-    fn shorter(&mut self, text: &str, start: usize) -> Option<String> {
+    /// The start of `text` and a handle for it, or for the `whole` that it was cut from.
+    fn shorter(&mut self, text: &str, whole: Option<String>, start: usize) -> Option<String> {
         if text.len() < start.saturating_add(MARKER_BYTES + LEAST_SAVING) {
             return None;
         }
         let kept = &text[..text.floor_char_boundary(start)];
-        if let Some(marker) = self.marker_of(text) {
+        let is_held = |handle| self.session.read(|it| it.progress().handles.get(handle).is_some());
+        if let Some((marker, _)) = shorten::marker_of(text).filter(|&(_, handle)| is_held(handle)) {
             return Some(format!("{kept}{marker}"));
         }
-        let blob = Blob::new(text);
-        let short = format!("{kept}{OPEN}{}{MIDDLE}{}]", text.len(), blob.handle);
+        let blob = Blob::new(whole.as_deref().unwrap_or(text));
+        let short = format!("{kept}{}", shorten::marker(&blob));
         self.blobs.push(blob);
         Some(short)
     }
+}
 
-    /// The words with which `text` ends, if it is the start of one that the session has set aside.
-    fn marker_of<'t>(&self, text: &'t str) -> Option<&'t str> {
-        let marker = &text[text.rfind(OPEN)?..];
-        let handle: ResultHandle = marker.strip_suffix(']')?.split_once(MIDDLE)?.1.parse().ok()?;
-        self.held.get(handle).filter(|_| marker.len() <= MARKER_BYTES).map(|_| marker)
-    }
+/// The whole `Result` of a child, if `output` has it cut to `max_result_bytes`. A hook has seen only the start, so
+/// with hooks the rest stays out of reach.
+fn uncut(parent: &NodeContext, output: &Wire<'_>) -> Option<String> {
+    let state = parent.run.services.hooks.is_empty().then(|| parent.run.recorder.lock())?;
+    let child = &state.sessions[state.index_of(output.session.parse().ok()?)?];
+    let whole = &child.ended.as_ref().filter(|_| child.parent.is_some_and(|(index, _)| index == parent.index))?.result;
+    // The cut is moved to the start of a character, and so may be up to three bytes short of its cap.
+    let is_cut = (output.result.len()..output.result.len() + 4).any(|cap| text::cut(whole, cap) == output.result);
+    is_cut.then(|| whole.clone())
 }
 
 fn results(messages: &[Message], positions: Range<usize>) -> impl Iterator<Item = (usize, &ToolResult)> {

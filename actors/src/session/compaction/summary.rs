@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use depute_messages::Blob;
 use depute_messages::chat::Message;
+use depute_messages::{Blob, ResultHandle};
 
-use crate::state::{Summary, View};
+use crate::state::{Summary, View, shorten};
 
+const STANDS_FOR: &str = "This summary stands for earlier messages, which are set aside as ";
 const GO_ON: &str = "Go on with the task.";
 const ANSWERED: &str = "(I answered these. My summary below covers them.)";
 const GAP: &str = "\n\n[… the summary's handle has the rest …]\n\n";
@@ -23,40 +24,78 @@ pub(super) fn question(bytes: u64) -> String {
     )
 }
 
+/// What a summary leaves word for word, beside the task.
+pub(super) struct Verbatim {
+    /// The most that is kept of the host's messages before the task.
+    host_bytes: usize,
+    /// A line for each write of the session, the oldest first.
+    writes: Vec<String>,
+    /// How many of them are left to the summary's handle.
+    unlisted: usize,
+    /// What the host's messages and the writes take together.
+    pub(super) bytes: u64,
+}
+
+impl Verbatim {
+    /// The host's messages get up to half of the `room`, and with the newest `writes`, up to three quarters.
+    pub(super) fn of(view: &View, writes: Vec<String>, room: u64) -> Self {
+        let host_bytes = (room / 2) as usize;
+        let mut bytes = hosts_words(&view.messages[..view.task], host_bytes).len() as u64;
+        let mut unlisted = writes.len();
+        while let Some(more) =
+            writes[..unlisted].last().map(|line| line.len() as u64 + 1).filter(|more| bytes + more <= room / 4 * 3)
+        {
+            (bytes, unlisted) = (bytes + more, unlisted - 1);
+        }
+        Self { host_bytes, writes, unlisted, bytes }
+    }
+}
+
 /// The start of a transcript whose first `replaced` messages make way for `summary`, and those messages as a text.
-///
-/// The task stays word for word, and so do the session's `writes`. So does what the host said before the task, or if
-/// that is more than `host_bytes`, its start and its end.
-pub(super) fn start(view: &View, replaced: usize, summary: &str, writes: &str, host_bytes: u64) -> (Summary, Blob) {
-    let (old, rest) = view.messages.split_at(replaced);
-    let blob = Blob::new(as_text(old));
-    let earlier = old.iter().take(view.task).filter_map(|message| match message {
-        Message::User(words) if words != GO_ON => Some(words.as_str()),
-        _ => None,
-    });
-    let earlier = both_ends(earlier.collect::<Vec<_>>().join("\n\n"), host_bytes as usize);
+pub(super) fn start(view: &View, replaced: usize, summary: &str, verbatim: &Verbatim) -> (Summary, Blob) {
+    let ((old, rest), (unlisted, listed)) =
+        (view.messages.split_at(replaced), verbatim.writes.split_at(verbatim.unlisted));
+    let blob = Blob::new(as_text(old) + &unlisted.join("\n"));
+    let earlier = hosts_words(&old[..view.task.min(replaced)], verbatim.host_bytes);
     let mut by = Vec::from_iter((!earlier.is_empty()).then_some(Message::User(earlier)));
     if let Some(task) = old.get(view.task) {
         by.extend((!by.is_empty()).then(|| Message::assistant(ANSWERED)));
         by.push(task.clone());
     }
+    let mut note = format!("{STANDS_FOR}{}.", blob.handle);
+    if !unlisted.is_empty() {
+        let _ = write!(note, " That text ends with my first {} writes.", unlisted.len());
+    }
+    if !listed.is_empty() {
+        let _ = write!(note, " Writes that I must not repeat blindly:\n{}", listed.join("\n"));
+    }
     let position = by.len();
-    by.push(Message::assistant(format!(
-        "{}\n\n[This summary stands for earlier messages, which are set aside as {}.{writes}]",
-        summary.trim(),
-        blob.handle
-    )));
+    by.push(Message::assistant(Summary::text(summary.trim(), &note)));
     by.extend((!matches!(rest.first(), Some(Message::User(_)))).then(|| Message::user(GO_ON)));
     let task = view.task.checked_sub(replaced).map_or(position.saturating_sub(1), |after| by.len() + after);
     (Summary { replaced, by, task, summary: position }, blob)
 }
 
-fn both_ends(text: String, bytes: usize) -> String {
+/// The handle of the messages before those in `text`, if that is what a summary replaced and has an older summary in it.
+pub fn earlier_messages(text: &str) -> Option<ResultHandle> {
+    ResultHandle::all_in(text.split_once(STANDS_FOR)?.1).next()
+}
+
+/// What the host said among `messages`. If that is more than `bytes`, its first and its last paragraphs.
+fn hosts_words(messages: &[Message], bytes: usize) -> String {
+    let said = messages.iter().filter_map(|message| match message {
+        Message::User(words) if words != GO_ON => Some(words.as_str()),
+        _ => None,
+    });
+    let text = said.collect::<Vec<_>>().join("\n\n");
     if text.len() <= bytes {
         return text;
     }
-    let (start, end) = (text.floor_char_boundary(bytes / 2), text.floor_char_boundary(text.len() - bytes / 2));
-    format!("{}{GAP}{}", &text[..start], &text[end..])
+    let (start, end) =
+        (&text[..text.floor_char_boundary(bytes / 2)], &text[text.floor_char_boundary(text.len() - bytes / 2)..]);
+    let start = start.split_once(GAP).or_else(|| start.rsplit_once("\n\n")).map_or(start, |(whole, _)| whole);
+    let end = end.rsplit_once(GAP).or_else(|| end.split_once("\n\n")).map_or(end, |(_, whole)| whole);
+    format!("{start}{GAP}{end}")
 }
 
 /// `messages` for a model to search. Each result shares a line with its call, so that one search finds its handle.
@@ -70,7 +109,8 @@ fn as_text(messages: &[Message]) -> String {
                 if turn.text.is_empty() { Ok(()) } else { writeln!(text, "assistant: {}", turn.text) }
             }
             (Message::Tool(result), Some(call)) => {
-                writeln!(text, "{} {}: {}", call.name, call.arguments, result.content)
+                let content = shorten::marker_of(&result.content).map_or(&*result.content, |(marker, _)| marker);
+                writeln!(text, "{} {}: {content}", call.name, call.arguments)
             }
             _ => Ok(()),
         };

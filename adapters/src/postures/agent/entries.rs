@@ -9,6 +9,7 @@ pub(super) enum Key {
     Model,
     Effort,
     MaxTurns,
+    Compaction,
     Tools,
     /// What commands and skills call it, and so do agents that were copied from one.
     AllowedTools,
@@ -25,6 +26,7 @@ impl Key {
             "model" => Self::Model,
             "effort" | "reasoningeffort" => Self::Effort,
             "maxturns" => Self::MaxTurns,
+            "compaction" => Self::Compaction,
             "tools" => Self::Tools,
             "allowedtools" | "toolsallowed" => Self::AllowedTools,
             "disallowedtools" => Self::DisallowedTools,

@@ -19,6 +19,7 @@ use depute_messages::posture::Fields;
 use self::entries::{Entry, Key};
 use self::front_matter::Document;
 use super::aliases::Aliases;
+use super::schema::is_on;
 use super::{Problem, within_limit};
 
 /// How people write that `maxTurns` is to be no limit.
@@ -81,6 +82,7 @@ pub(super) fn read(
         ..Fields::default()
     };
     fields.model_settings.reasoning_effort = get(Key::Effort).and_then(|entry| effort(entry, notes));
+    fields.long_work.compaction = get(Key::Compaction).and_then(|entry| compaction(entry, notes));
     tools::authorise(&mut fields, &document, &entries, aliases, notes)?;
     Ok(Some(fields))
 }
@@ -94,6 +96,14 @@ fn role_of(model: String) -> String {
 fn effort(entry: &Entry, notes: &mut Diagnostics) -> Option<ReasoningEffort> {
     let text = Some(entry.text()).filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("inherit"))?;
     text.parse().inspect_err(|why| notes.warn(entry.line, format!("`{}` has no effect: {why}", entry.written))).ok()
+}
+
+fn compaction(entry: &Entry, notes: &mut Diagnostics) -> Option<bool> {
+    let is_on = is_on(&entry.text());
+    if is_on.is_none() {
+        notes.warn(entry.line, format!("`{}` has no effect: expected on or off", entry.written));
+    }
+    is_on
 }
 
 fn turns(entry: &Entry, notes: &mut Diagnostics) -> Result<Budget, Problem> {

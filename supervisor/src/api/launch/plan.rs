@@ -26,6 +26,7 @@ pub(super) struct Plan {
     pub(super) withheld: CapabilitySet,
     /// How the journal is to keep the conversation that the run goes on from, if not in its first record.
     pub(super) history: Option<History>,
+    earlier_writes: Vec<String>,
 }
 
 impl Plan {
@@ -71,15 +72,30 @@ impl Plan {
             launch.options.models.clone().over(&runtime.choices)
         };
         let (models, max_turns) = (models.ok_or(StartError::NoModel)?, launch.options.budget.turns);
-        let plan =
-            Self { resolver, resolved, models, limits, max_turns, work, withheld: CapabilitySet::new(), history: None };
+        let plan = Self {
+            resolver,
+            resolved,
+            models,
+            limits,
+            max_turns,
+            work,
+            withheld: CapabilitySet::new(),
+            history: None,
+            earlier_writes: Vec::new(),
+        };
         check_models(launch, &plan, is_new).map(|()| plan)
     }
 
     /// What the run's state starts from. The rest of a spec is needed only in a journal.
     pub(super) fn take_spec(&mut self) -> RunSpec {
         let posture = self.resolved.route.as_ref().map(|route| route.posture.name.clone());
-        RunSpec { posture, work: std::mem::take(&mut self.work), limits: self.limits, ..RunSpec::default() }
+        RunSpec {
+            posture,
+            work: std::mem::take(&mut self.work),
+            limits: self.limits,
+            earlier_writes: std::mem::take(&mut self.earlier_writes),
+            ..RunSpec::default()
+        }
     }
 
     /// A continued run is a new one, so it has the postures of today.
@@ -104,7 +120,8 @@ impl Plan {
         {
             return Err(StartError::BadSetting(format!("run {id} did not hold a posture `{other}` to go on under")));
         }
-        Self::after(launch, spec, posture.as_deref(), [], Work::Session(opening), Admission::New)
+        let plan = Self::after(launch, spec, posture.as_deref(), [], Work::Session(opening), Admission::New)?;
+        Ok(Self { earlier_writes: earlier.write_lines(0), ..plan })
     }
 
     pub(super) fn resumed(launch: &mut Launch, state: &TreeState) -> Result<Self, StartError> {

@@ -1,5 +1,8 @@
 //! What calls have to do with handles: a long result is set aside under one, and `read_result` reads it.
 
+use std::fmt::Write as _;
+use std::sync::Arc;
+
 use depute_actors::node::SessionNode;
 use depute_actors::session;
 use depute_messages::CallKey;
@@ -33,17 +36,37 @@ pub(super) async fn read(node: &Node, call: &ToolCall) -> ToolResult {
         Ok(query) => query,
         Err(problem) => return ToolResult::error(problem),
     };
-    let (handle, context) = (query.handle, &node.context);
-    let (Some(held), Some(model)) = (context.read(|session| session.progress().handles.get(handle)), node.model())
-    else {
-        return deny(
-            node,
-            &call.name,
-            format!("you were not given {handle}; use a handle from your task or your results"),
-        );
-    };
-    let text = context.run.recorder.text(handle, held).await.inspect_err(|_| node.limit_reuse(Reuse::Never));
-    let page = session::page_bytes(node, &node.resolved.template, model);
-    let answer = text.map_err(|error| error.to_string()).and_then(|text| query.answer(&text, page));
-    answer.map_or_else(ToolResult::error, ToolResult::ok)
+    let handle = query.handle;
+    match node.context.read(|session| session.progress().handles.get(handle)) {
+        Some(held) => look_up(node, query, held).await.map_or_else(ToolResult::error, ToolResult::ok),
+        None => {
+            deny(node, &call.name, format!("you were not given {handle}; use a handle from your task or your results"))
+        }
+    }
+}
+
+/// The answer to `query`. A search of what a summary replaced goes on in what older summaries replaced.
+async fn look_up(node: &Node, mut query: Query, mut held: Option<Arc<str>>) -> Result<String, String> {
+    let (context, first, mut answer) = (&node.context, query.handle, String::new());
+    let page = node.model().map_or(0, |model| session::page_bytes(node, &node.resolved.template, model));
+    loop {
+        let text = context.run.recorder.text(query.handle, held).await.inspect_err(|_| node.limit_reuse(Reuse::Never));
+        let text = text.map_err(|error| error.to_string())?;
+        let found = query.answer(&text, page.saturating_sub(answer.len()))?;
+        if query.handle != first && !found.is_empty() {
+            let _ = writeln!(answer, "In {}, which is older:", query.handle);
+        }
+        answer += &found;
+        let older = session::earlier_messages(&text).and_then(|older| {
+            Some((query.continued_in(older)?, context.read(|session| session.progress().handles.get(older))?))
+        });
+        match older {
+            Some((older, _)) if answer.len() >= page => {
+                return Ok(format!("{answer}\n[Older messages are in {}.]", older.handle));
+            }
+            Some(older) => (query, held) = older,
+            None if answer.is_empty() => return Ok("Nothing was found.".to_owned()),
+            None => return Ok(answer),
+        }
+    }
 }
