@@ -52,9 +52,19 @@ pub mod journal {
 
     /// What it takes to write a store of your own.
     pub mod store {
-        pub use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Store, StoreFuture};
+        pub use depute_messages::store::{
+            Appended, Batch, Claim, Draw, InboxUpdate, Lease, Listing, OpenItem, Store, StoreFuture,
+        };
         pub use depute_messages::{Blob, Funds};
     }
+}
+
+/// Runs that wait for a person, for money or for a provider, and messages to a session that runs.
+pub mod inbox {
+    pub use depute_messages::inbox::{
+        Answer, Decision, InboxError, Item, ItemId, ItemKind, ParseKindError, UserMessage,
+    };
+    pub use depute_messages::store::InboxQuery;
 }
 
 /// Children that run on other machines.

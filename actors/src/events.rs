@@ -40,6 +40,11 @@ impl Bus {
         Events { receiver, seen, last: audience.last.clone(), after_gap: None }
     }
 
+    /// Whether anybody listens.
+    pub fn is_heard(&self) -> bool {
+        self.listening.load(Relaxed)
+    }
+
     /// Builds and publishes an event if someone listens, and returns its place in the stream.
     pub fn emit(&self, event: impl FnOnce() -> Event) -> Option<u64> {
         self.listening.load(Relaxed).then(|| self.publish(event())).flatten()

@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use depute::journal::RunState;
-use depute::{Report, RunBuilder, RunId};
+use depute::{Report, RunBuilder, RunId, Status};
 
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::OutputFlags;
 use crate::journal::OpenJournal;
 use crate::watch::Watch;
-use crate::{bill, print, signals, terminal};
+use crate::{bill, inbox, print, signals, terminal};
 
 const DEFAULT_DRAIN: Duration = Duration::from_secs(30);
+const SHOWN_ITEMS: usize = 10;
 
 /// Whether this process is sure to own the run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,12 +58,12 @@ pub(crate) async fn drive(
         }
         to_suspend.await
     };
-    let report = tokio::select! {
-        report = &mut run => report,
+    let (report, is_signalled) = tokio::select! {
+        report = &mut run => (report, false),
         Ok(()) = obey_signals => {
             // With no journal, this cancels.
             run.suspend();
-            run.await
+            (run.await, true)
         }
     };
 
@@ -74,7 +75,12 @@ pub(crate) async fn drive(
     if let Some(recording) = recording {
         output_errors.extend(recording.await.err());
     }
-    Ok(exit(&report, &output_errors))
+    let exit = exit(&report, &output_errors);
+    Ok(if is_waiting(&report) && !is_signalled { Exit::Waiting } else { exit })
+}
+
+fn is_waiting(report: &Report) -> bool {
+    !report.waiting.is_empty() && report.output.status == Status::Cancelled
 }
 
 /// Gives the report of a run that had ended before, which takes no model, key or workspace.
@@ -95,12 +101,17 @@ fn event_file(flags: &OutputFlags, journal: Option<&OpenJournal>) -> Result<Opti
 
 /// Prints the report, and says so if it could not.
 fn print_report(report: &Report, answer: &str, flags: &OutputFlags) -> Option<String> {
-    let printed = if flags.json { print::json(report) } else { print::answer(answer) };
+    // What a run that waits has said so far is no answer, and a script must not take it for one.
+    let printed =
+        if flags.json { print::json(report) } else { print::answer(if is_waiting(report) { "" } else { answer }) };
+    for message in &report.undelivered {
+        print::warning(format_args!("this message came too late to be read: {}", print::one_line(&message.text)));
+    }
     if !flags.json {
         if !flags.quiet {
             print::note(bill::Bill(report));
         }
-        if !report.output.status.is_success() {
+        if !report.output.status.is_success() && !is_waiting(report) {
             print::note(format_args!("{}: {}", report.output.status, report.output.error));
         }
     }
@@ -109,9 +120,17 @@ fn print_report(report: &Report, answer: &str, flags: &OutputFlags) -> Option<St
 
 async fn print_next_step(report: &Report, flags: &OutputFlags, journal: &OpenJournal) {
     let id = report.run_id;
+    for item in report.waiting.iter().take(SHOWN_ITEMS) {
+        print::note(format_args!("waiting: {}\n  {}", inbox::line(item), inbox::hint(item, &journal.location)));
+    }
+    if let more @ 1.. = report.waiting.len().saturating_sub(SHOWN_ITEMS) {
+        print::note(format_args!("and {more} more: {}", journal.location.command(format!("inbox --run {id}"))));
+    }
     if report.resumable {
         print::note(match journal.read(id).await {
-            Ok(Some(stored)) if stored.summary.state == RunState::Interrupted => journal.resume_hint(&stored),
+            Ok(Some(stored)) if matches!(stored.summary.state, RunState::Interrupted | RunState::Waiting) => {
+                journal.resume_hint(&stored)
+            }
             Ok(Some(_)) => {
                 format!("another process may have the run: {}", journal.location.command(format!("show {id}")))
             }

@@ -18,6 +18,7 @@ pub(crate) enum Exit {
     Error = 1,
     Usage = 2,
     Partial = 3,
+    Waiting = 4,
     Timeout = 124,
     Cancelled = 130,
 }

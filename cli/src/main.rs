@@ -10,6 +10,7 @@ mod events;
 mod exit;
 mod findings;
 mod flags;
+mod inbox;
 mod init;
 mod journal;
 mod lint;
@@ -19,6 +20,7 @@ mod models;
 mod nats;
 mod page;
 mod print;
+mod question;
 mod reload;
 mod resume;
 mod run;
@@ -36,6 +38,7 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::Parser;
+use depute::inbox::Decision;
 
 use crate::exit::{Exit, SetupError};
 use crate::flags::{Cli, Command};
@@ -69,6 +72,13 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
     match command {
         Command::Run(flags) => run::run(flags, servers).await,
         Command::Resume(flags) => resume::resume(flags, servers).await,
+        Command::Inbox(flags) => inbox::list(flags).await,
+        Command::Approve { item, arguments } => {
+            inbox::answer(item, arguments.map_or(Decision::Approve, Decision::ApproveWith)).await
+        }
+        Command::Deny { item, reason } => inbox::answer(item, Decision::Deny(reason)).await,
+        Command::Answer { item, text } => inbox::answer(item, Decision::Reply(text)).await,
+        Command::Send(flags) => inbox::send(flags).await,
         Command::Runs(flags) => journal::runs(flags).await,
         Command::Show(flags) => show::show(flags).await,
         Command::Cancel(flags) => journal::cancel(flags).await,

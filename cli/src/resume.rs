@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use depute::journal::{Query, RunState, Settlement, StoredRun};
-use depute::{RunId, StartError};
+use depute::{Budget, RunId, StartError};
 use tokio::time::{Instant, sleep};
 
 use crate::exit::{Exit, SetupError};
@@ -37,7 +37,11 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     for write in stored.interrupted.iter().filter(|write| settlements.iter().all(|(key, _)| *key != write.key)) {
         print::warning(print::one_line(&format!("the model is told to check this write, which was cut off: {write}")));
     }
-    let request = settlements.into_iter().fold(runtime.resume(id), |request, (key, how)| request.settle(key, how));
+    let mut totals = Budget::new();
+    (totals.tokens, totals.cost) = (flags.max_tokens.map(Into::into), flags.max_cost);
+    (totals.delegations, totals.timeout) = (flags.max_delegations, flags.timeout);
+    let request = runtime.resume(id).raise(totals);
+    let request = settlements.into_iter().fold(request, |request, (key, how)| request.settle(key, how));
     // It has every transcript whole, and the run may go on for hours.
     drop(stored);
     drive::drive(request, drive::Ownership::Owning, run_setup.config.drain(), flags.output, Some(&opened)).await

@@ -33,6 +33,9 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
         }
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
+            if opened.is_none() {
+                config.forgo_pauses(&flags.settings)?;
+            }
             let (runtime, root) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
             (runtime.run(root, flags.task), StoredSetup::new(config, runtime.postures()))
         }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use depute::inbox::ItemKind;
 use depute::mcp;
 use depute::postures::Loaded;
 use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder, Workspace};
@@ -13,7 +14,7 @@ use crate::findings::Finding;
 use crate::flags::{Switch, Writes};
 use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
-use crate::{approval, builtin, findings, lint, models, print};
+use crate::{approval, builtin, findings, lint, models, print, question};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -67,6 +68,9 @@ pub(crate) fn equipped(
     let workspace = Workspace::open_without(folder, journal.and_then(|opened| opened.location.file()).as_slice());
     let mut tools = workspace.map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
     tools.extend(servers.tools());
+    let pauses = |kind| config.pause_on.contains(&kind);
+    // The host of a job decides whether its question waits.
+    tools.push(question::tool(config.mode == Mode::Host, pauses(ItemKind::Question) || config.mode == Mode::Worker));
     let names = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
 
     let mut builder = Runtime::builder()
@@ -112,10 +116,20 @@ pub(crate) fn equipped(
         // The client changes files behind our back, so no result that rests on a read can be used again.
         builder = builder.cache_ttl(Duration::ZERO);
     }
-    builder = match (config.writes.unwrap_or(Writes::Ask), config.mode) {
+    let writes = config.writes.unwrap_or(Writes::Ask);
+    builder = builder
+        .pause_on(config.pause_on.iter().copied().filter(|&it| it != ItemKind::Approval || writes == Writes::Ask));
+    if let Some(time) = config.item_expiry {
+        builder = builder.item_expiry(time.0);
+    }
+    builder = match (writes, config.mode) {
         // A worker asks the host of each run in any case.
         (Writes::Allow, _) | (Writes::Ask, Mode::Worker) => builder,
-        (Writes::Ask, Mode::Host) => builder.approver(approval::Ask::default()),
+        (Writes::Ask, Mode::Host) => builder.approver(approval::Ask::new(
+            folder,
+            journal.and_then(|opened| opened.location.file()),
+            pauses(ItemKind::Approval),
+        )),
         (Writes::Ask, Mode::Server) | (Writes::Deny, _) => builder.approver(approval::Deny),
     };
     Ok((builder, names))

@@ -19,6 +19,7 @@ pub(crate) async fn work(flags: WorkerFlags, servers: &Servers) -> Result<Exit, 
     if settings.posture.is_some() {
         return bad("a worker has no root, since each job names its posture; leave out --posture");
     }
+    config.forgo_pauses(&settings)?;
     (config.mode, config.posture) = (Mode::Worker, None);
     config.max_concurrency.get_or_insert(max_jobs);
     let (runtime, coordinator) = setup::runtime(&mut config, None, servers).await?;

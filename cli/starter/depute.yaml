@@ -14,3 +14,6 @@ timeout: 10m
 # Keep long work within the window, and have a session sum up before its budget ends.
 compaction: on
 closing_answer: early
+
+# With nobody at the terminal, wait in `depute inbox` and exit with 4. Add `budget` to wait for more of that too.
+pause_on: [approval, question, outage]

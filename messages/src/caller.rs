@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use crate::inbox::ItemId;
 use crate::remote::Lineage;
 use crate::{CallKey, Name, RunId, SessionId};
 
@@ -116,6 +117,11 @@ impl Caller {
     /// after a restart or a resume. Pass it to a service that can drop a repeated request.
     pub fn idempotency_key(&self) -> Option<String> {
         self.1.map(|call| call.among_all(self.0.run, self.0.session))
+    }
+
+    /// For a tool: the id that its item will have, if it says that its result is [pending](crate::tool::ToolError::pending).
+    pub fn item_id(&self) -> Option<ItemId> {
+        self.idempotency_key().as_deref().map(ItemId::of)
     }
 
     /// Whether the session is stopping or has ended. A tool that blocks a thread should poll this.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::inbox::{Answer, Item};
 use crate::output::{Output, Status};
 use crate::{Caller, Compaction, Cost, Name, PostureVersion, SessionId, Tokens};
 
@@ -194,6 +195,21 @@ event_kinds! {
         how: Compaction,
         /// By how much.
         freed_bytes: u64,
+    }
+    /// An item is in the inbox, and can be answered.
+    "inbox.item" InboxItem inbox_item {
+        /// The item.
+        item: Box<Item>,
+    }
+    /// The run has heard the answer to an item.
+    "inbox.answer" InboxAnswer inbox_answer {
+        /// The answer.
+        answer: Box<Answer>,
+    }
+    /// A session has been sent a message, which it reads at its next turn.
+    "session.message" SessionMessage session_message {
+        /// The message.
+        text: String,
     }
     /// The runtime has a new tool.
     "tool.register" ToolRegister tool_register {

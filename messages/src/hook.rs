@@ -1,6 +1,9 @@
 //! Hooks: the host's say on each model request, tool call and tool result, at every depth.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use crate::Caller;
 use crate::chat::{ToolCall, ToolResult};
@@ -9,17 +12,37 @@ use crate::model::Request;
 /// A no from a [`Hook`] or an [`Approver`](crate::Approver), with its reason. A string converts into one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Veto(String);
+pub struct Veto(String, Option<Instead>);
+
+/// What an approver wants in place of a plain no.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Instead {
+    /// The call is to wait in the inbox, perhaps for only so long.
+    Defer(Option<Duration>),
+    /// The call is to have these arguments.
+    Edit(Value),
+}
+
+impl Veto {
+    pub(crate) fn with(reason: &str, instead: Instead) -> Self {
+        Self(reason.to_owned(), Some(instead))
+    }
+
+    #[doc(hidden)]
+    pub fn instead(&self) -> Option<&Instead> {
+        self.1.as_ref()
+    }
+}
 
 impl From<String> for Veto {
     fn from(reason: String) -> Self {
-        Self(reason)
+        Self(reason, None)
     }
 }
 
 impl From<&str> for Veto {
     fn from(reason: &str) -> Self {
-        Self(reason.to_owned())
+        Self(reason.to_owned(), None)
     }
 }
 

@@ -13,6 +13,7 @@ pub mod event;
 mod handle;
 pub mod hook;
 mod id;
+pub mod inbox;
 mod long_work;
 pub mod middleware;
 mod millis;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::inbox::{Item, UserMessage};
 use crate::output::{Output, Status};
 use crate::{CallKey, HostData, Name, Refusal, RunId, SessionId, Usage};
 
@@ -27,6 +28,10 @@ pub struct Report {
     pub resumable: bool,
     /// Whether a session ended as `partial` because the run's account, and not its own budget, could not pay for a request.
     pub account_ran_out: bool,
+    /// The items that have no answer yet, if the run is `resumable`.
+    pub waiting: Vec<Item>,
+    /// The messages that came too late for their session's model to read.
+    pub undelivered: Vec<UserMessage>,
     /// The delegations that the host itself asked for, in the order that it asked.
     #[serde(skip)]
     pub delegated: Vec<Result<Output, Refusal>>,
@@ -46,6 +51,8 @@ impl Report {
             writes: vec![],
             resumable: false,
             account_ran_out: false,
+            waiting: vec![],
+            undelivered: vec![],
             delegated: vec![],
             data,
         }

@@ -22,6 +22,8 @@ pub enum Wait {
     Retry,
     /// The approver.
     Approval,
+    /// The answer to a question, or to an item about the budget or an outage.
+    Answer,
 }
 
 /// What a session is doing. Of several calls at once, it is the last that is still under way.

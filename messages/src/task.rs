@@ -26,12 +26,18 @@ impl Task {
         format!("<delegate_context>{context}</delegate_context>\n\n{}", self.text)
     }
 
+    /// The task in `prompt`, without its context.
+    #[doc(hidden)]
+    pub fn text_of(prompt: &str) -> &str {
+        let after_context =
+            prompt.strip_prefix("<delegate_context>").and_then(|it| it.split_once("</delegate_context>\n\n"));
+        after_context.map_or(prompt, |(_, text)| text)
+    }
+
     /// The start of the task in `prompt`, to tell sessions apart by.
     #[doc(hidden)]
     pub fn headline(prompt: &str) -> Name {
-        let after_context =
-            prompt.strip_prefix("<delegate_context>").and_then(|rest| rest.split_once("</delegate_context>"));
-        let task = after_context.map_or(prompt, |(_, task)| task).trim_start();
+        let task = Self::text_of(prompt).trim_start();
         task[..task.floor_char_boundary(200)].into()
     }
 }

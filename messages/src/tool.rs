@@ -58,6 +58,7 @@ enum Reach {
     Untouched,
     Failed,
     Unknown,
+    Pending,
 }
 
 impl ToolError {
@@ -69,6 +70,17 @@ impl ToolError {
     /// An error for a request that was sent and never answered, so that a write is listed as "outcome unknown".
     pub fn unanswered(why: impl fmt::Display) -> Self {
         Self { message: why.to_string(), reach: Reach::Unknown }
+    }
+
+    /// Says that the result will come later, as from a webhook. The call waits in the journal's inbox as a question with
+    /// this text, and the reply to that is its result. The tool is not run again. With no journal, the call fails.
+    pub fn pending(question: impl fmt::Display) -> Self {
+        Self { message: question.to_string(), reach: Reach::Pending }
+    }
+
+    #[doc(hidden)]
+    pub fn is_pending(&self) -> bool {
+        self.reach == Reach::Pending
     }
 
     #[doc(hidden)]
@@ -115,6 +127,7 @@ pub struct Parts {
     pub effect: Effect,
     pub timeout: Option<Duration>,
     pub max_concurrency: Option<usize>,
+    pub only_if_named: bool,
 }
 
 /// A function that a model may call. It counts as a write until it says otherwise.
@@ -204,9 +217,26 @@ impl Tool {
         Self::from_body::<A>(name, description, body)
     }
 
+    /// The tool `ask_user {question}`, which only a posture that names it may call. `ask` gives the answer, or
+    /// [`ToolError::pending`] to leave the question in the inbox.
+    pub fn ask_user<F>(ask: impl Fn(String, Caller) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Returned> + Send + 'static,
+    {
+        #[derive(Deserialize, JsonSchema)]
+        struct Arguments {
+            question: String,
+        }
+        let purpose =
+            "Asks the user, and waits for the answer. It may take long, so ask only what you cannot find out.";
+        let mut tool = Self::with_caller("ask_user", purpose, move |it: Arguments, caller| ask(it.question, caller));
+        tool.0.only_if_named = true;
+        tool.read_only()
+    }
+
     fn from_body<A: JsonSchema>(name: &str, description: &str, body: Body) -> Self {
         let spec = Arc::new(ToolSpec::new(name, description, parameters_of::<A>()));
-        Self(Parts { spec, body, effect: Effect::Write, timeout: None, max_concurrency: None })
+        Self(Parts { spec, body, effect: Effect::Write, timeout: None, max_concurrency: None, only_if_named: false })
     }
 
     /// Replaces the schema, for a tool that takes a `serde_json::Value` of a shape known only at run time.

@@ -5,7 +5,8 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute::journal::store::{Appended, Batch, Blob, Claim, Lease, Listing, Store, StoreFuture};
+use depute::inbox::{InboxQuery, ItemId};
+use depute::journal::store::{Appended, Batch, Blob, Claim, InboxUpdate, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query, StoreError};
 use depute::testing::MemoryStore;
 use depute::{ResultHandle, RunId};
@@ -51,7 +52,7 @@ impl Disk {
         disk
     }
 
-    /// As a store that was written before there were blobs.
+    /// As a store that was written before there were blobs or an inbox.
     pub(crate) fn without_blobs() -> Self {
         let disk = Self::default();
         disk.state.lock().lacks_blobs = true;
@@ -183,6 +184,34 @@ impl Store for Disk {
 
     fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
         self.store.read_blob(handle)
+    }
+
+    fn keeps_inbox(&self) -> bool {
+        self.keeps_blobs()
+    }
+
+    fn update_inbox(&self, lease: Lease, update: InboxUpdate) -> StoreFuture<'_, Vec<ItemId>> {
+        self.store.update_inbox(lease, update)
+    }
+
+    fn items(&self, query: InboxQuery) -> StoreFuture<'_, Vec<String>> {
+        self.store.items(query)
+    }
+
+    fn item(&self, id: ItemId) -> StoreFuture<'_, Option<String>> {
+        self.store.item(id)
+    }
+
+    fn answer(&self, id: ItemId, mail: String) -> StoreFuture<'_, Option<String>> {
+        self.store.answer(id, mail)
+    }
+
+    fn send(&self, run: RunId, id: ItemId, mail: String) -> StoreFuture<'_, bool> {
+        self.store.send(run, id, mail)
+    }
+
+    fn mail(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        self.store.mail(run)
     }
 
     fn heartbeat(&self) -> Duration {

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::ledger::{Ask, Ledger, Waiter};
-use super::terms::{Amount, Child, Denial, Grant, Payer, Reading, Settlement, Ticket};
+use super::terms::{Amount, Child, Denial, Grant, Limit, Payer, Reading, Settlement, Ticket};
 use crate::telemetry::Gauge;
 
 /// While requests wait and no session ends, slow sessions give way after this long, and again each time that the
@@ -32,6 +32,7 @@ pub(super) enum BudgetMessage {
     Delegate(Payer, oneshot::Sender<bool>),
     CallTool(Payer, oneshot::Sender<bool>),
     Room(Payer, oneshot::Sender<Amount>),
+    IsRunTightest(Payer, Limit, oneshot::Sender<bool>),
     Lapse,
 }
 
@@ -150,6 +151,7 @@ impl State {
             BudgetMessage::Delegate(payer, reply) => drop(reply.send(ledger.delegate(payer))),
             BudgetMessage::CallTool(payer, reply) => drop(reply.send(ledger.call_tool(payer))),
             BudgetMessage::Room(payer, reply) => drop(reply.send(ledger.least_room(payer))),
+            BudgetMessage::IsRunTightest(payer, limit, reply) => drop(reply.send(ledger.is_run_tightest(payer, limit))),
             BudgetMessage::Lapse => {
                 self.timer = None;
                 if ledger.waiting > 0 {

@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, oneshot};
 use super::actor::{BudgetActor, BudgetMessage, Member, State};
 use super::ledger::Ledger;
 use super::sharing::Sharing;
-use super::terms::{Amount, Backer, Child, Payer, Reading, Share};
+use super::terms::{Amount, Backer, Child, Limit, Payer, Reading, Share};
 use crate::spawn::spawn_now;
 
 /// An account that a run draws on, with its balance when the run started.
@@ -84,6 +84,11 @@ impl BudgetClient {
     /// What settled spending leaves for `payer`, which its siblings may be about to spend too.
     pub async fn room(&self, payer: Payer) -> Amount {
         self.ask(|reply| BudgetMessage::Room(payer, reply)).await.unwrap_or(Amount::UNLIMITED)
+    }
+
+    /// Whether it is the run that leaves `payer` the least of `limit`, and no child's own budget.
+    pub async fn is_run_tightest(&self, payer: Payer, limit: Limit) -> bool {
+        self.ask(|reply| BudgetMessage::IsRunTightest(payer, limit, reply)).await.unwrap_or(false)
     }
 
     /// Takes one tool call. `None` if the actor is dead.

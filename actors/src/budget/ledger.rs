@@ -10,7 +10,9 @@ use depute_messages::{Budget, Cost, Tokens, Usage};
 
 use super::claims::{Claims, Rank};
 use super::sharing::Sharing;
-use super::terms::{Amount, Child, Denial, Grant, Hint, Payer, Settlement, Share, Shortfall, Ticket, Want};
+use super::terms::{
+    Amount, Child, Denial, Dimension, Grant, Hint, Limit, Payer, Settlement, Share, Shortfall, Ticket, Want,
+};
 
 /// Whoever waits for a verdict.
 pub(super) trait Waiter {
@@ -106,6 +108,17 @@ impl<W: Waiter> Ledger<W> {
         self.take(payer, |account| &mut account.tool_calls_left)
     }
 
+    /// Whether it is the run that leaves `payer` the least of `limit`, and no child's own budget.
+    pub(super) fn is_run_tightest(&self, payer: Payer, limit: Limit) -> bool {
+        let left = |index: usize| match limit {
+            Limit::Spending(Dimension::Tokens) => self.likely_room(index, payer).tokens,
+            Limit::Spending(Dimension::Cost) => self.likely_room(index, payer).micros,
+            Limit::Delegations => self.accounts[index].delegations_left.unwrap_or(u64::MAX),
+            Limit::ToolCalls => self.accounts[index].tool_calls_left.unwrap_or(u64::MAX),
+        };
+        self.path(payer.account).all(|index| index == 0 || left(index) > left(0))
+    }
+
     /// Books a child of `parent`, which is live until it [leaves](Self::leave).
     pub(super) fn join(&mut self, parent: Payer, child: &Child) -> Payer {
         let mut account = parent.account;
@@ -172,9 +185,10 @@ impl<W: Waiter> Ledger<W> {
             if let Decision::Wait { account: blocker, for_claims } = decision
                 && blocker == account
             {
-                return if for_claims {
-                    self.claims.note_scarcity()
-                };
+                if for_claims {
+                    self.claims.note_scarcity();
+                }
+                return;
             }
             if let Some((ask, waiter)) = self.dequeue(account, place) {
                 self.carry_out(decision, place, ask, waiter);

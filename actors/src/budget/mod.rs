@@ -20,6 +20,6 @@ pub use client::{Backing, BudgetClient};
 pub use hold::Hold;
 pub use sharing::Sharing;
 pub use terms::{
-    Amount, Backer, Child, Denial, Dimension, Grant, Hint, Outcome, Payer, Reading, Share, Shortfall, Spender, Ticket,
-    Verdict, Want,
+    Amount, Backer, Child, Denial, Dimension, Grant, Hint, Limit, Outcome, Payer, Reading, Share, Shortfall, Spender,
+    Ticket, Verdict, Want,
 };

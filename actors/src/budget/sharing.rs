@@ -80,7 +80,7 @@ impl Sharing {
 
 impl<W: Waiter> Ledger<W> {
     /// The [room](Self::room) in an account, and in the run's, no more than the host's account is thought to have.
-    fn likely_room(&self, index: usize, payer: Payer) -> Amount {
+    pub(super) fn likely_room(&self, index: usize, payer: Payer) -> Amount {
         let room = self.room(index, payer);
         let Some((left, reach)) = self.sharing.backer.filter(|_| index == 0) else { return room };
         room.least(left.minus(self.share.of(reach, payer.level).most(self.claims.kept(payer, 0))))

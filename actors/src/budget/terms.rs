@@ -297,6 +297,17 @@ impl Denial {
     }
 }
 
+/// One of the limits of a budget that can run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// Tokens or cost.
+    Spending(Dimension),
+    /// Delegations.
+    Delegations,
+    /// Tool calls.
+    ToolCalls,
+}
+
 /// What has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dimension {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
 
+use super::Pausing;
 use super::task::Tasks;
 use crate::budget::{BudgetClient, Member};
 use crate::events::Bus;
@@ -53,6 +54,8 @@ pub struct RunShared {
     pub recorder: Arc<Recorder>,
     /// Whether the run is about to be suspended, so that no request or call is to start.
     pub is_draining: AtomicBool,
+    /// What the run pauses for.
+    pub pausing: Pausing,
 }
 
 /// The text of a reply that is not whole.

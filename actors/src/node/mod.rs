@@ -1,9 +1,11 @@
 //! A node as its session and its tasks see it. The node's actor is in the supervisor.
 
 mod context;
+mod pause;
 mod task;
 mod wait;
 
 pub use context::{NodeContext, RunShared, Services, Streamed};
+pub use pause::Pausing;
 pub use task::{SessionNode, TaskGuard, paced, spawn_in_order};
 pub use wait::Waiting;

@@ -15,7 +15,7 @@ use crate::node::NodeContext;
 use crate::state::{Ending, bytes_of, shorten};
 
 /// An output limit below this is not worth a request.
-pub(super) const USEFUL_OUTPUT: u64 = 128;
+pub const USEFUL_OUTPUT: u64 = 128;
 /// A parent cuts its children's results rather than answer in less than an eighth of what it
 /// reads, up to this much.
 pub(super) const ROOMY_OUTPUT: u64 = 1024;
@@ -33,6 +33,8 @@ pub(super) struct Prepared {
     pub(super) cut_to: Option<usize>,
     /// Whether the ledger may lower its output limit, to leave room for others.
     pub(super) may_lower: bool,
+    /// Whether a reply has been cut by what the run could pay for, so that the run is to pause for the whole limit.
+    pub(super) needs_whole_limit: bool,
     /// As in its template.
     pub(super) is_optional: bool,
 }
@@ -86,7 +88,14 @@ impl Prepared {
         let want = Want { input, output, min_output: min_output.min(output), price };
         let likely = self.counted.saturating_add(self.bound.saturating_sub(self.counted) / BYTES_A_TOKEN);
         let hint = Hint { input: likely, may_lower: self.may_lower, needs_permit: true };
-        let grant = hold.reserve(want, hint, context.member.payer, context.caller.session()).await?;
+        let grant = loop {
+            match hold.reserve(want, hint, context.member.payer, context.caller.session()).await {
+                // The first try is with the cheap bound, and a count may still fit.
+                Err(denial)
+                    if min_output < u64::MAX && !self.is_optional && Box::pin(context.pause_after(denial)).await => {}
+                verdict => break verdict?,
+            }
+        };
         self.request.output_limit = grant.output;
         Ok(Afforded { want: Want { output: grant.output, ..want }, shortfall: grant.shortfall, listed })
     }
@@ -146,6 +155,9 @@ impl Prepared {
             let input = self.count(context, model).await;
             let can_cut = !lengths.is_empty() && self.cut_to.is_none_or(|cap| cap > shorten::SHORTEST);
             let min_output = if can_cut { (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT) } else { USEFUL_OUTPUT };
+            // One short of the whole, since the owner of a job takes a try for the whole limit to be the first.
+            let min_output =
+                if self.needs_whole_limit { self.request.output_limit.saturating_sub(1) } else { min_output };
             let cap = match self.try_for(context, hold, model, input, min_output).await {
                 Err(Denial::Exhausted { max_input, .. }) if can_cut => {
                     // Tokens become bytes at this transcript's own ratio. Each round saves at least a

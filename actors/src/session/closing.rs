@@ -8,7 +8,7 @@ use super::afford::ROOMY_OUTPUT;
 use super::compaction::Gauge;
 use super::side::Question;
 use super::{SessionSetup, fit};
-use crate::budget::{Denial, Want};
+use crate::budget::{Denial, Limit, Want};
 use crate::node::SessionNode;
 use crate::state::{Ending, Entry, InputBound, bytes_of};
 
@@ -71,5 +71,7 @@ pub(super) async fn is_due_early<N: SessionNode>(
         }
         _ => lacks(now, by_last_count),
     }?;
-    Some(Ending::partial(format!("the {dimension} budget cannot pay for the next request and a closing answer")))
+    let ending =
+        Ending::partial(format!("the {dimension} budget cannot pay for the next request and a closing answer"));
+    (!context.pauses_at(Limit::Spending(dimension)).await).then_some(ending)
 }

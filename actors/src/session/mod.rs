@@ -32,6 +32,7 @@ use crate::node::{SessionNode, TaskGuard};
 use crate::state::{Ending, Entry, Step};
 use crate::untrusted::contain;
 
+pub use self::afford::USEFUL_OUTPUT;
 pub use self::compaction::{earlier_messages, page_bytes, set_aside};
 pub use self::template::RequestTemplate;
 

@@ -5,14 +5,15 @@
 use depute_messages::Wait;
 use depute_messages::chat::{self, Finish, Reply};
 use depute_messages::hook::Subject;
+use depute_messages::inbox::ItemKind;
 use depute_messages::model::{NamedModel, Purpose, Request};
 use tokio::time::sleep;
 
 use super::RequestTemplate;
 use super::afford::Prepared;
 use super::retry::{self, Failure};
-use crate::budget::Shortfall;
-use crate::node::{SessionNode, Streamed, Waiting};
+use crate::budget::{Limit, Shortfall};
+use crate::node::{NodeContext, SessionNode, Streamed, Waiting};
 use crate::state::{Ending, InputBound};
 use crate::untrusted::run_hooks;
 
@@ -36,7 +37,7 @@ pub(super) async fn serve(
     InputBound { counted, since }: InputBound,
 ) -> Result<Served, Failure> {
     let (context, bound) = (node.context(), counted.unwrap_or(template.preamble_bound).saturating_add(since));
-    let (mut may_lower, mut cuts) = (template.max_output_tokens.is_none(), 0);
+    let (mut may_lower, mut needs_whole_limit, mut cuts) = (template.max_output_tokens.is_none(), false, 0);
     // A session that was resumed has had answers, though this process has seen none.
     let is_optional = template.is_optional;
     if request.turn() > 0 && !is_optional {
@@ -49,6 +50,7 @@ pub(super) async fn serve(
             counted: counted.unwrap_or(0),
             cut_to: None,
             may_lower,
+            needs_whole_limit,
             is_optional,
         };
         if !context.run.services.hooks.is_empty() {
@@ -60,7 +62,7 @@ pub(super) async fn serve(
         let served = loop {
             prepared.request.output_limit = template.output_limit(model);
             match (retry::persist(context, model, &mut prepared).await, &model.fallback) {
-                (Err(Failure::Declined(why) | Failure::Overflow(why)), Some(fallback)) => {
+                (Err(Failure::Declined(why) | Failure::Down(why) | Failure::Overflow(why)), Some(fallback)) => {
                     tracing::warn!(model = %model.name, fallback = %fallback.name, ?why, "asking the fallback");
                     model = fallback;
                     prepared.recount();
@@ -69,8 +71,12 @@ pub(super) async fn serve(
             }
         };
         match served {
-            Ok((reply, Some(Shortfall::Lowered))) if was_cut(&reply, &prepared.request) => {
-                may_lower = false;
+            Ok((reply, Some(shortfall)))
+                if was_cut(&reply, &prepared.request)
+                    && (shortfall == Shortfall::Lowered
+                        || (!needs_whole_limit && !is_optional && Box::pin(would_pause(context, shortfall)).await)) =>
+            {
+                (may_lower, needs_whole_limit) = (false, shortfall != Shortfall::Lowered);
                 let flaw = Some("the reply needs more room than it was given".to_owned());
                 let text = if request.purpose == Purpose::Summary { String::new() } else { reply.turn.text };
                 *context.streamed.lock() = Streamed { text, flaw };
@@ -86,10 +92,18 @@ pub(super) async fn serve(
                 cuts += 1;
             }
             Err(Failure::Cut(why)) if cuts > 0 => {
-                return Err(Failure::Final(Ending::error(format!("{why} (tried {} times)", cuts + 1))));
+                return Err(Failure::Down(Ending::error(format!("{why} (tried {} times)", cuts + 1))));
             }
             Err(failure) => return Err(failure),
         }
+    }
+}
+
+/// Whether the run would rather pause than lose a reply to `shortfall`.
+async fn would_pause(context: &NodeContext, shortfall: Shortfall) -> bool {
+    match shortfall {
+        Shortfall::Budget(dimension) => context.pauses_at(Limit::Spending(dimension)).await,
+        _ => context.pauses_on(ItemKind::Budget),
     }
 }
 

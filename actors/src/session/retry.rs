@@ -27,6 +27,8 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
 pub(super) enum Failure {
     /// It took nothing, so another model may be asked.
     Declined(Ending),
+    /// As `Declined`, since the provider is down or rate-limited, and has been tried or waited for enough.
+    Down(Ending),
     /// It took the request, which has been paid for, and the reply was lost.
     Cut(String),
     /// As `Declined`, since the request does not fit the context window.
@@ -41,6 +43,7 @@ impl From<Failure> for Ending {
         match failure {
             Failure::Cut(why) => Self::error(why),
             Failure::Declined(ending)
+            | Failure::Down(ending)
             | Failure::Overflow(ending)
             | Failure::Unpaid(ending)
             | Failure::Final(ending) => ending,
@@ -161,7 +164,7 @@ impl Failures {
         self.count += 1;
         let is_patient = !self.is_optional && services.outages.failed(model, *self.first.get_or_insert(now), &why);
         if self.count > retries(context, self.is_optional) && !(is_patient && services.retries.is_none()) {
-            return Err(Failure::Declined(Ending::error(format!("{why} (tried {} times)", self.count))));
+            return Err(Failure::Down(Ending::error(format!("{why} (tried {} times)", self.count))));
         }
         Ok((if services.outages.is_down(model) { now } else { now + delay }, why))
     }
@@ -170,7 +173,7 @@ impl Failures {
 /// Waits out the provider's pause, and then its outage. A model that has a fallback waits for neither.
 async fn await_provider(context: &NodeContext, model: &NamedModel, has_tried: bool) -> Result<Passage, Failure> {
     let (services, group) = (&context.run.services, &model.group);
-    let declined = |why: String| Err(Failure::Declined(Ending::error(why)));
+    let declined = |why: String| Err(Failure::Down(Ending::error(why)));
     if let Some(until) = services.pauses.until(group) {
         let why = "the provider is rate-limited";
         if model.fallback.is_some() {

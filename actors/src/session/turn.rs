@@ -1,8 +1,9 @@
 //! One turn, from the step that asks for it to the entry that it comes to.
 //!
-//! That entry may be a compaction, after which the log asks for the same turn again.
+//! That entry may be a compaction or the arrival of messages, after which the log asks for the same turn again.
 
 use depute_messages::chat::Finish;
+use depute_messages::inbox::ItemKind;
 use depute_messages::model::Request;
 
 use super::compaction::{self, Refused};
@@ -22,6 +23,9 @@ pub(super) async fn take<N: SessionNode>(
     mut bound: InputBound,
 ) -> Result<Entry, Ending> {
     let (node, turn, long_work) = (&*session.node, request.turn(), session.node.long_work());
+    if node.context().read(|session| session.progress().log.has_message()) {
+        return Ok(Entry::Heard(turn));
+    }
     if compaction::may_be_due(&session)
         && let Some(entry) = Box::pin(compaction::attempt(&session, turn, None)).await
     {
@@ -33,8 +37,20 @@ pub(super) async fn take<N: SessionNode>(
         return Ok(Entry::Closing(ending));
     }
     bound.since += bound.counted.map_or(0, |_| session.uncounted());
-    let (refused, otherwise) = match request::serve(node, &session.template, &session.model, request, bound).await {
-        Ok(served) if served.reply.finish != Finish::ContextFull => return Ok(entry(&session, served)),
+    let served = loop {
+        match request::serve(node, &session.template, &session.model, request.clone(), bound).await {
+            Err(Failure::Down(Ending::Short(_, why)))
+                if Box::pin(node.context().pause(ItemKind::Outage, why.clone(), None)).await => {}
+            served => break served,
+        }
+    };
+    let (refused, otherwise) = match served {
+        Ok(served) if served.reply.finish != Finish::ContextFull => {
+            if served.reply.turn.calls.is_empty() {
+                node.collect_messages().await;
+            }
+            return Ok(entry(&session, served));
+        }
         Ok(served) => (Refused::default(), Ok(entry(&session, served))),
         Err(Failure::Overflow(ending)) => (Refused::of(&ending), Err(ending)),
         Err(Failure::Unpaid(ending)) => return Ok(Entry::at_limit(ending, turn, long_work)),

@@ -73,6 +73,8 @@ pub enum Entry {
         /// The context window, if the server named it when it refused the request.
         window: Option<u64>,
     },
+    /// The messages that it has been sent join the transcript, ahead of the request of this turn.
+    Heard(u32),
     /// No model gave a summary when one was asked for.
     SummaryFailed,
     /// As `Halted`, but the model is first asked for a closing answer.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::chat::Message;
+use depute_messages::inbox::{Answer, Item, UserMessage};
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::{
@@ -181,6 +182,18 @@ pub enum Fact {
     /// Before the root's opening comes the conversation whose last part is this blob. It is a run's second record, and
     /// whoever reads the journal puts that conversation into the first.
     Follows(ResultHandle),
+    /// Its call `key` waits for `item`. With no key, it is the root's fact, and the item is about the whole run.
+    Raised { key: Option<CallKey>, item: Box<Item> },
+    /// An item of the run has its answer.
+    Answered(Box<Answer>),
+    /// It is to read this message at its next turn.
+    Sent(UserMessage),
+    /// A message came for a session that cannot read it.
+    Undelivered(UserMessage),
+    /// The host has given the run these limits in place of those that it had.
+    Limits(Budget),
+    /// Its job has been taken back from its worker while it waited, and is to be queued again from where it was.
+    Recalled,
     /// A new owner has taken up the run.
     Resumed,
     /// Time has passed.

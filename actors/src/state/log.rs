@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use depute_messages::CallKey;
 use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
+use depute_messages::inbox::UserMessage;
 
 use super::entry::{Edit, Ending, Entry, Flaw, Summary};
 use super::view::{InputBound, View};
@@ -43,6 +44,10 @@ pub struct Log {
     closing: Closing,
     /// The reply that ended it, unless its text is the ending's answer.
     last_words: String,
+    /// The messages that are to join the transcript at the next turn.
+    told: Vec<UserMessage>,
+    /// Those that have joined it, and to which the model has yet to reply.
+    unread: Vec<UserMessage>,
     repairs: u8,
     /// How many replies in a row have been of no use.
     corrections: u8,
@@ -168,6 +173,43 @@ impl Log {
         key.turn == self.turn && matches!(result, Some(None))
     }
 
+    /// The call `key`, while it has no result.
+    pub fn call(&self, key: CallKey) -> Option<&ToolCall> {
+        self.open.as_ref().filter(|_| self.owes(key))?.calls.get(key.index as usize)
+    }
+
+    /// Whether it takes no more turns.
+    pub fn has_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// Whether a message is to join the transcript at the next turn.
+    pub fn has_message(&self) -> bool {
+        !self.told.is_empty()
+    }
+
+    /// Whether such a message withdraws the calls that have not begun.
+    pub(super) fn withdraws_calls(&self) -> bool {
+        self.told.iter().any(|message| message.withdraws)
+    }
+
+    pub(super) fn tell(&mut self, message: UserMessage) {
+        self.told.push(message);
+    }
+
+    /// The messages that the model has not read, the oldest first.
+    pub(super) fn take_unread(&mut self) -> impl Iterator<Item = UserMessage> {
+        self.unread.drain(..).chain(self.told.drain(..))
+    }
+
+    fn hear(&mut self) {
+        for message in self.told.drain(..) {
+            self.view.told.push(Message::user(&message.text));
+            self.view.push(Message::user(&message.text));
+            self.unread.push(message);
+        }
+    }
+
     /// Forgets the provider's count, since a resumed session may have another model.
     pub(super) fn recount(&mut self) {
         self.view.recount();
@@ -207,7 +249,10 @@ impl Log {
 
     fn add(&mut self, entry: Entry) -> bool {
         match entry {
-            Entry::Replied { turn, .. } | Entry::Corrected { turn, .. } | Entry::Compacted { turn, .. }
+            Entry::Replied { turn, .. }
+            | Entry::Corrected { turn, .. }
+            | Entry::Compacted { turn, .. }
+            | Entry::Heard(turn)
                 if !self.expects(turn) =>
             {
                 false
@@ -221,6 +266,10 @@ impl Log {
             Entry::Corrected { said, flaw, cut_to, .. } => {
                 self.cut(cut_to);
                 self.correct(said, flaw);
+                true
+            }
+            Entry::Heard(_) => {
+                self.hear();
                 true
             }
             Entry::Started { .. } => false,
@@ -254,6 +303,7 @@ impl Log {
                 let has_step = self.halt(ending, Closing::Given);
                 if has_step {
                     self.last_words = account;
+                    self.unread.clear();
                 }
                 has_step
             }
@@ -310,9 +360,15 @@ impl Log {
     fn replied(&mut self, reply: Reply, objection: Option<String>, running: usize, limited_by: Option<String>) {
         let Reply { mut turn, finish, .. } = reply;
         self.corrections = 0;
+        self.unread.clear();
         let ending = match (finish, objection) {
             (Finish::Complete, _) if !turn.calls.is_empty() => return self.open(turn),
             (Finish::Complete, _) if turn.text.trim().is_empty() => Ending::error("the model gave an empty answer"),
+            (Finish::Complete, _) if self.has_message() => {
+                self.view.push(Message::Assistant(turn));
+                self.turn += 1;
+                return self.hear();
+            }
             (Finish::Complete, _) if running > 0 && !self.warned => {
                 self.warned = true;
                 let advice = "Call delegate_wait for their results. If you answer again, they are cancelled.";

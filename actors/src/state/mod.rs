@@ -10,6 +10,7 @@ mod children;
 mod entry;
 mod fact;
 mod handles;
+mod inbox;
 mod log;
 #[cfg(test)]
 mod log_tests;
@@ -26,6 +27,7 @@ pub use children::{NamedChild, NamedChildren};
 pub use entry::{Edit, Ending, Entry, Flaw, Summary};
 pub use fact::{ChainEnd, Earlier, Fact, Hit, Relayed, RunSpec, Work};
 pub use handles::Handles;
+pub use inbox::{Inbox, Raised};
 pub use log::{Log, Step};
 pub use record::{Record, check_nesting};
 pub use recorder::{Clock, Closed, FactSink, Observer, Recorder, Transaction};

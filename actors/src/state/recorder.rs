@@ -5,6 +5,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use depute_messages::inbox::{Decision, Item, Mail};
 use depute_messages::store::{StoreError, StoreFuture};
 use depute_messages::{Blob, CallKey, Report, ResultHandle, SessionId};
 use futures_util::future::BoxFuture;
@@ -32,6 +33,21 @@ pub trait FactSink: Send + Sync {
     /// The text of a blob that this run holds.
     fn read(&self, _handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
         Box::pin(async { Ok(None) })
+    }
+
+    /// The records that the run's store has.
+    fn records(&self) -> StoreFuture<'_, Vec<String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// The answers and the messages that the store has for the run.
+    fn mail(&self) -> StoreFuture<'_, Vec<Mail>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// On a worker: what the owner's inbox decides about `item`.
+    fn ask(&self, _key: Option<CallKey>, _item: &Item) -> Option<BoxFuture<'_, Decision>> {
+        None
     }
 
     /// Waits until all that is queued so far is stored, under a lease that still holds. If it
@@ -140,9 +156,18 @@ impl Transaction<'_> {
     /// the report and is not stored, so that a resume takes the work up again.
     pub fn record_ending(&mut self, of: SessionId, fact: Fact, set_aside: bool) {
         match set_aside {
-            true => _ = self.state.apply(Record::new(self.recorder.clock.now(), of, fact)),
+            true => {
+                self.state.is_set_aside = true;
+                self.apply(of, fact);
+                self.state.is_set_aside = false;
+            }
             false => _ = self.record(of, fact),
         }
+    }
+
+    /// Applies a fact that somebody else stores, or nobody.
+    pub fn apply(&mut self, of: SessionId, fact: Fact) {
+        let _ = self.state.apply(Record::new(self.recorder.clock.now(), of, fact));
     }
 
     /// Whether anything that has been recorded under this lock is for a journal.

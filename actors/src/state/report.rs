@@ -4,6 +4,7 @@ use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
+use depute_messages::inbox::ItemKind;
 use depute_messages::output::{Output, Status};
 use depute_messages::tool::Effect;
 use depute_messages::{CallKey, Caller, HostData, Refusal, Report, ResultHandle, SessionId, SessionReport, Write};
@@ -24,6 +25,12 @@ impl TreeState {
             visited += 1;
         }
         indices
+    }
+
+    /// The session at `index` as its tools and its events see it, in the run whose root is `root`.
+    pub fn caller(&self, root: &Caller, index: usize) -> Caller {
+        let below: Vec<_> = self.upwards(index).take_while(|&it| it > 0).map(|it| &self.sessions[it]).collect();
+        root.descendant(below.iter().rev().map(|session| (session.id, session.posture.clone())))
     }
 
     /// Whether the host acts at this index, and no model.
@@ -114,6 +121,8 @@ impl TreeState {
         report.writes = self.writes.iter().flatten().cloned().collect();
         (report.delegated, report.account_ran_out, report.resumable) =
             (delegated, self.account_ran_out, root.ended.is_none());
+        report.waiting = self.inbox.open().filter(|_| report.resumable).cloned().collect();
+        report.undelivered.clone_from(&self.inbox.undelivered);
         report
     }
 
@@ -123,7 +132,9 @@ impl TreeState {
         let is_here = |&index: &usize| self.upwards(index).all(|it| self.sessions[it].progress().relayed.is_none());
         let unfinished = (0..self.sessions.len()).filter(is_here).map(|index| &self.sessions[index]);
         unfinished.filter(|session| session.ended.is_none()).flat_map(move |session| {
-            session.progress().open_calls.iter().filter_map(move |(&key, call)| {
+            let is_cut_off =
+                |&(&key, _): &(&CallKey, _)| !session.progress().items.contains_key(&(key, ItemKind::Question));
+            session.progress().open_calls.iter().filter(is_cut_off).filter_map(move |(&key, call)| {
                 let (write, _) = call.write.filter(|&(_, effect)| effect != Effect::Idempotent)?;
                 Some((session.id, key, self.writes[write].as_ref()?))
             })

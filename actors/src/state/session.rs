@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use depute_messages::chat::Message;
+use depute_messages::inbox::ItemKind;
 use depute_messages::output::Output;
 use depute_messages::tool::Effect;
 use depute_messages::{Activity, Budget, CallKey, Name, PostureVersion, SessionId, Task, Usage};
@@ -66,6 +67,10 @@ pub struct Progress {
     pub children: BTreeSet<(CallKey, usize)>,
     /// The handles that it may read and pass on.
     pub handles: Handles,
+    /// Whether its job has been recalled from a worker.
+    pub was_recalled: bool,
+    /// The position in the inbox of each item of a call that has no result.
+    pub(super) items: BTreeMap<(CallKey, ItemKind), usize>,
     /// The children that its model can name.
     pub named: NamedChildren,
 }
@@ -128,9 +133,18 @@ impl SessionState {
         self.progress().open_calls.contains_key(&key)
     }
 
+    /// Whether its call `key` is to be withdrawn: a message asks for that, and nothing of the call has begun.
+    pub fn is_withdrawn(&self, key: CallKey) -> bool {
+        let Progress { log, named, .. } = self.progress();
+        let has_begun = || self.has_started(key) || self.attempts(key).next().is_some() || named.all.contains_key(&key);
+        log.withdraws_calls() && !key.is_hosts() && !has_begun()
+    }
+
     /// Whether it has a request or a call of a tool in flight.
     pub fn is_busy(&self) -> bool {
-        self.ended.is_none() && (self.progress().unsettled.is_some() || !self.progress().open_calls.is_empty())
+        let Progress { unsettled, open_calls, items, .. } = self.progress();
+        let runs = |&key: &CallKey| !items.contains_key(&(key, ItemKind::Question));
+        self.ended.is_none() && (unsettled.is_some() || open_calls.keys().any(runs))
     }
 
     /// What it is doing, so far as its facts tell.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
+use depute_messages::inbox::ItemKind;
 use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
 use depute_messages::{CallKey, Name, Refusal, RunId, SessionId, Usage, Write, WriteOutcome};
 
-use super::{Ending, Entry, Fact, NamedChildren, Record, RunSpec, SessionState, Work};
+use super::{Ending, Entry, Fact, Inbox, NamedChildren, Record, RunSpec, SessionState, Work};
 
 /// All that a run has done.
 #[derive(Clone, Debug)]
@@ -28,6 +29,12 @@ pub struct TreeState {
     pub delegated: BTreeMap<u32, Result<Output, Refusal>>,
     /// The running time of the latest fact, in milliseconds.
     pub clock: u64,
+    /// Its items and messages.
+    pub inbox: Inbox,
+    /// How many facts it has had.
+    pub facts: u64,
+    /// Whether the endings that are applied now are only for the report, so that they leave the inbox as it is.
+    pub(super) is_set_aside: bool,
     pub(super) account_ran_out: bool,
     /// Whether each log keeps its messages as they first were.
     keeps_records: bool,
@@ -59,6 +66,9 @@ impl TreeState {
             writes,
             delegated,
             clock,
+            inbox: Inbox::default(),
+            facts: 0,
+            is_set_aside: false,
             account_ran_out,
             keeps_records,
             hosts_children,
@@ -102,7 +112,7 @@ impl TreeState {
 
     /// Adds one fact, and returns whether its session has a new step. A fact that makes no sense changes no session.
     pub fn apply(&mut self, Record { at, of, fact, .. }: Record) -> Result<bool, StoreError> {
-        self.clock = self.clock.max(at);
+        (self.clock, self.facts) = (self.clock.max(at), self.facts + 1);
         if let Fact::Spawned { parent, key, posture, version, route, after, mut opening, limits } = fact {
             let (parent, index) = (self.started(parent)?, self.sessions.len());
             let mut handles = self.sessions[parent].progress().handles.given_by(&opening);
@@ -157,7 +167,17 @@ impl TreeState {
             Fact::Delegated { index, result } => _ = self.delegated.insert(index, *result),
             Fact::Kept { handle, text } => session.progress_mut().handles.add([(handle, text)].into_iter().collect()),
             Fact::Ended(output) => self.end(index, *output),
+            Fact::Raised { key, item } => self.raise(index, key, *item),
+            Fact::Answered(answer) => self.inbox.answered(*answer),
+            Fact::Sent(message) => self.deliver(Some(index), message),
+            Fact::Undelivered(message) => self.deliver(None, message),
+            Fact::Limits(limits) => {
+                (self.spec.limits, session.progress_mut().limits) = (limits, limits);
+                self.inbox.limits_changed();
+            }
+            Fact::Recalled => (session.progress_mut().relayed, session.progress_mut().was_recalled) = (None, true),
             Fact::Resumed => {
+                self.inbox.resumed();
                 let unfinished = self.sessions.iter_mut().filter(|session| session.ended.is_none());
                 for progress in unfinished.map(SessionState::progress_mut) {
                     progress.named.resumed();
@@ -180,6 +200,9 @@ impl TreeState {
             self.sessions[parent].progress_mut().handles.add(named);
         }
         self.sessions[index].ended = Some(output);
+        if !self.is_set_aside {
+            self.close_inbox_of(index);
+        }
     }
 
     fn step(&mut self, index: usize, entry: Entry) -> bool {
@@ -190,6 +213,8 @@ impl TreeState {
                 let progress = self.sessions[index].progress_mut();
                 progress.open_calls.remove(key);
                 progress.named.returned(*key);
+                let items = [ItemKind::Approval, ItemKind::Question].map(|kind| progress.items.remove(&(*key, kind)));
+                items.into_iter().flatten().for_each(|position| self.inbox.close(position));
             }
             _ => {}
         }

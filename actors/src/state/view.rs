@@ -45,6 +45,8 @@ pub struct View {
     pub task: usize,
     /// The position of the latest summary.
     pub summary: Option<usize>,
+    /// The messages that the session has been sent since its task, which a summary keeps.
+    pub told: Vec<Message>,
     /// Whether compaction has changed any.
     pub is_compacted: bool,
     record: Record,

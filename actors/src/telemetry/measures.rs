@@ -35,6 +35,7 @@ macro_rules! by_wait {
             Wait::RateLimit => "rate_limit",
             Wait::Retry => "retry",
             Wait::Approval => "approval",
+ Wait::Answer => "answer",
             _ => "other"
         })
     };

@@ -35,6 +35,7 @@ pub(super) struct PostureFile {
     max_recursion_depth: Option<u32>,
     cache: Option<bool>,
     background_children: Option<bool>,
+    message_children: Option<bool>,
     pool: Option<String>,
     #[serde(default, deserialize_with = "switch")]
     compaction: Option<bool>,
@@ -129,6 +130,7 @@ impl PostureFile {
             max_budget: self.max_budget.unwrap_or_default().into_budget(file)?,
             max_depth: nonzero(self.max_recursion_depth),
             background_children: self.background_children == Some(true),
+            message_children: self.message_children == Some(true),
             pool: self.pool.map(Into::into),
             long_work,
             uncached: self.cache == Some(false),

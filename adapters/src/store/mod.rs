@@ -49,12 +49,18 @@ fn balance([tokens, micros]: [Option<i64>; 2], spent: [i64; 2], held: [i64; 2]) 
 }
 
 /// A run's row, whose time is in milliseconds since 1970.
-fn listing(id: &str, finished: bool, owned: bool, created: i64, summary: String) -> Result<Listing, StoreError> {
+fn listing(
+    id: &str,
+    [finished, owned, is_due]: [bool; 3],
+    created: i64,
+    summary: String,
+) -> Result<Listing, StoreError> {
     let run = id.parse().map_err(|_| StoreError::Unreadable("the journal has a run whose id is damaged".to_owned()))?;
     let state = match (finished, owned) {
         (true, _) => RunState::Finished,
         (false, true) => RunState::Running,
-        (false, false) => RunState::Interrupted,
+        (false, false) if is_due => RunState::Interrupted,
+        (false, false) => RunState::Waiting,
     };
     Ok(Listing::new(run, state, SystemTime::UNIX_EPOCH + Duration::from_millis(from_sql(created)), summary))
 }

@@ -38,11 +38,12 @@ function paged(className, items, render) {
  * @param {Entry} entry
  * @param {(branch: Branch) => void} open
  */
-function entryItem({ kind, text, tool, result, failed, children = [] }, open) {
+function entryItem({ kind, text, tool, result, failed, pending, children = [] }, open) {
   if (kind !== "call") return make("li", kind, make("h4", "", kind), make("p", "", text));
   const named = children.flatMap((child) => branches.get(child) ?? []);
   const links = named.map((branch) => button(`Open ${branch.session.posture}`, () => open(branch)));
-  const heading = make("h4", "", make("code", "", tool ?? ""), ...(failed ? [badge("error")] : []), ...links);
+  const badges = [...(failed ? [badge("error")] : []), ...(pending ? [badge("pending")] : [])];
+  const heading = make("h4", "", make("code", "", tool ?? ""), ...badges, ...links);
   return make("li", kind, heading, make("pre", "", text), make("pre", "result", result ?? ""));
 }
 

@@ -20,6 +20,7 @@
  * @property {string} [tool]
  * @property {string} [result]
  * @property {boolean} [failed]
+ * @property {boolean} [pending] Whether the call is still to return.
  * @property {string[]} [children] The sessions that the result names.
  */
 /**

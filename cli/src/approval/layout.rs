@@ -5,20 +5,42 @@
 use depute::Approval;
 use serde_json::Value;
 
+use super::change::Change;
+
 /// Room for the margin and the widest mark.
 const MIN_COLUMNS: usize = 20;
 
-pub(super) fn rows(approval: &Approval, columns: usize) -> Vec<String> {
+/// The rows of a model's question.
+pub(crate) fn question(posture: &str, question: &str, columns: usize) -> Vec<String> {
+    let (mut rows, columns) = (vec![String::new()], columns.max(MIN_COLUMNS));
+    wrap(&mut rows, "", &format!("{posture} asks"), columns);
+    question.lines().for_each(|line| wrap(&mut rows, "  | ", line, columns));
+    rows
+}
+
+/// The rows of a call. A `change` stands for the arguments that it was made from.
+pub(super) fn rows(approval: &Approval, change: Option<&Change>, columns: usize) -> Vec<String> {
     let columns = columns.max(MIN_COLUMNS);
     let mut rows = vec![String::new()];
     wrap(&mut rows, "", &format!("{} wants to call {}", approval.path().join(" > "), approval.tool), columns);
     let mut arguments: Vec<_> = match &approval.arguments {
-        Value::Object(fields) => fields.iter().map(|(name, value)| argument(name, value, columns)).collect(),
+        Value::Object(fields) => {
+            let is_shown = |name: &str| change.is_none_or(|change| !change.arguments.contains(&name));
+            fields
+                .iter()
+                .filter(|(name, _)| is_shown(name))
+                .map(|(name, value)| argument(name, value, columns))
+                .collect()
+        }
         other => vec![argument("arguments", other, columns)],
     };
     // A path says more than a file's text does, so it is not left to the last screen.
     arguments.sort_by_key(|rows| rows.iter().map(String::len).sum::<usize>());
     rows.extend(arguments.into_iter().flatten());
+    if let Some(change) = change {
+        wrap(&mut rows, "  ", "changes:", columns);
+        change.diff.split_terminator('\n').for_each(|line| wrap(&mut rows, "  | ", line, columns));
+    }
     rows
 }
 

@@ -77,6 +77,7 @@ impl Config {
         config.working_size.take_if(|limit| *limit == 0);
         config.max_cost.take_if(|limit| limit.0.micros() == 0);
         config.max_delegations.take_if(|limit| *limit == 0);
+        config.item_expiry.take_if(|limit| limit.0.is_zero());
         config.timeout.take_if(|limit| limit.0.is_zero());
         config.max_concurrency.take_if(|limit| *limit == 0);
         let folder = path.parent().unwrap_or(Path::new(""));

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use depute::inbox::ItemKind;
 use depute::postures::Loader;
 use depute::{Budget, ClosingAnswer, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -67,6 +68,9 @@ pub(crate) struct Config {
     pub(crate) retries: Option<u32>,
     patience: Option<Time>,
     drain: Option<Time>,
+    #[serde(default, deserialize_with = "kinds", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pause_on: Vec<ItemKind>,
+    pub(crate) item_expiry: Option<Time>,
     pub(crate) cache: Option<bool>,
     pub(crate) cache_size: Option<usize>,
     pub(crate) strict: Option<bool>,
@@ -125,9 +129,22 @@ impl Config {
             timeout: flags.timeout.map(Time).or(file.timeout),
             max_concurrency: flags.max_concurrency.or(file.max_concurrency),
             patience: flags.patience.map(Time).or(file.patience),
+            pause_on: if flags.pause_on.is_empty() { file.pause_on } else { flags.pause_on.clone() },
+            item_expiry: flags.item_expiry.map(Time).or(file.item_expiry),
             drain: flags.drain.map(Time).or(file.drain),
             ..file
         })
+    }
+
+    /// For a run that keeps no journal. A file may ask for pauses, since it serves other runs too, but `flags` may not.
+    pub(crate) fn forgo_pauses(&mut self, flags: &Settings) -> Result<(), SetupError> {
+        self.pause_on.clear();
+        match flags.pause_on.is_empty() {
+            true => Ok(()),
+            false => Err(SetupError::Journal(
+                "--pause-on needs a journal to wait in, and this command keeps none".to_owned(),
+            )),
+        }
     }
 
     pub(crate) fn loader(&self) -> Loader {
@@ -158,6 +175,13 @@ impl Config {
 /// The part of `spec` before the colon.
 pub(crate) fn provider_of(spec: &str) -> &str {
     spec.split_once(':').map_or(spec, |(provider, _)| provider)
+}
+
+/// A list of kinds, or one text with commas as the flag takes it.
+fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<ItemKind>, D::Error> {
+    let names = Option::<Names>::deserialize(value)?;
+    let words = names.iter().flat_map(Names::all).flat_map(|name| name.split(','));
+    words.map(|word| word.parse().map_err(serde::de::Error::custom)).collect()
 }
 
 fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {

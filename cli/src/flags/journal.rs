@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use depute::RunId;
+use depute::{Cost, RunId};
 
-use super::{OutputFlags, positive};
+use super::{OutputFlags, cost, positive, timeout};
 use crate::time::duration;
 
 // Not parsed by clap, whose errors would repeat a password.
@@ -67,6 +67,18 @@ pub(crate) struct ResumeFlags {
     /// The interrupted write with this key did not happen, and is to run; may be repeated
     #[arg(long, value_name = "KEY")]
     pub(crate) rerun: Vec<String>,
+    /// A new total of tokens for the whole tree, with what it has spent [default: as the run had]
+    #[arg(long, value_name = "N", value_parser = positive::<u64>)]
+    pub(crate) max_tokens: Option<u64>,
+    /// A new total of US dollars [default: as the run had]
+    #[arg(long, value_name = "USD", value_parser = cost, allow_negative_numbers = true)]
+    pub(crate) max_cost: Option<Cost>,
+    /// A new total of children [default: as the run had]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_delegations: Option<u64>,
+    /// A new total of running time [default: as the run had]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    pub(crate) timeout: Option<Duration>,
     /// Where the provider's API is, if it has moved or its URL has credentials, which are not stored
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
@@ -145,7 +157,7 @@ impl fmt::Display for RunName {
     }
 }
 
-fn name(text: &str) -> Result<RunName, &'static str> {
+pub(super) fn name(text: &str) -> Result<RunName, &'static str> {
     // An unset shell variable must not make all runs one.
     if text.trim().is_empty() {
         return Err("it is empty; give a run's id, or a name");

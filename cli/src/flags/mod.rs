@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+mod inbox;
 mod journal;
 
 use std::path::PathBuf;
@@ -8,9 +9,11 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use depute::inbox::ItemKind;
 use depute::{ClosingAnswer, Cost, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::inbox::{InboxFlags, ItemFlags, SendFlags};
 pub(crate) use self::journal::{
     CancelFlags, JournalFlags, JournalSource, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags,
 };
@@ -18,7 +21,7 @@ use crate::nats::NatsSettings;
 use crate::time::duration;
 
 const EXIT_STATUSES: &str =
-    "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 124 timeout, 130 cancelled.";
+    "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 4 waiting, 124 timeout, 130 cancelled.";
 
 /// Lets an LLM agent hand work to child agents, under a hard budget.
 #[derive(Debug, Parser)]
@@ -33,16 +36,44 @@ pub(crate) enum Command {
     /// Run a task, and print the answer and its bill
     #[command(after_help = EXIT_STATUSES)]
     Run(RunFlags),
-    /// Go on with a run that was interrupted, with the settings that it started with
+    /// Go on with a run that was interrupted or is waiting, with the settings that it started with
     #[command(after_help = EXIT_STATUSES)]
     Resume(ResumeFlags),
+    /// List what runs are waiting for: approvals, answers, more budget, or a provider
+    Inbox(InboxFlags),
+    /// Allow a call that waits; for a budget or an outage, have the run try again
+    Approve {
+        #[command(flatten)]
+        item: ItemFlags,
+        /// All the arguments that the call is to have, in place of the model's
+        #[arg(long, value_name = "JSON", value_parser = inbox::json_object)]
+        arguments: Option<serde_json::Value>,
+    },
+    /// Refuse a call or a question; for a budget or an outage, have the run finish with what it has
+    Deny {
+        #[command(flatten)]
+        item: ItemFlags,
+        /// What the model is told
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        reason: String,
+    },
+    /// Answer a question
+    Answer {
+        #[command(flatten)]
+        item: ItemFlags,
+        /// The answer, in quotes
+        #[arg(allow_negative_numbers = true)]
+        text: String,
+    },
+    /// Send a message to a run that has not ended, which its model reads at its next turn
+    Send(SendFlags),
     /// List the runs in the journal, the newest first
     Runs(RunsFlags),
     /// Print a run's tree, each bill and each transcript
     Show(ShowFlags),
     /// End a run for good, whether another process has it or it was interrupted
     Cancel(CancelFlags),
-    /// Delete old runs from the journal, interrupted ones too
+    /// Delete old runs from the journal, interrupted ones too, but none that is waiting
     Prune(PruneFlags),
     /// Check posture files, and show what a run of them could do and spend; needs no model
     #[command(after_help = "Exit status: 0 if there are no errors, and else 2.")]
@@ -189,6 +220,12 @@ pub(crate) struct Settings {
     /// How long a first SIGINT or SIGTERM lets what is in flight finish [default: 30s at a terminal, and else 0]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub(crate) drain: Option<Duration>,
+    /// What to wait for in the journal, and exit with 4, rather than go on without: approval, question, budget, outage
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    pub(crate) pause_on: Vec<ItemKind>,
+    /// After how long an item that nobody has answered counts as denied, such as 2d [default: never]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    pub(crate) item_expiry: Option<Duration>,
     /// The folder that the file tools are confined to [default: .]
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Option<PathBuf>,

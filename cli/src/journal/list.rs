@@ -15,7 +15,7 @@ pub(crate) async fn runs(flags: RunsFlags) -> Result<Exit, SetupError> {
         let journal = flags.source.open(None).await?.journal;
         runs = journal.runs(flags.limit.into_iter().fold(Query::default(), Query::limit)).await?;
         // Only the records have the bill of a run that has not ended. One that is damaged must not hide the others.
-        for run in runs.iter_mut().filter(|run| run.state != RunState::Finished) {
+        for run in runs.iter_mut().filter(|run| !matches!(run.state, RunState::Finished | RunState::Waiting)) {
             run.usage = journal.read(run.id).await.ok().flatten().map(|stored| stored.report.usage);
         }
     }
@@ -33,6 +33,7 @@ pub(crate) fn state_text(run: &RunSummary) -> String {
     match (run.state, run.status) {
         (RunState::Running, _) => "running".to_owned(),
         (RunState::Interrupted, _) => "interrupted".to_owned(),
+        (RunState::Waiting, _) => "waiting".to_owned(),
         (_, status) => status.map_or_else(|| "finished".to_owned(), |status| status.to_string()),
     }
 }

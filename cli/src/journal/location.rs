@@ -36,7 +36,7 @@ impl JournalFlags {
 }
 
 impl JournalSource {
-    pub(super) fn location(&self) -> Result<Location, SetupError> {
+    pub(crate) fn location(&self) -> Result<Location, SetupError> {
         Location::choose(self.journal.as_deref(), self.config.as_deref())
     }
 
@@ -81,7 +81,7 @@ impl Location {
     }
 
     /// Whether it is the usual journal, and no run has made it yet.
-    pub(super) fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         matches!(self, Self::Usual(path) if is_missing(path))
     }
 

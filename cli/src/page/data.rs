@@ -55,13 +55,14 @@ impl Data<'_> {
         match self.run.summary.state {
             RunState::Running if !has_ended => "running".to_owned(),
             RunState::Interrupted if !has_ended => "interrupted".to_owned(),
+            RunState::Waiting if !has_ended => "waiting".to_owned(),
             _ => status.to_string(),
         }
     }
 
     fn session(&self, session: &StoredSession, line: &SessionReport) -> Value {
         let end = end_of(session, line);
-        let is_running = !session.ended && self.run.summary.state == RunState::Running;
+        let is_running = !session.ended && matches!(self.run.summary.state, RunState::Running | RunState::Waiting);
         json!({
             "id": line.id,
             "parent": line.parent,
@@ -73,7 +74,7 @@ impl Data<'_> {
             "end": millis(end),
             "bill": bill(&line.usage),
             "spans": Value::from_iter(session.spans.iter().filter_map(|span| self.span(span, end))),
-            "transcript": self.transcript(&session.transcript),
+            "transcript": self.transcript(session),
         })
     }
 
@@ -107,9 +108,9 @@ impl Data<'_> {
     }
 
     /// The messages, with each result moved up to its call.
-    fn transcript(&self, messages: &[Message]) -> Vec<Value> {
+    fn transcript(&self, session: &StoredSession) -> Vec<Value> {
         let (mut entries, mut calls) = (Vec::new(), HashMap::new());
-        for message in messages {
+        for message in &session.transcript {
             match message {
                 Message::User(text) => entries.push(json!({"kind": "user", "text": self.cut(text)})),
                 Message::Assistant(turn) => {
@@ -126,6 +127,9 @@ impl Data<'_> {
                     let Some(call) = calls.remove(&result.call_id).map(|place| &mut entries[place]) else { continue };
                     call["result"] = self.cut(&result.content).into();
                     call["failed"] = result.is_error.into();
+                    if session.pending.contains(&result.call_id) {
+                        call["pending"] = true.into();
+                    }
                     if result.is_delegation || call["tool"] == "delegate_start" {
                         call["children"] = children(&result.content).into();
                     }
@@ -158,6 +162,7 @@ fn waited(on: Wait) -> &'static str {
         Wait::RateLimit => "waited for a rate limit",
         Wait::Retry => "waited to try again",
         Wait::Approval => "waited for an approval",
+        Wait::Answer => "waited for an answer",
         _ => "waited",
     }
 }

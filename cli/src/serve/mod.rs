@@ -30,6 +30,7 @@ const EVENT_BUFFER: usize = 256;
 pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let mut config = Config::resolve(&flags.settings)?;
     config.mode = Mode::Server;
+    config.forgo_pauses(&flags.settings)?;
     let (runtime, root) = setup::runtime(&mut config, None, servers).await?;
     let event_file = flags.events.map(|path| EventFile::open(path, None)?.emptied()).transpose()?;
     let interrupted = signals::listen();

@@ -12,8 +12,10 @@ pub(super) fn of(stored: &StoredRun) -> Value {
     run["started"] = json!(print::moment(stored.summary.created));
     run["settings"] = stored.note["settings"].clone();
     run["interrupted_writes"] = json!(stored.interrupted);
+    run["answers"] = stored.answers.iter().map(|(item, answer)| json!({"item": item, "answer": answer})).collect();
     for (line, session) in run["sessions"].as_array_mut().into_iter().flatten().zip(&stored.sessions) {
         line["ended"] = session.ended.into();
+        line["pending"] = json!(session.pending);
         line["transcript"] = session.transcript.iter().filter_map(message).collect();
     }
     run

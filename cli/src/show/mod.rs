@@ -26,7 +26,7 @@ pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
         return Ok(Exit::after(print::json(&json::of(&stored))));
     }
     let printed = print::page(text::Text(&stored));
-    if stored.summary.state == RunState::Interrupted {
+    if matches!(stored.summary.state, RunState::Interrupted | RunState::Waiting) {
         print::note(format_args!("\n{}", opened.resume_hint(&stored)));
     }
     Ok(Exit::after(printed))

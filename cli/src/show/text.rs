@@ -4,11 +4,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
 
 use depute::journal::{StoredRun, StoredSession};
 use depute::{Message, SessionReport};
 
 use crate::bill::{depth_first, spending, total};
+use crate::inbox;
 use crate::journal::state_text;
 use crate::print::{self, one_line};
 
@@ -37,6 +39,13 @@ impl fmt::Display for Text<'_> {
         for write in &report.writes {
             writeln!(f, "{}", one_line(&write.to_string()))?;
         }
+        for (item, answer) in &self.0.answers {
+            let when = print::moment(UNIX_EPOCH + Duration::from_millis(answer.at_ms));
+            let decided = format!("{} by {} at {when}", serde_json::json!(answer.decision), answer.by);
+            writeln!(f, "answered: {}\n  {}", inbox::line(item), one_line(&decided))?;
+        }
+        report.waiting.iter().try_for_each(|item| writeln!(f, "waiting: {}", inbox::line(item)))?;
+        report.undelivered.iter().try_for_each(|message| writeln!(f, "undelivered: {}", one_line(&message.text)))?;
         writeln!(f, "{}", total(report))?;
 
         for &(line, session) in &tree {

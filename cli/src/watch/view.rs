@@ -132,6 +132,7 @@ fn describe(session: &SessionView) -> (Style, String) {
         Activity::Queued => match session.waits_for {
             Some(Wait::Budget) => (DIM, "queued: budget".to_owned()),
             Some(Wait::RateLimit) => (YELLOW, "rate-limited".to_owned()),
+            Some(Wait::Answer) => (YELLOW, "awaits answer".to_owned()),
             Some(Wait::Retry) => (YELLOW, "awaits provider".to_owned()),
             _ => (DIM, "queued".to_owned()),
         },

@@ -64,6 +64,8 @@ pub struct Fields {
     pub output_schema: Option<OutputSchema>,
     #[serde(skip_serializing_if = "is_default")]
     pub background_children: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message_children: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]

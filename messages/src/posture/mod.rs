@@ -213,6 +213,11 @@ impl Posture {
         self.with(|fields| fields.background_children = background)
     }
 
+    /// With [background children](Self::background_children), also offers it `delegate_send`, to correct one that runs.
+    pub fn message_children(self, may_send: bool) -> Self {
+        self.with(|fields| fields.message_children = may_send)
+    }
+
     /// Makes it run on a worker of this pool, which must have the same posture.
     ///
     /// It may then name tools that only the workers have. A run holds those as it holds any other.

@@ -1,4 +1,5 @@
 //! The frames. Their encoding goes by position, so a change to any of them needs a new version of the envelope.
+//! Only a variant can be added, at the end, and is to be sent only for a run that uses its feature.
 
 use std::fmt;
 
@@ -100,6 +101,10 @@ pub enum Question {
     ToolCall,
     /// May the session that is `below` the job's child make the call `key` of `tool`? The `arguments` are JSON.
     Approval { below: Lineage, key: CallKey, tool: Name, arguments: String },
+    /// As `Approval`, for a call that has been edited. Before the hooks, its arguments were `asked`.
+    EditedApproval { below: Lineage, key: CallKey, tool: Name, arguments: String, asked: String },
+    /// What is decided about this `item`, which is JSON? It is about the call `key`, or else about the whole run.
+    Item { key: Option<CallKey>, item: String },
 }
 
 /// The worst case of one request.
@@ -134,4 +139,6 @@ pub enum Answer {
     Exhausted { of_cost: bool, max_input: u64, of_account: bool },
     /// There is a limit on cost, and the request has no rates.
     Unpriced,
+    /// This is decided about the item, or about the arguments of the call. It is JSON.
+    Decided(String),
 }

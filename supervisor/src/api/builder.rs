@@ -9,12 +9,13 @@ use depute_actors::budget::Share;
 use depute_actors::limits::{Outages, Permits};
 use depute_actors::node::Services;
 use depute_messages::hook::{DynHook, Hook};
+use depute_messages::inbox::{Item, ItemKind};
 use depute_messages::middleware::Middleware;
 use depute_messages::model::{Model, NamedModel, ReasoningEffort};
 use depute_messages::posture::Posture;
 use depute_messages::remote::Transport;
 use depute_messages::shape::Shape;
-use depute_messages::tool::Tool;
+use depute_messages::tool::{Tool, ToolError};
 use depute_messages::{Approver, Budget, ClosingAnswer, Name, Report, Tokens, Wait};
 use parking_lot::RwLock;
 use serde_json::Value;
@@ -150,6 +151,35 @@ impl RuntimeBuilder {
     /// make any call that it has the authority for.
     pub fn approver(mut self, approver: impl Approver) -> Self {
         self.settings.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// Has runs wait in the journal's inbox for these kinds of item, where they would else go on without (default: none).
+    ///
+    /// | Kind | What waits |
+    /// |---|---|
+    /// | `Approval` | Each call that is not read-only, unless there is an [approver](Self::approver), which can defer it |
+    /// | `Question` | `ask_user`, which this registers unless there is a tool of that name |
+    /// | `Budget` | A step that the run's own limits or its account cannot pay for |
+    /// | `Outage` | A request whose retries and [patience](Self::patience) have run out |
+    pub fn pause_on(mut self, kinds: impl IntoIterator<Item = ItemKind>) -> Self {
+        self.settings.pause_on = kinds.into_iter().collect();
+        self
+    }
+
+    /// Sets after how long an item that nobody has answered counts as denied (default: never).
+    pub fn item_expiry(mut self, time: Duration) -> Self {
+        self.settings.item_expiry = Some(time);
+        self
+    }
+
+    /// Sets what is called once a new item is in the inbox, so that a service can notify somebody. The run does not wait
+    /// for it, and after a crash it is not called again.
+    pub fn on_item<F>(mut self, callback: impl Fn(Item) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.settings.on_item = Some(Box::new(move |item| Box::pin(callback(item))));
         self
     }
 
@@ -291,7 +321,10 @@ impl RuntimeBuilder {
         let mut catalog = Catalog::default();
         catalog.model_defaults = self.model_defaults;
         let once = |replaced: bool, name: Name| if replaced { Err(BuildError::DuplicateName(name)) } else { Ok(()) };
-        for tool in self.tools {
+        let asks = self.settings.pause_on.contains(&ItemKind::Question);
+        let ask_user = asks.then(|| Tool::ask_user(async |question, _| Err(ToolError::pending(question))));
+        let ask_user = ask_user.filter(|own| self.tools.iter().all(|tool| tool.spec().name != own.spec().name));
+        for tool in self.tools.into_iter().chain(ask_user) {
             let name = tool.spec().name.clone();
             once(catalog.add_tool(tool.into_parts())?, name)?;
         }

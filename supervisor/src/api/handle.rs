@@ -1,6 +1,7 @@
 //! What the host can do to a run in progress.
 
 use std::fmt;
+use std::future::pending;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use depute_actors::node::{SessionNode, TaskGuard};
 use depute_actors::state::{Ending, Fact};
 use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::inbox::{InboxError, UserMessage};
 use depute_messages::output::{Output, Wire};
 use depute_messages::store::StoreError;
 use depute_messages::tool::ToolSpec;
@@ -85,7 +87,7 @@ impl RunHandle {
         self.0.1.get().ok_or(Refusal::OnlyAttached)
     }
 
-    fn root(&self) -> Result<Arc<Node>, Refusal> {
+    pub(super) fn root(&self) -> Result<Arc<Node>, Refusal> {
         self.owned()?.run.node(0).ok_or(Refusal::Stopping)
     }
 
@@ -165,6 +167,15 @@ impl RunHandle {
         self.owned().is_ok_and(|owned| owned.run.cancel_session(session, self.caller().is_stopping()))
     }
 
+    /// Sends a message to the root, or [to](UserMessage::to) any session, which reads it at its next turn.
+    ///
+    /// It is durable with the next commit. If the session ends without having read it, the report lists it as `undelivered`.
+    pub fn send(&self, message: impl Into<UserMessage>) -> Result<(), InboxError> {
+        let why = "this process does not have the run; if that has not ended, send it through the journal";
+        let root = self.root().ok().filter(|root| !root.context.caller.is_stopping());
+        root.ok_or_else(|| InboxError::Undelivered(why.to_owned()))?.send(message.into())
+    }
+
     /// Gives the root the handle of `text`. A child gets it when its task or its context names it.
     pub fn set_aside(&self, text: impl Into<String>) -> Result<ResultHandle, Refusal> {
         let (root, blob) = (self.root()?, Blob::new(text.into()));
@@ -219,12 +230,12 @@ impl RunHandle {
     /// It is safe to cancel, as with a timeout. Once the run is suspended, it takes nothing and fails with
     /// [`Refusal::Stopping`].
     pub async fn wait_any(&self, children: &[SessionId]) -> Result<Vec<Output>, Refusal> {
-        self.children()?.wait(children, Until::Any, None).await
+        self.children()?.wait(children, Until::Any, pending()).await
     }
 
     /// As [`wait_any`](Self::wait_any), but until all of them have ended.
     pub async fn wait_all(&self, children: &[SessionId]) -> Result<Vec<Output>, Refusal> {
-        self.children()?.wait(children, Until::All, None).await
+        self.children()?.wait(children, Until::All, pending()).await
     }
 
     /// Cancels one of the host's children, or its latest continuation, and gives its `Output` once it has stopped.

@@ -51,6 +51,8 @@ impl RunBuilder {
     /// Gives the run its id. If the journal has a run of that id, nothing new starts: the handle is
     /// attached to that run, and gives its report. One that has lost its owner is resumed.
     ///
+    /// Its [events](Self::events) start with those that the journal can tell of, and then follow the run.
+    ///
     /// So whoever can name an id can read its run: put the tenant into [`RunId::from_key`].
     pub fn id(self, id: RunId) -> Self {
         self.with(|it| Options { id: Some(id), ..it })
@@ -78,6 +80,12 @@ impl RunBuilder {
     /// Limits the whole tree. What it leaves unset comes from the root's posture, and then from the runtime.
     pub fn budget(self, budget: Budget) -> Self {
         self.with(|it| Options { budget, ..it })
+    }
+
+    /// For a resume: gives the run these totals in place of its own, within its root's `max_budget`. What it leaves
+    /// unset stays as it was, and so does the limit on turns. The journal keeps the change.
+    pub fn raise(self, totals: Budget) -> Self {
+        self.with(|it| Options { raise: totals, ..it })
     }
 
     /// Names the tools and routes that the run holds (default: all that is registered).

@@ -111,7 +111,8 @@ impl Runtime {
     /// Takes up a run from the journal where it stopped. One that has ended only gives its report.
     ///
     /// Give it its host data, its model and its [`Account`](crate::Account) again, since none of
-    /// them is stored. A budget or capabilities can only narrow those that it started with. It keeps
+    /// them is stored. A budget or capabilities can only narrow those that it started with, and
+    /// [`raise`](RunBuilder::raise) gives it more. It keeps
     /// its stored account, and to give it another is an error.
     pub fn resume(&self, run: RunId) -> RunBuilder {
         RunBuilder::new(self.clone(), Origin::Resume(run))

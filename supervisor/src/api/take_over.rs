@@ -13,6 +13,8 @@ impl Runtime {
     /// it on every replica. The reports go to the `on_finish` sink. A run that was
     /// [opened](Self::open) is left for its host to resume, since nothing else would drive it.
     ///
+    /// A run that is waiting is left alone until one of its items is answered or expires, or it is sent a message.
+    ///
     /// `prepare` gives a run what is not stored, or returns `None` to leave it for now.
     pub async fn take_over<F>(&self, prepare: impl Fn(StoredRun, RunBuilder) -> F) -> Result<(), StartError>
     where

@@ -53,12 +53,19 @@ impl Authority {
         let posture = &route.posture;
         if let Allowed::Named(tools) = &posture.allowed_tools {
             self.callable = among(registered(catalog, route, tools, admission)?.iter(), &self.callable);
+        } else {
+            self.callable = self.unnamed(catalog).cloned().collect();
         }
         if let Delegates::Named(postures) = &posture.delegates {
             self.reachable = among(postures.iter(), &self.reachable);
         }
         self.depth_cap = self.depth_cap.min(posture.max_depth.unwrap_or(u32::MAX));
         Ok(self.without(&posture.denied))
+    }
+
+    /// The tools that it may call, and that a posture gets without naming them.
+    fn unnamed<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Name> {
+        self.callable.iter().filter(|name| catalog.tools.get(*name).is_none_or(|tool| !tool.parts.only_if_named))
     }
 
     fn without(mut self, denied: &CapabilitySet) -> Self {
@@ -84,8 +91,8 @@ impl Authority {
         let given = route.given.as_ref().map(|given| catalog.expand(given));
         let wanted = match (&posture.allowed_tools, &given) {
             (Allowed::Named(tools), _) => catalog.expand(tools),
-            (Allowed::Inherit, _) => self.callable.clone(),
-            (Allowed::ParentReads, _) => self.callable.iter().filter(is_read).cloned().collect(),
+            (Allowed::Inherit, _) => self.unnamed(catalog).cloned().collect(),
+            (Allowed::ParentReads, _) => self.unnamed(catalog).filter(is_read).cloned().collect(),
             (Allowed::Given, Some(given)) => among(catalog.tools.keys(), given),
             (Allowed::Given, None) => CapabilitySet::new(),
         };

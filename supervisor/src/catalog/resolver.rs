@@ -56,6 +56,12 @@ impl Resolved {
         self.route.as_ref()?.children.get(name)
     }
 
+    /// Whether `name` is one of the tools with which its model steers its children.
+    pub(crate) fn steers_with(&self, name: &str) -> bool {
+        let sends = || self.route.as_ref().is_some_and(|route| route.posture.message_children);
+        self.steers() && (steering_tools::is_tool(name) || (name == steering_tools::SEND && sends()))
+    }
+
     /// Whether its model can name its children.
     pub(crate) fn steers(&self) -> bool {
         self.route.as_ref().is_some_and(|route| route.posture.background_children)
@@ -224,7 +230,8 @@ impl Resolver {
         }
         let reaching = self.reaching(authority);
         let steering = reaching.first().filter(|_| route.posture.background_children).map(steering_tools::specs);
-        tools.extend(reaching.into_iter().chain(steering.into_iter().flatten()).map(Arc::new));
+        let send = (steering.is_some() && route.posture.message_children).then(|| steering_tools::SEND_SPEC.clone());
+        tools.extend(reaching.into_iter().chain(steering.into_iter().flatten()).chain(send).map(Arc::new));
         let posture = &route.posture;
         Preamble {
             posture: posture.name.clone(),

@@ -1,4 +1,4 @@
-//! The four tools beside `delegate` with which a model steers its children, as it sees them.
+//! The tools beside `delegate` with which a model steers its children, as it sees them.
 
 use std::sync::LazyLock;
 
@@ -11,6 +11,18 @@ pub(crate) const START: &str = "delegate_start";
 pub(crate) const WAIT: &str = "delegate_wait";
 pub(crate) const CANCEL: &str = "delegate_cancel";
 pub(crate) const CONTINUE: &str = "delegate_continue";
+
+/// Only a posture that asks for it has this one, so its name is free for others.
+pub(crate) const SEND: &str = "delegate_send";
+
+pub(crate) static SEND_SPEC: LazyLock<ToolSpec> = LazyLock::new(|| {
+    let parameters = json!({"type": "object", "required": ["id", "message"], "properties": {
+        "id": {"type": "string"},
+        "message": {"type": "string"},
+        "withdraw": {"type": "boolean", "description": "Drop its calls that have not started"},
+    }});
+    ToolSpec::new(SEND, "Sends a message to a background child that runs. It reads it at its next turn.", parameters)
+});
 
 pub(crate) static WAIT_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
     json!({"type": "object", "properties": {

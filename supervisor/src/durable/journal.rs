@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::lease::LeaseGuard;
 use super::timeline::Timeline;
-use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history};
+use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history, inbox};
 
 /// The runs in a [`Store`]. Give it to a runtime's builder, and keep a clone to read and cancel
 /// runs with, whichever process owns them.
@@ -49,12 +49,21 @@ impl Journal {
     /// One run, whether it has ended or not. Each result in it is whole, even one that was set aside or cleared.
     pub async fn read(&self, run: RunId) -> Result<Option<StoredRun>, StoreError> {
         let Some(summary) = self.runs(Query::default().run(run)).await?.pop() else { return Ok(None) };
+        // First, since mail is closed only after its record is stored.
+        let mail = inbox::mail(&*self.0, run).await?;
         let (mut records, mut timeline) = (self.records(run).await?, Timeline::default());
         self.make_whole(&mut records).await?;
         records.iter().for_each(|record| timeline.add(record));
         let state =
             TreeState::fold_keeping(run, records.into_iter().map(Ok), true).map_err(|error| in_run(run, error))?;
-        Ok(state.map(|state| StoredRun::new(summary, state, timeline)))
+        let Some(mut state) = state else { return Ok(None) };
+        for mail in mail {
+            state
+                .fact_for(mail)
+                .into_iter()
+                .try_for_each(|(of, fact)| state.apply(Record::new(0, of, fact)).map(drop))?;
+        }
+        Ok(Some(StoredRun::new(summary, state, timeline)))
     }
 
     /// The text of `handle`, if any session of `run` has held it.
@@ -90,19 +99,22 @@ impl Journal {
         closed.await.unwrap_or_else(|_| Err(shutting_down())).map(|()| true)
     }
 
-    /// Deletes the runs that no process owns and that have done nothing for `age`, and counts them.
+    /// Deletes the runs that no process owns and that have done nothing for `age`, and counts them. It spares
+    /// those that wait, even once they have been answered.
     pub async fn prune(&self, age: Duration) -> Result<u64, StoreError> {
         self.0.prune(age).await
     }
 
     /// Adds tokens to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
     pub async fn top_up_tokens(&self, account: &str, tokens: impl Into<Tokens>) -> Result<(), StoreError> {
-        self.0.top_up(account, Some(tokens.into()), None).await
+        self.0.top_up(account, Some(tokens.into()), None).await?;
+        self.wake_runs_of(account).await
     }
 
     /// Adds money to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
     pub async fn top_up_cost(&self, account: &str, cost: Cost) -> Result<(), StoreError> {
-        self.0.top_up(account, None, Some(cost)).await
+        self.0.top_up(account, None, Some(cost)).await?;
+        self.wake_runs_of(account).await
     }
 
     /// What is left, spent and held in a stored account now.

@@ -5,8 +5,11 @@
 mod account;
 mod committer;
 mod history;
+pub(crate) mod inbox;
+mod inbox_keeper;
 mod journal;
 mod lease;
+mod replay;
 mod settlement;
 mod timeline;
 mod view;
@@ -14,8 +17,10 @@ mod writer;
 
 pub(crate) use self::account::StoredAccount;
 pub(crate) use self::history::History;
+pub(crate) use self::inbox_keeper::keep_inbox;
 pub(crate) use self::journal::Claimed;
 pub use self::journal::Journal;
+pub(crate) use self::replay::Replay;
 pub use self::settlement::Settlement;
 pub(crate) use self::settlement::resume_facts;
 pub use self::timeline::{Span, SpanKind};

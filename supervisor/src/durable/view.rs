@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use depute_actors::state::{TreeState, Work};
+use depute_actors::state::{Step, TreeState, Work};
 use depute_messages::chat::Message;
+use depute_messages::inbox::{Answer, Item};
 use depute_messages::output::Status;
 use depute_messages::store::{Listing, RunState};
-use depute_messages::{Budget, HostData, Name, Report, RunId, SessionId, Usage, Write, WriteOutcome};
+use depute_messages::{Budget, CallKey, HostData, Name, Report, RunId, SessionId, Usage, Write, WriteOutcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -80,6 +81,8 @@ pub struct StoredRun {
     pub sessions: Vec<StoredSession>,
     /// The writes that were cut off with their outcome unknown, which a resume can [settle](crate::RunBuilder::settle).
     pub interrupted: Vec<Write>,
+    /// The items that have been answered, each with its answer.
+    pub answers: Vec<(Item, Answer)>,
     /// When it was resumed, in its running time.
     pub resumed: Vec<Duration>,
 }
@@ -96,6 +99,8 @@ pub struct StoredSession {
     pub ended: bool,
     /// Its transcript, with its answer.
     pub transcript: Vec<Message>,
+    /// The ids of the calls in its transcript that are still to return. The result of each says what it waits for.
+    pub pending: Vec<String>,
     /// What it spent its time on, in the order that each started.
     pub spans: Vec<Span>,
 }
@@ -104,12 +109,19 @@ impl StoredRun {
     pub(super) fn new(summary: RunSummary, state: TreeState, mut timeline: Timeline) -> Self {
         let unknown =
             state.interrupted().map(|(.., write)| write).filter(|write| write.outcome == WriteOutcome::Unknown);
-        let sessions = state.listed().map(|index| &state.sessions[index]).map(|session| StoredSession {
-            id: session.id,
-            started: Duration::from_millis(session.started),
-            ended: session.ended.is_some(),
-            spans: timeline.take(session.id),
-            transcript: session.progress().log.clone().into_record(),
+        // In a run that a crash has cut off, a call with no result may have taken effect.
+        let is_whole = summary.state != RunState::Interrupted
+            || (!state.inbox.items.is_empty() && state.interrupted().next().is_none());
+        let sessions = state.listed().map(|index| {
+            let session = &state.sessions[index];
+            let mut transcript = session.progress().log.clone().into_record();
+            let pending = if is_whole && !state.is_over(index) {
+                mark_pending(&state, index, &mut transcript)
+            } else {
+                Vec::new()
+            };
+            let (started, spans) = (Duration::from_millis(session.started), timeline.take(session.id));
+            StoredSession { id: session.id, started, ended: session.ended.is_some(), spans, transcript, pending }
         });
         Self {
             summary,
@@ -118,8 +130,25 @@ impl StoredRun {
             report: state.report(HostData::default()),
             sessions: sessions.collect(),
             interrupted: unknown.cloned().collect(),
+            answers: state.inbox.items.iter().filter_map(|it| Some((it.item.clone(), it.answer.clone()?))).collect(),
             resumed: timeline.resumed,
             note: state.spec.note,
         }
     }
+}
+
+/// Has the result of each call that a session still waits for say so, and returns the ids of those calls.
+fn mark_pending(state: &TreeState, index: usize, transcript: &mut [Message]) -> Vec<String> {
+    let Step::Call(turn, calls, owed) = state.sessions[index].progress().log.next_step() else { return Vec::new() };
+    let first = transcript.len() - calls.len();
+    let mark = |position: u32| {
+        let Message::Tool(result) = &mut transcript[first + position as usize] else { return None };
+        result.is_error = false;
+        result.content = match state.awaited_by(index, CallKey { turn, index: position }) {
+            Some(item) => format!("pending: it waits for the {} {}", item.kind, item.id),
+            None => "pending: it has no result yet".to_owned(),
+        };
+        Some(result.call_id.clone())
+    };
+    owed.into_iter().filter_map(mark).collect()
 }

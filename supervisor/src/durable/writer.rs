@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use depute_actors::contain;
 use depute_actors::state::{Clock, Closed, Fact, FactSink, Record};
+use depute_messages::inbox::Mail;
 use depute_messages::output::Status;
 use depute_messages::store::{Batch, Lease, Store, StoreError, StoreFuture};
 use depute_messages::{Blob, Report, ResultHandle, SessionId};
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-use super::Summary;
+use super::{Summary, inbox};
 
 /// Hears whether all was stored, once the run has been let go.
 type Released = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
@@ -164,6 +165,14 @@ impl FactSink for Writer {
             Some(text) => Box::pin(async { Ok(Some(text)) }),
             None => Box::pin(self.ask(async move { self.store.read_blob(handle).await })),
         }
+    }
+
+    fn records(&self) -> StoreFuture<'_, Vec<String>> {
+        Box::pin(self.ask(async { self.store.read(self.lease.run).await }))
+    }
+
+    fn mail(&self) -> StoreFuture<'_, Vec<Mail>> {
+        Box::pin(self.ask(inbox::mail(&*self.store, self.lease.run)))
     }
 
     fn stored(&self) -> BoxFuture<'_, ()> {

@@ -1,11 +1,12 @@
 //! The owner's side of a job that has its one worker: take in its notes, answer its questions, and notice its silence.
 
 use std::error::Error;
+use std::future::pending;
 use std::time::Duration;
 
 use depute_actors::state::{Fact, Record, Relayed, Transaction};
 use depute_messages::Stop;
-use depute_messages::output::Output;
+use depute_messages::output::{Output, Status};
 use depute_messages::remote::{Answer, Down, Frame, Heard, Inbox, JobId, Note, Side, Transport, Up};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
@@ -36,6 +37,10 @@ pub(super) struct Owner<'a, 'm> {
     renewed: Instant,
     /// What the worker did that makes no sense. It is told to stop, and then waited out.
     fault: Option<String>,
+    /// Whether the worker has been told to set the job aside, since the run is about to wait.
+    is_recalling: bool,
+    /// Whether it has done so.
+    is_recalled: bool,
 }
 
 impl<'a, 'm> Owner<'a, 'm> {
@@ -48,7 +53,21 @@ impl<'a, 'm> Owner<'a, 'm> {
     ) -> Self {
         let (questions, relay, storing, fault) = Default::default();
         let down = Down { worker: so_far.worker, acknowledged: so_far.heard, ..Down::default() };
-        Self { node, transport, job, intake, so_far, questions, relay, storing, down, renewed: Instant::now(), fault }
+        Self {
+            node,
+            transport,
+            job,
+            intake,
+            so_far,
+            questions,
+            relay,
+            storing,
+            down,
+            renewed: Instant::now(),
+            fault,
+            is_recalling: false,
+            is_recalled: false,
+        }
     }
 
     /// The job's `Output`, or what became of its worker. A resumed owner has no `first` words.
@@ -61,6 +80,9 @@ impl<'a, 'm> Owner<'a, 'm> {
             if has_news {
                 self.reply().await;
             }
+            if self.is_recalled && self.storing.is_empty() {
+                return pending().await;
+            }
             if let Some(output) =
                 self.so_far.output.take_if(|_| self.storing.is_empty() || context.is_stopping_or_late())
             {
@@ -71,6 +93,11 @@ impl<'a, 'm> Owner<'a, 'm> {
                 biased;
                 () = context.stopped(), if !is_told_to_stop => {
                     is_told_to_stop = true;
+                    self.questions.stop();
+                    true
+                }
+                () = context.run.pausing.recall(), if !self.is_recalling && !is_told_to_stop => {
+                    self.is_recalling = true;
                     self.questions.stop();
                     true
                 }
@@ -109,7 +136,8 @@ impl<'a, 'm> Owner<'a, 'm> {
             return;
         }
         let stop = context.is_stopping_or_late().then(|| context.caller.stop_cause().unwrap_or(Stop::Deadline));
-        let stop = stop.or(self.fault.as_ref().map(|_| Stop::Orphaned));
+        let stop =
+            stop.or(self.fault.as_ref().map(|_| Stop::Orphaned)).or(self.is_recalling.then_some(Stop::Suspended));
         // After a stop an acknowledgement starts nothing, so the last need not wait for the journal.
         let is_last = stop.is_some() && self.so_far.output.is_some();
         let acknowledged = if is_last { self.so_far.heard } else { self.down.acknowledged };
@@ -122,7 +150,7 @@ impl<'a, 'm> Owner<'a, 'm> {
 
     /// Takes in a frame, and returns whether to reply now.
     fn receive(&mut self, up: Up) -> bool {
-        if up.worker != self.so_far.worker || self.fault.is_some() || self.so_far.output.is_some() {
+        if up.worker != self.so_far.worker || self.fault.is_some() || self.so_far.output.is_some() || self.is_recalled {
             return true;
         }
         // An earlier owner acknowledged some that needed no record.
@@ -138,7 +166,9 @@ impl<'a, 'm> Owner<'a, 'm> {
             self.blame(format!("sent what this depute cannot read: {why}"));
             return self.acknowledge(is_new, None);
         }
-        for (number, question) in up.questions.into_iter().filter(|_| !self.node.context.is_stopping_or_late()) {
+        for (number, question) in
+            up.questions.into_iter().filter(|_| !self.node.context.is_stopping_or_late() && !self.is_recalling)
+        {
             self.down.answers.extend(self.questions.ask(self.node, number, question).map(|answer| (number, answer)));
         }
         let is_wanted = up.wants_reply || self.so_far.output.is_some() || !self.down.answers.is_empty();
@@ -157,7 +187,10 @@ impl<'a, 'm> Owner<'a, 'm> {
             Note::Event { below, sequence, cause, kind } => {
                 self.relay.publish(self.node, below, sequence, cause, &kind);
             }
-            Note::Done(json) => self.so_far.output = Some(serde_json::from_str(&json)?),
+            Note::Done(json) => match serde_json::from_str::<Box<Output>>(&json)? {
+                output if self.is_recalling && output.status == Status::Cancelled => self.is_recalled = true,
+                output => self.so_far.output = Some(output),
+            },
         }
         self.so_far.heard = self.so_far.heard.saturating_add(1);
         Ok(())
@@ -167,7 +200,9 @@ impl<'a, 'm> Owner<'a, 'm> {
     /// journal has anything new.
     fn commit(&mut self, mut state: Transaction<'_>) -> bool {
         let is_first = state.sessions[self.node.context.index].progress().relayed.is_none();
-        if state.has_records() || self.so_far.output.is_some() || is_first {
+        if self.is_recalled {
+            state.record(self.job.session, Fact::Recalled);
+        } else if state.has_records() || self.so_far.output.is_some() || is_first {
             state.record(self.job.session, Fact::Relayed(self.so_far.clone()));
         }
         let is_new = state.has_records();

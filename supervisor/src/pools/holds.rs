@@ -7,6 +7,7 @@ use depute_actors::budget::{
     Amount, Backer, Denial, Dimension, Grant, Hint, Hold, Outcome, Spender, Ticket, Verdict, Want,
 };
 use depute_actors::node::NodeContext;
+use depute_actors::session::USEFUL_OUTPUT;
 use depute_messages::remote::{Answer, Question, Worst};
 use depute_messages::{Price, Usage};
 use futures_util::future::BoxFuture;
@@ -26,7 +27,14 @@ pub(super) async fn take(context: &NodeContext, worst: Worst) -> (Answer, Option
         (Want { input, output, min_output, price: rates.map(Price::flat) }, Hold::new(&context.run.budget));
     // The frames do not say how much of the input is a count, or whether the worker would ask again after a cut.
     let hint = Hint { input: input / 2, ..Hint::default() };
-    match hold.reserve(want, hint, context.member.payer.below(level.min(DEEPEST)), session).await {
+    let verdict = loop {
+        match hold.reserve(want, hint, context.member.payer.below(level.min(DEEPEST)), session).await {
+            // A worker's first try is for its whole output limit, with the cheap bound. A count may still fit.
+            Err(denial) if (min_output < output || output <= USEFUL_OUTPUT) && context.pause_after(denial).await => {}
+            verdict => break verdict,
+        }
+    };
+    match verdict {
         Ok(_) if context.is_draining() => {
             drop(hold);
             pending().await
@@ -60,7 +68,7 @@ impl Backer for OwnersLedger {
                     Err(Denial::Exhausted { dimension, max_input, of_account })
                 }
                 Ok(Answer::Unpriced) => Err(Denial::Unpriced),
-                Ok(Answer::Yes | Answer::No(_)) => Err(Denial::LedgerLost),
+                Ok(Answer::Yes | Answer::No(_) | Answer::Decided(_)) => Err(Denial::LedgerLost),
                 // The job is stopping, and that is to be its ending.
                 Err(_) => pending().await,
             }

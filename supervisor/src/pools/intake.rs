@@ -82,7 +82,13 @@ impl<'a> Intake<'a> {
                 state.index_of(of).is_none() && is_in_job(parent) && after.is_none_or(is_in_job)
             }
             // A worker gets a handle only by showing its text, or it could have any that the store has.
-            Fact::Resumed | Fact::Delegated { .. } | Fact::Follows(_) | Fact::Kept { text: None, .. } => false,
+            Fact::Follows(_) | Fact::Kept { text: None, .. } => false,
+            Fact::Resumed
+            | Fact::Delegated { .. }
+            | Fact::Limits(_)
+            | Fact::Raised { .. }
+            | Fact::Answered(_)
+            | Fact::Recalled => false,
             _ => is_in_job(of),
         };
         match fact {

@@ -5,19 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::Backing;
-use depute_messages::hook::Veto;
+use depute_messages::inbox::Decision;
 use depute_messages::output::{Output, Status};
-use depute_messages::remote::{Answer, Frame, Heard, Inbox, JobId, Note, Offer, Question, Side, Transport};
+use depute_messages::remote::{Frame, Heard, Inbox, JobId, Note, Offer, Question, Side, Transport};
 use depute_messages::{Approval, Balance, CallKey, Funds, Name, Stop};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at};
 
 use super::holds::OwnersLedger;
 use super::{OwnerLink, Pools, Terms, beat, patience};
 use crate::tree::JobOwner;
+use crate::tree::approval::Verdict;
 
 /// How often, and how long each time, a worker asks for the terms. The queue waits longer before it gives a job out again.
 const KNOCKS: u32 = 3;
@@ -58,22 +60,20 @@ impl JobOwner for Job {
         self.approves
     }
 
-    fn approve<'a>(
-        &'a self,
-        Approval { caller, tool, arguments, .. }: &'a Approval,
-        key: CallKey,
-    ) -> BoxFuture<'a, Result<(), Veto>> {
-        let question = Question::Approval {
-            below: caller.lineage(self.depth + 1),
-            key,
-            tool: tool.clone(),
-            arguments: arguments.to_string(),
+    fn approve<'a>(&'a self, approval: &'a Approval, key: CallKey, asked: &'a Value) -> BoxFuture<'a, Verdict> {
+        let (below, tool) = (approval.caller.lineage(self.depth + 1), approval.tool.clone());
+        let question = match approval.arguments.to_string() {
+            arguments if approval.is_edit => {
+                Question::EditedApproval { below, key, tool, arguments, asked: asked.to_string() }
+            }
+            arguments => Question::Approval { below, key, tool, arguments },
         };
         Box::pin(async {
-            match self.link.ask(question).await {
-                Some(Answer::Yes) => Ok(()),
-                Some(Answer::No(why)) => Err(why.into()),
-                _ => Err("the host did not answer".into()),
+            match self.link.decision(question).await {
+                Decision::Approve => Ok(None),
+                Decision::ApproveWith(arguments) => Ok(Some(arguments)),
+                Decision::Deny(why) => Err(why),
+                _ => Err("the host did not answer".to_owned()),
             }
         })
     }

@@ -12,6 +12,7 @@ mod link;
 mod owner;
 mod questions;
 mod queueing;
+pub(crate) mod recall;
 pub(crate) mod relay;
 mod terms;
 

@@ -1,6 +1,7 @@
 //! The task of a node whose child runs in a pool: it queues the job, and then follows it to its end.
 
 use std::pin::pin;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use depute_actors::node::{SessionNode, TaskGuard};
@@ -79,13 +80,13 @@ async fn own<'a>(
     let (first, so_far) = match relayed {
         Some(relayed) => (None, relayed),
         None => match context.unless_stopped(pin!(queueing::first_words(node, pools, pool, job, &mut inbox))).await {
-            Some(Ok(up)) => {
+            Some(Ok(up)) if !context.run.pausing.is_recalling.load(SeqCst) => {
                 let so_far =
                     Relayed { worker: up.worker, worker_timeout: pools.worker_timeout, heard: 0, output: None };
                 (Some(up), so_far)
             }
             Some(Err(why)) => return Some(Err(why)),
-            None => {
+            _ => {
                 // A worker may just have got the terms. This tells it that the job is nobody's.
                 let nobodys = pools.transport.send(job, Side::Owner, Frame::Down(Down::default()));
                 let _ = timeout(beat(pools.worker_timeout), nobodys).await;

@@ -4,6 +4,7 @@ use depute_messages::remote::{Frame, Heard, Inbox, JobId, PoolError, Side, Up};
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 
+use super::recall::Start;
 use super::{Pools, Terms};
 use crate::tree::node::Node;
 
@@ -20,17 +21,14 @@ pub(super) async fn first_words(
     job: JobId,
     inbox: &mut Inbox,
 ) -> Result<Up, String> {
-    let (mut texts, handles) = (Vec::new(), node.context.read(|session| session.progress().handles.clone()));
-    for (handle, held) in handles.iter() {
-        texts.push(node.context.run.recorder.text(handle, held).await.map_err(|error| error.to_string())?);
-    }
+    let start = Start::of(node).await.map_err(|error| error.to_string())?;
     let hearing = async {
         let mut failing_since = None;
         while let Some(heard) = inbox.next().await {
             match heard {
                 Heard::Frame(Frame::Up(up)) => return Ok(up),
                 Heard::Frame(Frame::Hello { worker, stamp }) if !node.context.is_stopping_or_late() => {
-                    let terms = serde_json::to_string(&Terms::of(node, texts.clone(), pools.worker_timeout));
+                    let terms = serde_json::to_string(&Terms::of(node, start.clone(), pools.worker_timeout));
                     let terms = terms.expect("the terms have no map with keys that are not strings");
                     let sent = pools.transport.send(job, Side::Owner, Frame::Job { worker, stamp, terms }).await;
                     failing_since = sent.is_err().then(|| failing_since.unwrap_or_else(Instant::now));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_messages::chat::Message;
+use depute_messages::inbox::ItemKind;
 use depute_messages::posture::Allowed;
 use depute_messages::remote::Lineage;
 use depute_messages::tool::Effect;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::recall::Start;
 use crate::catalog::{Authority, Catalog, Route};
 use crate::tree::node::Node;
 
@@ -46,23 +48,28 @@ pub(crate) struct Terms {
     pub(crate) note: Value,
     #[serde(rename = "lease")]
     pub(crate) worker_timeout: Duration,
-    /// The texts of the child's handles. Like the next field, it is left out when empty, for a worker that predates it.
+    /// The texts of the child's handles. Like the fields after it, it is left out when empty, for a worker that predates it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) texts: Vec<Arc<str>>,
     /// What the host has set for postures that do not say.
     #[serde(default, skip_serializing_if = "LongWork::is_unset")]
     pub(crate) long_work: LongWork,
+    /// What the run pauses for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pause_on: Vec<ItemKind>,
+    /// What the job had done when it was recalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) records: Vec<String>,
 }
 
 impl Terms {
-    /// The job of `node` as of now, with the `texts` of its handles.
-    pub(super) fn of(node: &Node, texts: Vec<Arc<str>>, worker_timeout: Duration) -> Self {
+    /// The job of `node`, as of now.
+    pub(super) fn of(node: &Node, Start { opening, texts, records }: Start, worker_timeout: Duration) -> Self {
         let (caller, run) = (&node.context.caller, &node.run);
         let Authority { held, callable, reachable, depth_cap, .. } = node.resolved.authority.clone();
         let version_of = |name: &Name| Some((name.clone(), run.resolver.catalog.postures.get(name)?.version));
         let shape = run.shape.as_ref().filter(|_| caller.parent_session().is_none());
-        let (opening, turns) =
-            node.context.read(|it| (it.progress().log.opening().to_vec(), it.progress().limits.turns));
+        let turns = node.context.read(|it| it.progress().limits.turns);
         Self {
             lineage: caller.lineage(0),
             version: node.resolved.version(),
@@ -81,6 +88,8 @@ impl Terms {
             worker_timeout,
             texts,
             long_work: run.long_work,
+            pause_on: run.shared.pausing.kinds.clone(),
+            records,
         }
     }
 

@@ -3,11 +3,13 @@
 //! This module knows nothing of stores, transports or the public handles. It reaches pools through the traits of
 //! `remote`, and the journal through the run's recorder.
 
+pub(crate) mod approval;
 mod batch;
 pub(crate) mod cache;
 mod calls;
 pub(crate) mod children;
 mod gateway;
+mod idle;
 pub(crate) mod node;
 mod remote;
 mod restart;

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use depute_actors::node::TaskGuard;
-use depute_messages::hook::Veto;
 use depute_messages::{Approval, CallKey, Name};
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
+use super::approval::Verdict;
 use super::node::Node;
 
 /// Has a node's session run by a worker.
@@ -29,8 +30,8 @@ pub(crate) trait JobOwner: Send + Sync {
     /// Whether the owner has an approver.
     fn approves(&self) -> bool;
 
-    /// Asks the owner's approver about the call `key`.
-    fn approve<'a>(&'a self, approval: &'a Approval, key: CallKey) -> BoxFuture<'a, Result<(), Veto>>;
+    /// Asks the owner about the call `key`, whose arguments before the hooks were `asked`.
+    fn approve<'a>(&'a self, approval: &'a Approval, key: CallKey, asked: &'a Value) -> BoxFuture<'a, Verdict>;
 
     /// Gives up the job's place among the worker's few, since it now waits for another pool. Pools that wait for
     /// each other would otherwise run out of places.

@@ -4,17 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use depute_actors::contain;
 use depute_actors::fault::Injector;
 use depute_actors::node::RunShared;
 use depute_actors::state::{Fact, SessionState, Step, Transaction, TreeState, check_nesting};
-use depute_messages::hook::Veto;
+use depute_messages::inbox::ItemKind;
 use depute_messages::output::{Output, Status};
 use depute_messages::posture::Fields;
 use depute_messages::shape::Shape;
-use depute_messages::{
-    Activity, Approval, CallKey, CapabilitySet, Delegation, LongWork, Name, Refusal, SessionId, SessionView, Stop,
-};
+use depute_messages::{Activity, CapabilitySet, Delegation, LongWork, Name, Refusal, SessionId, SessionView, Stop};
 use parking_lot::Mutex;
 
 use super::cache::Scope;
@@ -105,18 +102,8 @@ impl RunContext {
 
     /// Whether anybody is to be asked about a call that is not read-only.
     pub(crate) fn approves(&self) -> bool {
-        self.settings.approver.is_some() || self.owner.as_ref().is_some_and(|owner| owner.approves())
-    }
-
-    /// Asks the runtime's approver about the call `key`, and then, on a worker, the host's.
-    pub(crate) async fn approve(&self, approval: &Approval, key: CallKey) -> Result<(), Veto> {
-        if let Some(approver) = &self.settings.approver {
-            contain(approver.approve(approval)).await.map_err(|panic| format!("the approver panicked: {panic}"))??;
-        }
-        match self.owner.as_ref().filter(|owner| owner.approves()) {
-            Some(owner) => owner.approve(approval, key).await,
-            None => Ok(()),
-        }
+        self.settings.approver.is_some()
+            || self.owner.as_ref().map_or(self.shared.pausing.kinds.contains(&ItemKind::Approval), |it| it.approves())
     }
 
     pub(crate) fn node(&self, index: usize) -> Option<Arc<Node>> {

@@ -3,15 +3,20 @@
 use std::time::Duration;
 
 use depute_actors::budget::Share;
+use depute_messages::inbox::{Item, ItemKind};
 use depute_messages::middleware::DynMiddleware;
 use depute_messages::posture::Fields;
 use depute_messages::{Budget, DynApprover, LongWork};
+use futures_util::future::BoxFuture;
 
 use super::cache::Cache;
 use super::{JobRunner, RestartPolicy};
 
 /// The limit on the tokens of a run whose host sets none.
 pub(crate) const DEFAULT_TOKENS: u64 = 2_000_000;
+
+/// The host's `on_item`.
+type ItemSink = Box<dyn Fn(Item) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub(crate) struct Settings {
     pub(crate) default_budget: Budget,
@@ -24,6 +29,9 @@ pub(crate) struct Settings {
     pub(crate) cache: Option<Cache>,
     pub(crate) middleware: Vec<Box<dyn DynMiddleware>>,
     pub(crate) approver: Option<Box<dyn DynApprover>>,
+    pub(crate) pause_on: Vec<ItemKind>,
+    pub(crate) item_expiry: Option<Duration>,
+    pub(crate) on_item: Option<ItemSink>,
     pub(crate) trace_content: bool,
     pub(crate) pools: Option<Box<dyn JobRunner>>,
 }
@@ -45,6 +53,9 @@ impl Default for Settings {
             cache: None,
             middleware: Vec::new(),
             approver: None,
+            pause_on: Vec::new(),
+            item_expiry: None,
+            on_item: None,
             trace_content: false,
             pools: None,
         }

@@ -9,6 +9,7 @@ use crate::state::{Summary, View, shorten};
 
 const STANDS_FOR: &str = "This summary stands for earlier messages, which are set aside as ";
 const GO_ON: &str = "Go on with the task.";
+const SINCE: &str = "Go on with the task. Since I gave it, I have told you:";
 const ANSWERED: &str = "(I answered these. My summary below covers them.)";
 const GAP: &str = "\n\n[… the summary's handle has the rest …]\n\n";
 /// What an English word takes, with its space.
@@ -28,6 +29,8 @@ pub(super) fn question(bytes: u64) -> String {
 pub(super) struct Verbatim {
     /// The most that is kept of the host's messages before the task.
     host_bytes: usize,
+    /// The messages that the session has been sent since its task.
+    told: String,
     /// A line for each write of the session, the oldest first.
     writes: Vec<String>,
     /// How many of them are left to the summary's handle.
@@ -39,15 +42,16 @@ pub(super) struct Verbatim {
 impl Verbatim {
     /// The host's messages get up to half of the `room`, and with the newest `writes`, up to three quarters.
     pub(super) fn of(view: &View, writes: Vec<String>, room: u64) -> Self {
-        let host_bytes = (room / 2) as usize;
-        let mut bytes = hosts_words(&view.messages[..view.task], host_bytes).len() as u64;
+        let told = hosts_words(&view.told, (room / 3) as usize);
+        let host_bytes = ((room / 2) as usize).saturating_sub(told.len());
+        let mut bytes = (told.len() + hosts_words(&view.messages[..view.task], host_bytes).len()) as u64;
         let mut unlisted = writes.len();
         while let Some(more) =
             writes[..unlisted].last().map(|line| line.len() as u64 + 1).filter(|more| bytes + more <= room / 4 * 3)
         {
             (bytes, unlisted) = (bytes + more, unlisted - 1);
         }
-        Self { host_bytes, writes, unlisted, bytes }
+        Self { host_bytes, told, writes, unlisted, bytes }
     }
 }
 
@@ -71,7 +75,10 @@ pub(super) fn start(view: &View, replaced: usize, summary: &str, verbatim: &Verb
     }
     let position = by.len();
     by.push(Message::assistant(Summary::text(summary.trim(), &note)));
-    by.extend((!matches!(rest.first(), Some(Message::User(_)))).then(|| Message::user(GO_ON)));
+    match replaced > view.task && !verbatim.told.is_empty() {
+        true => by.push(Message::user(format!("{SINCE}\n\n{}", verbatim.told))),
+        false => by.extend((!matches!(rest.first(), Some(Message::User(_)))).then(|| Message::user(GO_ON))),
+    }
     let task = view.task.checked_sub(replaced).map_or(position.saturating_sub(1), |after| by.len() + after);
     (Summary { replaced, by, task, summary: position }, blob)
 }

@@ -2,14 +2,12 @@
 
 use depute_messages::store::{Lease, StoreError};
 use depute_messages::{Blob, ResultHandle};
-use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use super::pool::{OnDisconnect, Parameters, failed};
 use super::{LONG, Postgres, get};
 use crate::store::to_sql;
 
-const USABLE: &str = "SELECT coalesce(has_table_privilege(to_regclass('depute_blobs'), 'INSERT'), false)";
 /// The update changes nothing, and locks a blob that exists against a sweep. The order keeps two runs from a deadlock.
 const PUT: &str = "WITH run AS (
         SELECT number FROM depute_runs WHERE id = $1 AND fence = $2 AND leased_until > 0 FOR NO KEY UPDATE
@@ -23,12 +21,6 @@ const PUT: &str = "WITH run AS (
         INSERT INTO depute_blob_needs SELECT blob, needs FROM run, unnest($5, $6) AS new (blob, needs)
         ORDER BY blob, needs ON CONFLICT DO NOTHING
     ) SELECT number FROM run";
-
-/// Makes the tables unless they are there, and returns whether this user can use them.
-pub(super) async fn install(client: &Client) -> Result<bool, StoreError> {
-    client.batch_execute(include_str!("blobs.sql")).await.map_err(|error| failed(&error))?;
-    get(&client.query_typed_one(USABLE, &[]).await.map_err(|error| failed(&error))?, 0)
-}
 
 pub(super) async fn put(store: &Postgres, lease: Lease, blobs: Vec<Blob>) -> Result<(), StoreError> {
     let (handles, bytes): (Vec<_>, Vec<_>) = blobs.iter().map(|it| (it.handle.to_string(), it.text.as_bytes())).unzip();

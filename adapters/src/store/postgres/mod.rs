@@ -1,6 +1,7 @@
 //! A journal in PostgreSQL, for several replicas.
 
 mod blobs;
+mod inbox;
 mod keys;
 mod pool;
 mod settings;
@@ -13,8 +14,10 @@ mod verifier;
 use std::fmt;
 use std::time::Duration;
 
+use depute_messages::inbox::ItemId;
 use depute_messages::store::{
-    Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, StoreFuture,
+    Appended, Batch, Claim, Draw, InboxQuery, InboxUpdate, Lease, Listing, Query, RunState, Store, StoreError,
+    StoreFuture,
 };
 use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
 use tokio::time::timeout;
@@ -34,6 +37,9 @@ const LONG: Duration = Duration::from_secs(600);
 const SESSION: &str = "SELECT current_schema()::text, EXISTS (
         SELECT FROM pg_settings WHERE name = 'application_name' AND source = 'client' AND setting = $1
     )";
+const HAS_ADDITIONS: &str = "SELECT coalesce(has_table_privilege(to_regclass('depute_inbox'), 'INSERT'), false)";
+/// As in the index `depute_due`.
+const IS_DUE: &str = "(CASE WHEN cancel THEN 0 ELSE coalesce(wakes, 0) END) <= depute_now()";
 const CREATE: &str = "INSERT INTO depute_runs AS run (id, leased_until) VALUES ($1, depute_now() + $2)
     ON CONFLICT (id) DO UPDATE SET fence = run.fence + 1, leased_until = excluded.leased_until
     WHERE NOT run.finished AND run.leased_until <= depute_now() RETURNING fence";
@@ -51,8 +57,10 @@ const APPEND: &str = "WITH run AS (
 /// Finds an append whose answer was lost with its connection.
 const APPENDED: &str = "SELECT cancel FROM depute_runs WHERE id = $1 AND fence = $2
     AND records = $3 AND finished = $4 AND (finished OR leased_until > 0)";
+/// A journal may lack the column `wakes`, which is why it is read from the row as JSON.
 const PRUNE: &str = "WITH gone AS (
-        DELETE FROM depute_runs WHERE leased_until <= depute_now() AND updated <= depute_now() - $1 RETURNING *
+        DELETE FROM depute_runs run WHERE leased_until <= depute_now() AND updated <= depute_now() - $1
+        AND (finished OR to_jsonb(run) ->> 'wakes' IS NULL) RETURNING *
     ), kept AS (
         UPDATE depute_accounts SET spent_tokens = spent_tokens + held.tokens, spent_micros = spent_micros + held.micros
         FROM (SELECT account, sum(held_tokens) AS tokens, sum(held_micros) AS micros FROM gone GROUP BY account) held
@@ -69,7 +77,8 @@ const TOP_UP: &str = "INSERT INTO depute_accounts AS a (name, tokens, micros) VA
 pub struct Postgres {
     pool: Pool,
     lease: Duration,
-    keeps_blobs: bool,
+    /// Whether the tables for blobs and for the inbox are there, and this user may write them.
+    has_additions: bool,
 }
 
 impl Postgres {
@@ -116,7 +125,11 @@ async fn open(Settings { config, tls, is_pooled, schema }: Settings) -> Result<P
     }
     client.batch_execute(include_str!("schema.sql")).await.map_err(failed)?;
     match get(&client.query_typed_one("SELECT version FROM depute_format", &[]).await.map_err(failed)?, 0)? {
-        FORMAT => Ok(Postgres { pool, lease: DEFAULT_LEASE, keeps_blobs: blobs::install(&client).await? }),
+        FORMAT => {
+            client.batch_execute(include_str!("additions.sql")).await.map_err(failed)?;
+            let has_additions = get(&client.query_typed_one(HAS_ADDITIONS, &[]).await.map_err(failed)?, 0)?;
+            Ok(Postgres { pool, lease: DEFAULT_LEASE, has_additions })
+        }
         format => Err(newer_format("the journal in PostgreSQL", format)),
     }
 }
@@ -190,23 +203,33 @@ impl Store for Postgres {
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        self.read_after(run, 0)
+    }
+
+    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
         Box::pin(async move {
-            let select =
-                "SELECT record FROM depute_records JOIN depute_runs ON number = run WHERE id = $1 ORDER BY place";
-            self.query(select, &[(&run.to_string(), Type::TEXT)]).await?.iter().map(|row| get(row, 0)).collect()
+            let select = "SELECT record FROM depute_records JOIN depute_runs ON number = run
+                WHERE id = $1 AND place >= $2 ORDER BY place";
+            self.query(select, &[(&run.to_string(), Type::TEXT), (&to_sql(first), Type::INT8)])
+                .await?
+                .iter()
+                .map(|row| get(row, 0))
+                .collect()
         })
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
         Box::pin(async move {
+            let is_due = if self.has_additions { IS_DUE } else { "true" };
             let state = match query.state {
                 None => "true",
                 Some(RunState::Running) => "NOT finished AND leased_until > depute_now()",
-                Some(RunState::Interrupted) => "NOT finished AND leased_until <= depute_now()",
+                Some(RunState::Interrupted) => &format!("NOT finished AND leased_until <= depute_now() AND {is_due}"),
+                Some(RunState::Waiting) => &format!("NOT finished AND leased_until <= depute_now() AND NOT {is_due}"),
                 Some(_) => "finished",
             };
             let select = format!(
-                "SELECT id, finished, leased_until > depute_now(), created, summary FROM depute_runs
+                "SELECT id, finished, leased_until > depute_now(), {is_due}, created, summary FROM depute_runs
                 WHERE {state} AND ($1 IS NULL OR id = $1)
                 AND ($3 IS NULL OR number < (SELECT number FROM depute_runs WHERE id = $3))
                 ORDER BY number DESC LIMIT $2"
@@ -215,7 +238,9 @@ impl Store for Postgres {
             let before = query.before.map(|run| run.to_string());
             let rows = self.query(&select, &[(&id, Type::TEXT), (&limit, Type::INT8), (&before, Type::TEXT)]).await?;
             rows.iter()
-                .map(|row| listing(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?))
+                .map(|row| {
+                    listing(get(row, 0)?, [get(row, 1)?, get(row, 2)?, get(row, 3)?], get(row, 4)?, get(row, 5)?)
+                })
                 .collect()
         })
     }
@@ -228,7 +253,7 @@ impl Store for Postgres {
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
         Box::pin(async move {
             let rows = self.pool.query(LONG, OnDisconnect::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
-            if self.keeps_blobs {
+            if self.has_additions {
                 blobs::sweep(self).await?;
             }
             rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
@@ -236,7 +261,7 @@ impl Store for Postgres {
     }
 
     fn keeps_blobs(&self) -> bool {
-        self.keeps_blobs
+        self.has_additions
     }
 
     fn put_blobs(&self, lease: Lease, blobs: Vec<Blob>) -> StoreFuture<'_, ()> {
@@ -245,6 +270,34 @@ impl Store for Postgres {
 
     fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
         Box::pin(blobs::read(self, handle))
+    }
+
+    fn keeps_inbox(&self) -> bool {
+        self.has_additions
+    }
+
+    fn update_inbox(&self, lease: Lease, update: InboxUpdate) -> StoreFuture<'_, Vec<ItemId>> {
+        Box::pin(inbox::update(self, lease, update))
+    }
+
+    fn items(&self, query: InboxQuery) -> StoreFuture<'_, Vec<String>> {
+        Box::pin(inbox::items(self, query))
+    }
+
+    fn item(&self, id: ItemId) -> StoreFuture<'_, Option<String>> {
+        Box::pin(inbox::item(self, id))
+    }
+
+    fn answer(&self, id: ItemId, mail: String) -> StoreFuture<'_, Option<String>> {
+        Box::pin(inbox::answer(self, id, mail))
+    }
+
+    fn send(&self, run: RunId, id: ItemId, mail: String) -> StoreFuture<'_, bool> {
+        Box::pin(inbox::send(self, run, id, mail))
+    }
+
+    fn mail(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        Box::pin(inbox::mail(self, run))
     }
 
     fn heartbeat(&self) -> Duration {

@@ -10,15 +10,8 @@ const SWEEP: &str = "WITH RECURSIVE used (handle) AS (
         SELECT blob FROM blob_uses UNION SELECT needs FROM blob_needs JOIN used ON blob = handle
     ) DELETE FROM blobs WHERE handle NOT IN used";
 
-fn has_tables(db: &Connection) -> rusqlite::Result<bool> {
-    db.prepare_cached("SELECT 1 FROM sqlite_schema WHERE name = 'blobs'")?.exists([])
-}
-
 pub(super) fn put(db: &Connection, lease: Lease, blobs: Vec<Blob>) -> Result<(), Failure> {
     let (run, _) = runs::fence(db, lease)?;
-    if !has_tables(db)? {
-        db.execute_batch(include_str!("blobs.sql"))?;
-    }
     for blob in blobs {
         let handle = blob.handle.to_string();
         db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?1, ?2)")?.execute((&handle, &*blob.text))?;
@@ -34,17 +27,12 @@ pub(super) fn put(db: &Connection, lease: Lease, blobs: Vec<Blob>) -> Result<(),
 }
 
 pub(super) fn read(db: &Connection, handle: ResultHandle) -> Result<Option<String>, Failure> {
-    if !has_tables(db)? {
-        return Ok(None);
-    }
     let mut select = db.prepare_cached("SELECT text FROM blobs WHERE handle = ?1")?;
     Ok(select.query_row([handle.to_string()], |row| row.get(0)).optional()?)
 }
 
 /// Deletes the blobs that no run uses, whether by itself or through another blob.
 pub(super) fn sweep(db: &Connection) -> Result<(), Failure> {
-    if has_tables(db)? {
-        db.execute(SWEEP, [])?;
-    }
+    db.execute(SWEEP, [])?;
     Ok(())
 }

@@ -64,6 +64,14 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Failure> {
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON",
     )?;
+    let has_additions = |db: &Connection| db.table_exists(None, "inbox");
+    if !has_additions(&connection)? {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if !has_additions(&transaction)? {
+            transaction.execute_batch(include_str!("additions.sql"))?;
+        }
+        transaction.commit()?;
+    }
     Ok(connection)
 }
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod blobs;
 mod file;
+mod inbox;
 mod owners;
 mod runs;
 mod thread;
@@ -11,7 +12,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Listing, Query, Store, StoreError, StoreFuture};
+use depute_messages::inbox::ItemId;
+use depute_messages::store::{
+    Appended, Batch, Claim, Draw, InboxQuery, InboxUpdate, Lease, Listing, Query, Store, StoreError, StoreFuture,
+};
 use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
 use rusqlite::{ErrorCode, TransactionBehavior};
 
@@ -90,7 +94,11 @@ impl Store for Sqlite {
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
-        self.reader.transact(move |db, _| runs::read(db, run))
+        self.read_after(run, 0)
+    }
+
+    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
+        self.reader.transact(move |db, _| runs::read(db, run, first))
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
@@ -118,6 +126,34 @@ impl Store for Sqlite {
 
     fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
         self.reader.transact(move |db, _| blobs::read(db, handle))
+    }
+
+    fn keeps_inbox(&self) -> bool {
+        true
+    }
+
+    fn update_inbox(&self, lease: Lease, update: InboxUpdate) -> StoreFuture<'_, Vec<ItemId>> {
+        self.writer.transact(move |db, _| inbox::update(db, lease, update))
+    }
+
+    fn items(&self, query: InboxQuery) -> StoreFuture<'_, Vec<String>> {
+        self.reader.transact(move |db, _| inbox::items(db, query))
+    }
+
+    fn item(&self, id: ItemId) -> StoreFuture<'_, Option<String>> {
+        self.reader.transact(move |db, _| inbox::item(db, id))
+    }
+
+    fn answer(&self, id: ItemId, mail: String) -> StoreFuture<'_, Option<String>> {
+        self.writer.transact(move |db, _| inbox::answer(db, id, &mail))
+    }
+
+    fn send(&self, run: RunId, id: ItemId, mail: String) -> StoreFuture<'_, bool> {
+        self.writer.transact(move |db, _| inbox::send(db, run, id, &mail))
+    }
+
+    fn mail(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        self.reader.transact(move |db, _| inbox::mail(db, run))
     }
 
     fn heartbeat(&self) -> Duration {

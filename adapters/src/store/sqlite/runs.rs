@@ -65,29 +65,38 @@ pub(super) fn release(db: &Connection, owners: &mut Owners, lease: Lease) -> Res
     Ok(())
 }
 
-pub(super) fn read(db: &Connection, run: RunId) -> Result<Vec<String>, Failure> {
-    let select = "SELECT record FROM records WHERE run = (SELECT number FROM runs WHERE id = ?1) ORDER BY place";
-    Ok(db.prepare_cached(select)?.query_map([run.to_string()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+pub(super) fn read(db: &Connection, run: RunId, first: u64) -> Result<Vec<String>, Failure> {
+    let select = "SELECT record FROM records WHERE run = (SELECT number FROM runs WHERE id = ?1) AND place >= ?2
+        ORDER BY place";
+    Ok(db
+        .prepare_cached(select)?
+        .query_map((run.to_string(), to_sql(first)), |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
 }
 
 pub(super) fn list(db: &Connection, owners: &Owners, query: Query) -> Result<Vec<Listing>, Failure> {
     // Each names `?1`, and each has an index.
+    let is_due = "iif(cancel, 0, coalesce(wakes, 0)) <= ?3";
     let filter = match (query.run, query.state) {
-        (Some(_), _) => "id = ?1",
-        (None, Some(RunState::Running | RunState::Interrupted)) => "NOT finished AND ?1 IS NULL",
-        (None, _) => "?1 IS NULL",
+        (Some(_), _) => "WHERE id = ?1",
+        (None, Some(RunState::Interrupted)) => {
+            &format!("INDEXED BY due WHERE NOT finished AND {is_due} AND ?1 IS NULL")
+        }
+        (None, Some(RunState::Running | RunState::Waiting)) => "WHERE NOT finished AND ?1 IS NULL",
+        (None, _) => "WHERE ?1 IS NULL",
     };
     let page = if query.before.is_some() { "number < (SELECT number FROM runs WHERE id = ?2)" } else { "?2 IS NULL" };
     let select = format!(
-        "SELECT id, finished, owner, created, summary FROM runs WHERE {filter} AND {page} ORDER BY number DESC"
+        "SELECT id, finished, owner, created, summary, {is_due} FROM runs {filter} AND {page} ORDER BY number DESC"
     );
     let (mut select, mut found) = (db.prepare_cached(&select)?, Vec::new());
-    let mut rows = select.query([query.run, query.before].map(|run| run.map(|run| run.to_string())))?;
+    let [run, before] = [query.run, query.before].map(|run| run.map(|run| run.to_string()));
+    let mut rows = select.query((run, before, ago(Duration::ZERO)))?;
     while query.limit.is_none_or(|limit| found.len() < limit)
         && let Some(row) = rows.next()?
     {
-        let (id, finished, owner, created, summary): (String, _, _, _, _) = row.try_into()?;
-        let run = listing(&id, finished, owners.is_alive(owner)?, created, summary)?;
+        let (id, finished, owner, created, summary, is_due): (String, _, _, _, _, _) = row.try_into()?;
+        let run = listing(&id, [finished, owners.is_alive(owner)?, is_due], created, summary)?;
         found.extend(query.state.is_none_or(|state| state == run.state).then_some(run));
     }
     Ok(found)
@@ -99,7 +108,8 @@ pub(super) fn request_cancel(db: &Connection, run: RunId) -> Result<(), Failure>
 }
 
 pub(super) fn prune(db: &Connection, owners: &Owners, age: Duration) -> Result<u64, Failure> {
-    let mut select = db.prepare("SELECT number, owner FROM runs WHERE updated <= ?1")?;
+    let mut select =
+        db.prepare("SELECT number, owner FROM runs WHERE updated <= ?1 AND (finished OR wakes IS NULL)")?;
     let old: Vec<(i64, Option<String>)> =
         select.query_map([ago(age)], |row| row.try_into())?.collect::<Result<_, _>>()?;
     let mut pruned = 0;

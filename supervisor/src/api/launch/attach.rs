@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use depute_messages::store::Claim;
+use depute_messages::store::{Claim, Query, RunState};
 use depute_messages::{Caller, Name, Report, RunId, SessionId, Stop};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -12,7 +12,7 @@ use super::durable::take_up;
 use super::{Launch, Plan};
 use crate::api::run::lost;
 use crate::api::{Run, RunHandle};
-use crate::durable::Journal;
+use crate::durable::{Journal, Replay};
 use crate::error::StartError;
 
 /// How often an attached handle looks at the run.
@@ -46,13 +46,19 @@ pub(super) fn attach(launch: Launch, journal: Journal, id: RunId, plan: Option<P
 /// Waits for the run's report. If it loses its owner, this becomes the next.
 async fn follow(launch: Launch, journal: &Journal, caller: &Caller, plan: Option<Plan>) -> Result<Report, StartError> {
     let id = caller.run();
+    let mut replay = Replay::new(id, launch.options.data.clone());
     let mut run = loop {
         if caller.is_stopping() && !caller.is_set_aside() {
             journal.cancel(id).await?;
         }
-        match journal.claim(id, false).await? {
+        // A run that its owner has left waiting is not to be resumed for nothing.
+        let waits = journal.0.keeps_inbox()
+            && !journal.runs(Query::default().run(id).state(RunState::Waiting)).await?.is_empty();
+        let claimed = if waits { Err(Claim::Finished) } else { journal.claim(id, false).await? };
+        replay.catch_up(journal, &launch.options.events).await?;
+        match claimed {
             Ok(claimed) => match launch.runtime.0.live.has_room() {
-                Ok(()) => break TakenOver(take_up(launch, journal, claimed, plan).await?, caller),
+                Ok(()) => break TakenOver(take_up(launch, journal, claimed, plan, replay).await?, caller),
                 Err(StartError::Overloaded { .. }) => claimed.guard.release().await,
                 Err(error) => return Err(error),
             },

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use depute_actors::budget::Backing;
+use depute_actors::node::Pausing;
 use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
-use depute_messages::store::{Claim, Lease};
-use depute_messages::{Blob, Refusal, RunId, SessionId};
+use depute_messages::store::{Claim, Lease, StoreError};
+use depute_messages::{Blob, Budget, Refusal, RunId, SessionId};
 
 use super::attach::attach;
 use super::{Launch, Origin, Plan, Resources, begin};
 use crate::api::Run;
-use crate::durable::{Claimed, History, Journal, StoredAccount, Summary, Writer, resume_facts};
+use crate::durable::{
+    Claimed, History, Journal, Replay, StoredAccount, Summary, Writer, inbox, keep_inbox, resume_facts,
+};
 use crate::error::StartError;
 use crate::tree::{check_context, check_posture};
 
@@ -23,7 +26,10 @@ pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, S
         return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
     }
     match journal.claim(id, plan.is_some()).await? {
-        Ok(claimed) => take_up(launch, &journal, claimed, plan).await,
+        Ok(claimed) => {
+            let replay = Replay::new(id, launch.options.data.clone());
+            take_up(launch, &journal, claimed, plan, replay).await
+        }
         Err(Claim::Missing) => Err(StartError::NoSuchRun(id)),
         Err(Claim::Owned) if plan.is_none() => Err(StartError::InProgress(id)),
         Err(_) => Ok(attach(launch, journal, id, plan)),
@@ -69,6 +75,7 @@ pub(super) async fn take_up(
     journal: &Journal,
     claimed: Claimed,
     plan: Option<Plan>,
+    mut replay: Replay,
 ) -> Result<Run, StartError> {
     let Claimed { guard, lease, stored, state } = claimed;
     let (root, before) = state.as_ref().map_or_else(|| (SessionId::random(), 0), |it| (it.sessions[0].id, it.clock));
@@ -76,11 +83,18 @@ pub(super) async fn take_up(
     let writer = Writer::new(journal.0.clone(), lease, root, clock);
     let started = async {
         let (plan, facts, state) = match state {
-            Some(state) => (
-                Plan::resumed(&mut launch, &state)?,
-                resume_facts(&state, std::mem::take(&mut launch.options.settlements))?,
-                state,
-            ),
+            Some(mut state) => {
+                if matches!(launch.origin, Origin::New(..) | Origin::Continue(..)) {
+                    replay.catch_up(journal, &launch.options.events).await?;
+                }
+                let news = take_in_news(&launch, journal, &mut state).await?;
+                writer.append(news);
+                (
+                    Plan::resumed(&mut launch, &state)?,
+                    resume_facts(&state, std::mem::take(&mut launch.options.settlements))?,
+                    state,
+                )
+            }
             None => {
                 let mut plan = plan.ok_or(StartError::NoSuchRun(lease.run))?;
                 let state = open(&mut launch, &mut plan, lease, root, &writer);
@@ -95,11 +109,14 @@ pub(super) async fn take_up(
                 balance,
             ));
         }
+        let (settings, has_inbox) = (&launch.runtime.0.settings, journal.0.keeps_inbox());
+        let pausing =
+            Pausing { kinds: settings.pause_on.clone(), expiry: settings.item_expiry, has_inbox, ..Pausing::default() };
         let recorder =
             Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.options.observer.take());
         facts.into_iter().try_for_each(|(session, fact)| recorder.lock().try_record(session, fact).map(drop))?;
         Ok((
-            begin(launch, plan, recorder, Resources { account: backing, is_resumed, ..Resources::default() })?,
+            begin(launch, plan, recorder, Resources { account: backing, is_resumed, pausing, ..Resources::default() })?,
             account,
         ))
     };
@@ -107,6 +124,9 @@ pub(super) async fn take_up(
         Ok((run, account)) => {
             let (handle, receipt) = (run.handle(), writer.receipt());
             writer.clone().start(guard, stored, account, move |cause| handle.stop(cause));
+            if let Some(root) = run.root().ok().filter(|_| journal.0.keeps_inbox()) {
+                keep_inbox(&root, writer.clone(), is_resumed);
+            }
             let (Err(_), Some(error)) = (receipt.await, writer.failure()) else { return Ok(run) };
             run.await;
             Err(error.clone().into())
@@ -117,6 +137,30 @@ pub(super) async fn take_up(
             Err(error)
         }
     }
+}
+
+/// Applies what has come for a run while it had no owner: answers, expiries, messages and new limits. Returns the records.
+async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState) -> Result<Vec<String>, StoreError> {
+    for item in state.inbox.open().filter(|item| item.has_expired()).collect::<Vec<_>>() {
+        inbox::expire(&*journal.0, item).await?;
+    }
+    let mut records = Vec::new();
+    let mut record = |state: &mut TreeState, (session, fact)| {
+        let record = Record::new(state.clock, session, fact);
+        records.push(record.to_json());
+        state.apply(record).map(drop)
+    };
+    for mail in inbox::mail(&*journal.0, state.run).await? {
+        state.fact_for(mail).map_or(Ok(()), |fact| record(state, fact))?;
+    }
+    let most = state.spec.posture.as_ref().and_then(|root| state.postures.get(root)).map(|root| root.max_budget);
+    let mut limits = launch.options.raise.or(state.spec.limits).within(most.unwrap_or_default());
+    limits.turns = state.spec.limits.turns;
+    if launch.options.raise != Budget::new() {
+        let root = state.sessions[0].id;
+        record(state, (root, Fact::Limits(limits)))?;
+    }
+    Ok(records)
 }
 
 /// Gives the journal a new run's first record, and returns the state that follows from it.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use depute_actors::Bus;
 use depute_actors::budget::{Account, Backing, BudgetClient, Member, Sharing};
 use depute_actors::fault::Injector;
-use depute_actors::node::{NodeContext, RunShared};
+use depute_actors::node::{NodeContext, Pausing, RunShared};
 use depute_actors::state::{Clock, FactSink, Observer, Recorder, RunSpec, TreeState, Work};
 use depute_actors::telemetry::Trace;
 use depute_messages::chat::Message;
@@ -25,8 +25,8 @@ use super::{Run, Runtime};
 use crate::catalog::Choices;
 use crate::durable::Settlement;
 use crate::error::StartError;
-use crate::pools::Terms;
 use crate::pools::job::Job;
+use crate::pools::{Terms, recall};
 use crate::tree::RunContext;
 use crate::tree::node::{self, Body, Exit, Start};
 
@@ -45,6 +45,7 @@ pub(super) struct Options {
     pub(super) texts: Vec<Blob>,
     pub(super) posture: Option<Name>,
     pub(super) budget: Budget,
+    pub(super) raise: Budget,
     pub(super) capabilities: Option<CapabilitySet>,
     pub(super) data: HostData,
     pub(super) models: Choices,
@@ -77,10 +78,12 @@ struct Resources {
     is_resumed: bool,
     /// What the owner of a job has set.
     long_work: LongWork,
+    pausing: Pausing,
 }
 
 pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
     conversation::prepare(&mut launch)?;
+    check_pausing(&launch)?;
     if let Some(journal) = launch.runtime.0.journal.clone() {
         return Box::pin(durable::start(launch, journal)).await;
     }
@@ -95,17 +98,43 @@ pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
     begin(launch, plan, recorder, Resources::default())
 }
 
+fn check_pausing(Launch { runtime, origin, options }: &Launch) -> Result<(), StartError> {
+    let why = match &runtime.0.journal {
+        _ if options.raise != Budget::new() && !matches!(origin, Origin::Resume(_)) => {
+            "only a run from `resume` can be given a `raise`"
+        }
+        _ if runtime.0.settings.pause_on.is_empty() => return Ok(()),
+        None => "a run can pause only in a journal, and the runtime has none",
+        Some(journal) if !journal.0.keeps_inbox() => {
+            "a run can pause only in a store that keeps an inbox, and this one has no `update_inbox` or no tables for it"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(StartError::BadSetting(why.to_owned()))
+}
+
 /// Starts `job` with what both its `terms` and `launch` allow, or says why not.
 /// There is no run if the queue gave this runtime the same job twice.
 pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Result<Option<Run>, String> {
     let mut plan = Plan::of_job(&mut launch, &mut terms)?;
     let spec = RunSpec { handles: terms.texts.into_iter().map(Blob::new).collect(), ..plan.take_spec() };
-    let state = TreeState::new(job.id.run, job.id.session, plan.resolved.authority.depth, spec);
-    let recorder = Recorder::new(state, Clock::after(0), Some(job.link.clone() as Arc<dyn FactSink>), None);
+    let mut state = TreeState::new(job.id.run, job.id.session, plan.resolved.authority.depth, spec);
+    let is_resumed = !terms.records.is_empty();
+    if is_resumed {
+        recall::replay(&mut state, &terms.records).map_err(|error| error.to_string())?;
+    }
+    let clock = Clock::after(state.clock);
+    let recorder = Recorder::new(state, clock, Some(job.link.clone() as Arc<dyn FactSink>), None);
     let resources = Resources {
         account: Some(job.account()),
         job: Some((job, terms.lineage)),
-        is_resumed: false,
+        is_resumed,
+        pausing: Pausing {
+            has_inbox: !terms.pause_on.is_empty(),
+            kinds: terms.pause_on,
+            is_job: true,
+            ..Pausing::default()
+        },
         long_work: terms.long_work,
     };
     match begin(launch, plan, recorder, resources) {
@@ -116,7 +145,7 @@ pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Resul
 
 /// Starts the root node of the run whose state `recorder` has.
 fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -> Result<Run, StartError> {
-    let (runtime, Resources { account, job, is_resumed, long_work }) = (&launch.runtime.0, resources);
+    let (runtime, Resources { account, job, is_resumed, long_work, pausing }) = (&launch.runtime.0, resources);
     let settings = runtime.settings.clone();
     let cache =
         settings.cache.as_ref().map(|cache| cache.scope(launch.options.cache_scope, !launch.options.data.is_empty()));
@@ -154,6 +183,7 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
         events: launch.options.events,
         recorder: Arc::new(recorder),
         is_draining: false.into(),
+        pausing,
     };
     let trace = Trace::root(&caller, is_resumed, settings.trace_content);
     let run = Arc::new(RunContext {

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::state::{Closed, FactSink, Record};
+use depute_messages::inbox::{Decision, Item};
 use depute_messages::remote::{Answer, Down, Note, Question, Up};
-use depute_messages::{Report, Stop};
+use depute_messages::{CallKey, Report, Stop};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -96,6 +97,19 @@ impl OwnerLink {
         let answer = answer.await.ok();
         open.1.take();
         answer
+    }
+
+    /// What the owner decides about a call or an item. If the job is stopping, that is to be its ending.
+    pub(crate) async fn decision(&self, question: Question) -> Decision {
+        match self.ask(question).await {
+            Some(Answer::Yes) => Decision::Approve,
+            Some(Answer::No(why)) => Decision::Deny(why),
+            Some(Answer::Decided(json)) => {
+                serde_json::from_str(&json).unwrap_or_else(|it| Decision::Deny(it.to_string()))
+            }
+            Some(_) => Decision::Deny("the host did not answer".to_owned()),
+            None => pending().await,
+        }
     }
 
     /// Gives up on all answers. The job is to be marked as stopping first.
@@ -187,6 +201,11 @@ impl FactSink for OwnerLink {
     /// A job is never resumed, so it does no harm if the owner gets only the first of them.
     fn append(&self, records: Vec<String>) {
         records.into_iter().for_each(|record| self.tell(Note::Record(record)));
+    }
+
+    fn ask(&self, key: Option<CallKey>, item: &Item) -> Option<BoxFuture<'_, Decision>> {
+        let item = serde_json::to_string(item).expect("an item always serialises");
+        Some(Box::pin(self.decision(Question::Item { key, item })))
     }
 
     fn stored(&self) -> BoxFuture<'_, ()> {

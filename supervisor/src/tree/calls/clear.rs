@@ -1,16 +1,18 @@
 //! Everything that can say no to a call, in order: authority, arguments, approval, its turn, the budget.
 
+use depute_actors::budget::Limit;
 use depute_actors::node::{SessionNode, Waiting};
 use depute_actors::state::{Ending, Entry};
 use depute_actors::telemetry::Gauge;
-use depute_messages::chat::ToolCall;
 use depute_messages::event::EventKind;
 use depute_messages::tool::Effect;
-use depute_messages::{Approval, CallKey, Wait, arguments, text};
+use depute_messages::{Approval, Wait, arguments, text};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::Made;
 use crate::catalog::RegisteredTool;
+use crate::tree::approval::approve;
 use crate::tree::node::Node;
 
 /// Shows in a snapshot that the call of this id waits for an approver, until it is dropped.
@@ -22,11 +24,23 @@ impl Drop for AwaitingApproval<'_> {
     }
 }
 
+/// Why a call does not run as it is.
+pub(super) enum Stopped {
+    Denied(String),
+    /// It is to be made again, with these arguments.
+    Edited(Value),
+}
+
+impl From<String> for Stopped {
+    fn from(reason: String) -> Self {
+        Self::Denied(reason)
+    }
+}
+
 pub(super) async fn clear<'a>(
     node: &'a Node,
-    key: CallKey,
-    call: &ToolCall,
-) -> Result<(&'a RegisteredTool, Value, Option<OwnedSemaphorePermit>), String> {
+    Made { key, call, asked, is_edit }: Made<'_>,
+) -> Result<(&'a RegisteredTool, Value, Option<OwnedSemaphorePermit>), Stopped> {
     let context = &node.context;
     let tool = node
         .run
@@ -43,16 +57,20 @@ pub(super) async fn clear<'a>(
     let mut arguments = arguments::parse(&call.arguments, &tool.parts.spec.parameters)?;
 
     if tool.parts.effect != Effect::Read && node.run.approves() {
-        let asked = context.emit(context.last_reply(), || {
+        let request = context.emit(context.last_reply(), || {
             EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone())
         });
-        let approval = Approval::new(context.caller.calling(key), name.clone(), arguments);
+        let mut approval = Approval::new(context.caller.calling(key), name.clone(), arguments);
+        approval.is_edit = is_edit;
         node.set_approval(&call.id, Some(name));
         let _shown = AwaitingApproval(node, &call.id);
         let _waiting = (Waiting::on(context, Wait::Approval), Gauge::wait(Wait::Approval));
-        let verdict = node.run.approve(&approval, key).await;
-        context.emit(asked, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
-        verdict.map_err(|veto| format!("denied: {veto}"))?;
+        let asked = arguments::parse(&asked.arguments, &Value::Null).unwrap_or_default();
+        let verdict = Box::pin(approve(node, &approval, key, &asked)).await;
+        context.emit(request, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
+        if let Some(edited) = verdict.map_err(|veto| format!("denied: {veto}"))? {
+            return Err(Stopped::Edited(edited));
+        }
         arguments = approval.arguments;
     }
 
@@ -68,13 +86,19 @@ pub(super) async fn clear<'a>(
     if context.read(|session| session.has_started(key)) {
         return Ok((tool, arguments, permit));
     }
-    match context.run.budget.call_tool(context.member.payer).await {
+    let counted = loop {
+        match context.run.budget.call_tool(context.member.payer).await {
+            Some(false) if Box::pin(context.pause_at(Limit::ToolCalls)).await => {}
+            counted => break counted,
+        }
+    };
+    match counted {
         Some(true) => Ok((tool, arguments, permit)),
         Some(false) => {
             let why = "the budget has no tool calls left";
             context.record_step(Entry::at_limit(Ending::partial(why), key.turn.saturating_add(1), node.long_work()));
-            Err(why.to_owned())
+            Err(why.to_owned().into())
         }
-        None => Err("the run's budget actor died".to_owned()),
+        None => Err("the run's budget actor died".to_owned().into()),
     }
 }

@@ -15,9 +15,12 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::hook::{Subject, Veto};
 use depute_messages::output::{Output, Wire};
-use depute_messages::{Budget, CallKey, Refusal};
+use depute_messages::{Budget, CallKey, Refusal, arguments};
+use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::time::timeout;
 
+use self::tool::Ran;
 use super::cache::Reuse;
 use super::children::{self, Expected};
 use super::gateway::{self, Order};
@@ -30,10 +33,30 @@ struct Hooked<'a> {
     _start: Option<Expected<'a>>,
 }
 
-/// The result of `call`, unless the node stops first.
+/// A call of a tool.
+#[derive(Clone, Copy)]
+struct Made<'a> {
+    key: CallKey,
+    /// As the hooks left it.
+    call: &'a ToolCall,
+    /// As it was before them.
+    asked: &'a ToolCall,
+    /// Whether an approver gave it its arguments, in place of the model's.
+    is_edit: bool,
+}
+
+const WITHDRAWN: &str = "this call was withdrawn before it ran, because of the message that follows";
+
+/// The result of `call`, unless the node stops first. With `is_edit`, its arguments are an approver's.
 ///
 /// Only a delegation's path is inline, because every waiting child pays for the size of this future.
-pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
+pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edit: bool) -> Option<ToolResult> {
+    if node.context.read(|session| session.is_withdrawn(key)) {
+        return Some(match node.is_route(&call.name) {
+            true => refuse(node, &route_of(node, call), &Refusal::Denied(WITHDRAWN.to_owned())),
+            false => deny(node, &call.name, WITHDRAWN.to_owned()),
+        });
+    }
     let hooked = !node.context.run.services.hooks.is_empty();
     let mut rewritten = hooked.then(|| {
         let is_start = node.resolved.steers() && call.name == steering_tools::START;
@@ -56,13 +79,16 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
 
     let is_read = handles::is_read(node, call);
     let (mut result, invoked) = match node.is_route(&call.name) {
-        true if steering_tools::is_tool(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
+        true if node.resolved.steers_with(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
         true => (delegate(node, key, call).await?, None),
         false if call.name == listing::FIND && node.searches() => {
             (listing::find(&node.run.resolver.reachable(&node.resolved.authority), &call.arguments), None)
         }
         false if is_read => (node.context.unless_stopped(Box::pin(handles::read(node, call)).as_mut()).await?, None),
-        false => Box::pin(tool::run(node, key, call, asked)).await?,
+        false => match Box::pin(tool::run(node, Made { key, call, asked, is_edit })).await? {
+            Ran::Returned(result, invoked) => (result, invoked),
+            Ran::Edited(arguments) => return call_edited(node, key, asked, arguments).await,
+        },
     };
 
     let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
@@ -89,6 +115,23 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall) -> Opt
     }
     // A result that the stop caused is not recorded, so that a resume makes the call again.
     (is_lasting || wants_result(node, key)).then_some(result)
+}
+
+/// Makes `asked` again from the start, with an approver's `arguments`, and tells the model so.
+fn call_edited<'a>(
+    node: &'a Arc<Node>,
+    key: CallKey,
+    asked: &'a ToolCall,
+    arguments: Value,
+) -> BoxFuture<'a, Option<ToolResult>> {
+    Box::pin(async move {
+        let edited = ToolCall::new(&asked.name, &arguments).id(&asked.id);
+        let mut result = call(node, key, &edited, true).await?;
+        result
+            .content
+            .insert_str(0, &format!("[The approver changed the arguments to {}]\n", arguments::summary(&arguments)));
+        Some(result)
+    })
 }
 
 /// A model that is stopping reads nothing more. The host still wants to know how its child ended.

@@ -1,18 +1,23 @@
-//! A model's call of one of the four steering tools.
+//! A model's call of one of the steering tools.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::inbox::UserMessage;
 use depute_messages::{CallKey, Delegation, Refusal, SessionId, arguments, text};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::catalog::delegate_tool;
-use crate::catalog::steering_tools::{CANCEL, CANCEL_PARAMETERS, CONTINUE_PARAMETERS, START, WAIT, WAIT_PARAMETERS};
+use crate::catalog::steering_tools::{
+    CANCEL, CANCEL_PARAMETERS, CONTINUE_PARAMETERS, SEND, SEND_SPEC, START, WAIT, WAIT_PARAMETERS,
+};
 use crate::tree::cache::Reuse;
 use crate::tree::children::{self, Until};
 use crate::tree::node::Node;
 
-/// The result of a call of one of the four, unless the node stops first.
+/// The result of a call of one of them, unless the node stops first.
 ///
 /// Each returns once the children that it waits for have stopped, so a stop need not cut it short.
 pub(super) async fn call(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Option<ToolResult> {
@@ -52,9 +57,21 @@ async fn carry_out(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Result<
                 Some("all") | None => Until::All,
                 _ => return Err(Refusal::BadArguments("the argument `mode` must be \"any\" or \"all\"".to_owned())),
             };
-            let outputs = parent.children(key).wait(&ids, until, delegate_tool::overrides(&arguments)?.timeout).await?;
+            let (context, patience) = (&parent.context, delegate_tool::overrides(&arguments)?.timeout);
+            let told = context.run.pausing.until(|| context.read(|it| it.progress().log.has_message()).then_some(()));
+            let cut_short = async { _ = timeout(patience.unwrap_or(Duration::MAX), told).await };
+            let outputs = parent.children(key).wait(&ids, until, cut_short).await?;
             let outputs: Vec<String> = outputs.iter().map(|output| parent.read(key, output).content).collect();
             Ok(ToolResult::delegation(format!("[{}]", outputs.join(",")), false))
+        }
+        SEND => {
+            let arguments = parse(&SEND_SPEC.parameters)?;
+            let child = parent.children(key).running_session(id(&arguments["id"])?)?;
+            let mut message = UserMessage::new(arguments["message"].as_str().unwrap_or_default()).to(child);
+            // The same after a resume, so that the child reads it once.
+            message.id = parent.context.caller.calling(key).item_id().unwrap_or(message.id);
+            message.withdraws = arguments["withdraw"] == true;
+            Ok(parent.send(message).map_or_else(ToolResult::error, |()| ToolResult::ok("sent".to_owned())))
         }
         CANCEL => Ok(parent.read(key, &parent.children(key).cancel(id(&parse(&CANCEL_PARAMETERS)?["id"])?).await?)),
         _ => {

@@ -3,19 +3,22 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use depute_actors::node::Waiting;
 use depute_actors::state::{Entry, Fact};
 use depute_actors::telemetry::ToolSpan;
-use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::chat::ToolResult;
 use depute_messages::event::EventKind;
+use depute_messages::inbox::{Decision, Item, ItemKind};
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, WriteOutcome, arguments};
+use depute_messages::{CallKey, Wait, WriteOutcome, arguments};
+use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
-use super::clear::clear;
+use super::clear::{Stopped, clear};
 use super::invoke::{Lost, error_kind, invoke, result_of};
-use super::{deny, handles};
+use super::{Made, WITHDRAWN, deny, handles};
 use crate::tree::cache::Reuse;
 use crate::tree::node::Node;
 
@@ -31,20 +34,32 @@ pub(super) struct Invoked {
     pub(super) is_lasting: bool,
 }
 
-/// The result of `call`, which the hooks made of what was `asked`. `None` if the node stopped before the tool started.
-pub(super) async fn run(
-    node: &Arc<Node>,
-    key: CallKey,
-    call: &ToolCall,
-    asked: &ToolCall,
-) -> Option<(ToolResult, Option<Invoked>)> {
-    let context = &node.context;
-    if let Some(refusal) = past_turn_limit(node, key, "this call was not made") {
-        return Some((refusal, None));
+/// What came of a call of a tool.
+pub(super) enum Ran {
+    Returned(ToolResult, Option<Invoked>),
+    /// It did not run, and is to be made again with these arguments.
+    Edited(Value),
+}
+
+/// Makes a call. `None` if the node stopped before the tool started, or before its pending result came.
+pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
+    let (context, Made { key, call, asked, .. }) = (&node.context, made);
+    if node.run.state().item_of(context.index, key, ItemKind::Question).is_some() {
+        return Some(Ran::Returned(pending_result(node, key, &call.name, String::new()).await?, None));
     }
-    let (tool, arguments, permit) = match context.unless_stopped(pin!(clear(node, key, call))).await? {
+    if let Some(refusal) = past_turn_limit(node, key, "this call was not made") {
+        return Some(Ran::Returned(refusal, None));
+    }
+    let withdrawn = || Some(Ran::Returned(deny(node, &call.name, WITHDRAWN.to_owned()), None));
+    let cleared = tokio::select! {
+        biased;
+        cleared = async { context.unless_stopped(pin!(clear(node, made))).await } => cleared?,
+        () = context.run.pausing.until(|| context.read(|it| it.is_withdrawn(key)).then_some(())) => return withdrawn(),
+    };
+    let (tool, arguments, permit) = match cleared {
         Ok(cleared) => cleared,
-        Err(reason) => return Some((deny(node, &call.name, reason), None)),
+        Err(Stopped::Denied(reason)) => return Some(Ran::Returned(deny(node, &call.name, reason), None)),
+        Err(Stopped::Edited(arguments)) => return Some(Ran::Edited(arguments)),
     };
     let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
     // It goes to the journal and to the parent's model, and what a hook adds may be a secret.
@@ -55,8 +70,18 @@ pub(super) async fn run(
     if context.is_stopping_or_late() || context.is_draining() {
         return None;
     }
-    let (is_write, ran_before) = (summary.is_some(), node.run.state().open_write(context.index, key, name).is_some());
-    context.record_step(Entry::Started { key, tool: name.clone(), effect, arguments: summary.unwrap_or_default() });
+    let is_write = summary.is_some();
+    // Under one lock, so that a call either has started before a message or is withdrawn by it.
+    let started = {
+        let mut state = node.run.state();
+        (!state.sessions[context.index].is_withdrawn(key)).then(|| {
+            let ran_before = state.open_write(context.index, key, name).is_some();
+            let entry = Entry::Started { key, tool: name.clone(), effect, arguments: summary.unwrap_or_default() };
+            state.record(context.caller.session(), Fact::Step(entry));
+            ran_before
+        })
+    };
+    let Some(ran_before) = started else { return withdrawn() };
     // A read waits for the journal too, so that an owner who has lost the run starts none.
     if context.unless_stopped(pin!(context.run.recorder.stored())).await.is_none() || context.is_stopping_or_late() {
         context.record(Fact::Withdrawn { key });
@@ -69,10 +94,11 @@ pub(super) async fn run(
     // A thread that is left to finish keeps these, since it is still running and still writing.
     let guards = Arc::new((permit, node.run.cache.as_ref().filter(|_| is_write).map(|scope| scope.writing())));
     let traced = ToolSpan::open(&context.trace, context.caller.session(), call, !context.run.services.hooks.is_empty());
-    let mut running = pin!(async {
+    let span = traced.span();
+    let mut running = Box::pin(async move {
         let mut reruns = if effect == Effect::Write { 0 } else { node.run.settings.restart.max_restarts };
         loop {
-            match invoke(node, key, tool, arguments.clone(), guards.clone()).instrument(traced.span()).await {
+            match invoke(node, key, tool, arguments.clone(), guards.clone()).instrument(span.clone()).await {
                 Err(Lost::Interrupted) if reruns > 0 && !context.is_stopping_or_late() => reruns -= 1,
                 other => return other,
             }
@@ -82,12 +108,15 @@ pub(super) async fn run(
         biased;
         returned = &mut running => returned,
         () = context.stopped() => match is_write {
-            true => timeout(node.run.grace(), running).await.unwrap_or(Err(Lost::Interrupted)),
+            true => timeout(node.run.grace(), &mut running).await.unwrap_or(Err(Lost::Interrupted)),
             false => Err(Lost::Interrupted),
         },
     };
+    // That frees its permit, which a pending result must not hold.
+    drop(running);
     let outcome = match &returned {
         Ok(Ok(_)) => Some(WriteOutcome::Done),
+        Ok(Err(error)) if error.is_pending() => Some(WriteOutcome::Done),
         Ok(Err(error)) if error.is_rejection() => ran_before.then_some(WriteOutcome::Unknown),
         Ok(Err(_)) => Some(WriteOutcome::Failed),
         Err(_) => Some(WriteOutcome::Unknown),
@@ -95,10 +124,40 @@ pub(super) async fn run(
     if is_write {
         context.record(Fact::Wrote { key, outcome });
     }
+    if let Some(question) = returned.as_ref().ok().and_then(|it| it.as_ref().err()).filter(|it| it.is_pending()) {
+        traced.ended(&ToolResult::ok(question.to_string()), None);
+        let result = pending_result(node, key, name, question.to_string()).await?;
+        return Some(Ran::Returned(result, Some(Invoked { event, is_lasting: false })));
+    }
     let is_lasting = is_write && outcome.is_some_and(|outcome| outcome != WriteOutcome::Unknown);
     let (error, result) = (error_kind(&returned), result_of(returned, is_write, max_result_bytes(node, key)));
     traced.ended(&result, error);
-    Some((result, Some(Invoked { event, is_lasting })))
+    Some(Ran::Returned(result, Some(Invoked { event, is_lasting })))
+}
+
+/// Waits in the inbox for the result that `tool` has left pending with `question`.
+async fn pending_result(node: &Node, key: CallKey, tool: &str, question: String) -> Option<ToolResult> {
+    let context = &node.context;
+    node.limit_reuse(Reuse::Never);
+    if !context.run.pausing.has_inbox {
+        return Some(ToolResult::error("the result of this call is pending, and this run cannot wait for it"));
+    }
+    let mut item = Item::new(ItemKind::Question, &context.caller.calling(key));
+    (item.tool, item.question) = (Some(tool.into()), Some(question));
+    let _waiting = Waiting::on(context, Wait::Answer);
+    let mut asking = Box::pin(context.ask(Some(key), item));
+    // Polled even if the node is stopping, so that a resume finds the item and does not take the write for cut off.
+    let decision = match poll_immediate(&mut asking).await {
+        Some(decision) => decision,
+        None => context.unless_stopped(asking.as_mut()).await?,
+    };
+    Some(match decision {
+        Decision::Reply(result) => ToolResult::ok(result),
+        Decision::Deny(reason) if !reason.trim().is_empty() => {
+            ToolResult::error(format_args!("there is no answer: {reason}"))
+        }
+        _ => ToolResult::error("there is no answer"),
+    })
 }
 
 /// The most of a tool's result that is kept. The larger size fits a frame of a pool, however it is escaped.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::slice::from_ref;
-use std::time::Duration;
 
 use depute_actors::state::{Fact, Transaction, TreeState};
 use depute_messages::output::Output;
@@ -27,12 +26,13 @@ impl Drop for Cancelling<'_> {
 }
 
 impl Children<'_> {
-    /// Waits for those of `ids` whose `Output` has not been given, or with no ids, for all such.
+    /// Waits for those of `ids` whose `Output` has not been given, or with no ids, for all such. Once `cut_short`
+    /// completes, it gives those that have ended.
     pub(crate) async fn wait(
         self,
         ids: &[SessionId],
         until: Until,
-        timeout: Option<Duration>,
+        cut_short: impl Future<Output = ()>,
     ) -> Result<Vec<Output>, Refusal> {
         let keys = self.with(|active, state| {
             ids.iter().map(|&id| self.key_of(active, state, id)).collect::<Result<Vec<_>, _>>()
@@ -66,7 +66,21 @@ impl Children<'_> {
             }
             self.until(&keys, |active, state| is_over(active, state).then(|| take(active, state))).await
         };
-        tokio::time::timeout(timeout.unwrap_or(Duration::MAX), waiting).await.unwrap_or_else(|_| self.with(take))
+        tokio::select! {
+            biased;
+            outputs = waiting => outputs,
+            () = cut_short => self.with(take),
+        }
+    }
+
+    /// The session that does the work of the child `id` now: its latest attempt or continuation.
+    pub(crate) fn running_session(self, id: SessionId) -> Result<SessionId, Refusal> {
+        self.with(|active, state| {
+            let first = self.key_of(active, state, id)?;
+            let last =
+                state.sessions[self.parent].attempts(self.latest(active, state, first).unwrap_or(first)).next_back();
+            Ok(last.map_or(id, |last| state.sessions[last].id))
+        })
     }
 
     /// A child that was only suspended has its real `Output` still to give.

@@ -1,8 +1,9 @@
 //! One attempt at a delegation: the checks in their order, and then the child.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use depute_actors::budget::{Child, Member};
+use depute_actors::budget::{Child, Limit, Member};
 use depute_actors::node::NodeContext;
 use depute_actors::state::{Fact, Hit};
 use depute_messages::chat::{Message, Reply};
@@ -43,8 +44,13 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
     };
     // 7. The budget has a delegation left.
     let limits = run.settings.child_limits(order.overrides, &order.route.posture, run.max_turns);
-    let child = Box::new(Child { posture: order.route.posture.name.clone(), limits, spent: Usage::default() });
-    let member = run.shared.budget.delegate(parent.childrens_payer(), child).await;
+    let member = loop {
+        let child = Box::new(Child { posture: order.route.posture.name.clone(), limits, spent: Usage::default() });
+        match run.shared.budget.delegate(parent.childrens_payer(), child).await {
+            Some(None) if Box::pin(waits_for_delegations(&parent.context)).await => {}
+            member => break member,
+        }
+    };
     let member = member.filter(|_| !parent.context.is_stopping_or_late()).ok_or(Refusal::Stopping)?;
     let member = member.ok_or(Refusal::NoDelegationsLeft)?;
 
@@ -58,6 +64,11 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
         _ => finished.reuse = Reuse::Never,
     }
     Ok(finished)
+}
+
+/// Pauses for more delegations if the run does, and returns whether to try again.
+async fn waits_for_delegations(parent: &NodeContext) -> bool {
+    parent.unless_stopped(pin!(parent.pause_at(Limit::Delegations))).await == Some(true)
 }
 
 /// Takes up the child at `index`, which was started before the run was resumed. It has been counted, and passes the

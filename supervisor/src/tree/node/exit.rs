@@ -57,8 +57,12 @@ impl Exit {
                 // The journal gets this fact as it is closed, together with the run's summary.
                 let last = (run.has_journal() && !set_aside)
                     .then(|| Record::new(recorder.clock.now(), output.session, ended.clone()));
-                state.record_ending(output.session, ended, true);
+                match set_aside {
+                    true => state.record_ending(output.session, ended, true),
+                    false => state.apply(output.session, ended),
+                }
                 let mut report = state.report(context.caller.host_data().clone());
+                report.waiting = state.inbox.open().filter(|_| set_aside).cloned().collect();
                 state.release_all();
                 drop(state);
                 report.resumable = set_aside && run.has_journal();

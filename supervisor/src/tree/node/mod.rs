@@ -3,6 +3,7 @@
 mod actor;
 mod exit;
 mod guard;
+mod mail;
 mod wind_down;
 
 use std::fmt::Display;
@@ -25,7 +26,7 @@ pub(crate) use self::guard::{Address, ChildGuard, Strays};
 use super::cache::Reuse;
 use super::children::{Children, InProgress};
 use super::{RunContext, calls};
-use crate::catalog::{DELEGATE, Resolved, steering_tools};
+use crate::catalog::{DELEGATE, Resolved};
 
 /// One node, as its tasks see it.
 pub(crate) struct Node {
@@ -132,13 +133,11 @@ impl SessionNode for Node {
     }
 
     fn call(self: &Arc<Self>, key: CallKey, call: &ToolCall) -> impl Future<Output = Option<ToolResult>> + Send {
-        calls::call(self, key, call)
+        calls::call(self, key, call, false)
     }
 
     fn is_route(&self, name: &str) -> bool {
-        name == DELEGATE
-            || (self.resolved.steers() && steering_tools::is_tool(name))
-            || self.resolved.child_route(name).is_some()
+        name == DELEGATE || self.resolved.steers_with(name) || self.resolved.child_route(name).is_some()
     }
 
     fn long_work(&self) -> LongWork {
@@ -147,6 +146,13 @@ impl SessionNode for Node {
 
     fn running(&self) -> usize {
         if self.resolved.steers() { self.context.read(|session| session.progress().named.running.len()) } else { 0 }
+    }
+
+    /// Only the root looks in the store, since to do so for each child would slow a wide tree.
+    async fn collect_messages(&self) {
+        if self.context.index == 0 && self.context.run.pausing.has_inbox {
+            Box::pin(self.collect_mail()).await;
+        }
     }
 
     fn forbid_caching(&self) {

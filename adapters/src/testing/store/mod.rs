@@ -1,5 +1,7 @@
 //! The conformance suite for stores.
 
+mod inbox;
+
 use std::time::Duration;
 
 use depute_messages::store::{Appended, Batch, Claim, Draw, Lease, Query, RunState, Store, StoreError};
@@ -9,7 +11,7 @@ use futures_util::future::join_all;
 /// Tests a store against all that [`Store`] demands, and panics at the first thing that it gets wrong.
 ///
 /// `one` and `other` are two connections to the same empty store, as two processes would have.
-/// Accounts are tested unless the store refuses the first top-up, and blobs if it says that it keeps them. How a
+/// Accounts are tested unless the store refuses the first top-up, and blobs and the inbox if it says that it keeps them. How a
 /// store finds that an owner has died is its own affair, and is not tested.
 pub async fn check_store(one: &impl Store, other: &impl Store) {
     let (one, other): (&dyn Store, &dyn Store) = (one, other);
@@ -19,6 +21,9 @@ pub async fn check_store(one: &impl Store, other: &impl Store) {
     lists_and_prunes(one, other).await;
     if one.keeps_blobs() {
         keeps_a_blob_while_a_run_uses_it(one, other).await;
+    }
+    if one.keeps_inbox() {
+        inbox::check(one, other).await;
     }
     if one.top_up("a'; --", Some(1000.into()), None).await.is_ok() {
         keeps_accounts(one, other, "a'; --").await;
@@ -66,6 +71,7 @@ async fn keeps_records_whole_and_in_order(one: &dyn Store, other: &dyn Store) {
         assert_eq!(one.append(lease, batch(first, some)).await, Ok(Appended::Fine));
     }
     assert!(ok(other.read(lease.run).await) == records, "the records came back changed or out of order");
+    assert!(ok(other.read_after(lease.run, 7).await) == records[7..], "the later records came back wrong");
     assert!(ok(other.read(neighbour.run).await).is_empty(), "a run has another's records");
     assert!(ok(other.read(RunId::random()).await).is_empty(), "a run that does not exist has records");
     finish(one, lease, records.len() as u64).await;

@@ -1,12 +1,16 @@
 //! A store in memory.
 
+mod inbox;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use depute_messages::inbox::ItemId;
 use depute_messages::store::{
-    Appended, Batch, Claim, Draw, Lease, Listing, Query, RunState, Store, StoreError, StoreFuture,
+    Appended, Batch, Claim, Draw, InboxQuery, InboxUpdate, Lease, Listing, Query, RunState, Store, StoreError,
+    StoreFuture,
 };
 use depute_messages::{Balance, Blob, Cost, Funds, ResultHandle, RunId, Tokens};
 use parking_lot::Mutex;
@@ -24,6 +28,8 @@ struct Tables {
     runs: Vec<Row>,
     accounts: HashMap<String, Account>,
     blobs: HashMap<ResultHandle, Blob>,
+    /// The oldest first.
+    inbox: Vec<inbox::Entry>,
 }
 
 struct Row {
@@ -31,6 +37,7 @@ struct Row {
     fence: u64,
     updated: Instant,
     cancel: bool,
+    waits: bool,
     records: Vec<String>,
     blobs: Vec<ResultHandle>,
     /// The account that it draws on, and its part in that.
@@ -68,6 +75,7 @@ impl Row {
             fence: 0,
             updated: Instant::now(),
             cancel: false,
+            waits: false,
             records: Vec::new(),
             blobs: Vec::new(),
             part: None,
@@ -139,10 +147,12 @@ impl Store for MemoryStore {
             if let Some(summary) = batch.summary {
                 row.listing.summary = summary;
             }
+            let appended = if row.cancel { Appended::CancelRequested } else { Appended::Fine };
             if batch.finish {
-                row.listing.state = RunState::Finished;
+                (row.listing.state, row.waits) = (RunState::Finished, false);
+                tables.close_items(lease.run, &[]);
             }
-            Ok(if row.cancel { Appended::CancelRequested } else { Appended::Fine })
+            Ok(appended)
         })
     }
 
@@ -160,15 +170,17 @@ impl Store for MemoryStore {
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        let matches = move |it: &&Listing| {
+        let matches = move |it: &Listing| {
             query.run.is_none_or(|run| run == it.run) && query.state.is_none_or(|state| state == it.state)
         };
         self.with(move |tables| {
-            let mut all = tables.runs.iter().rev().map(|row| &row.listing);
+            let mut all = tables.runs.iter().rev().map(|row| {
+                Listing::new(row.listing.run, tables.state_of(row), row.listing.created, row.listing.summary.clone())
+            });
             if let Some(before) = query.before {
                 all.find(|listing| listing.run == before);
             }
-            Ok(all.filter(matches).take(query.limit.unwrap_or(usize::MAX)).cloned().collect())
+            Ok(all.filter(matches).take(query.limit.unwrap_or(usize::MAX)).collect())
         })
     }
 
@@ -182,13 +194,15 @@ impl Store for MemoryStore {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.with(move |Tables { runs, accounts, blobs }| {
-            let gone: Vec<Row> = runs.extract_if(.., |row| !row.is_owned() && row.updated.elapsed() >= age).collect();
+        self.with(move |Tables { runs, accounts, blobs, inbox }| {
+            let gone: Vec<Row> =
+                runs.extract_if(.., |row| !row.is_owned() && !row.waits && row.updated.elapsed() >= age).collect();
             for (name, draw) in gone.iter().filter_map(|row| row.part.clone()) {
                 let pruned = &mut accounts.entry(name).or_default().pruned;
                 add(pruned, draw.spent);
                 add(pruned, draw.held);
             }
+            inbox.retain(|entry| gone.iter().all(|row| row.listing.run != entry.run));
             let mut unused = std::mem::take(blobs);
             let mut used: Vec<ResultHandle> = runs.iter().flat_map(|row| row.blobs.clone()).collect();
             while let Some(handle) = used.pop() {
@@ -221,6 +235,34 @@ impl Store for MemoryStore {
 
     fn read_blob(&self, handle: ResultHandle) -> StoreFuture<'_, Option<String>> {
         self.with(move |tables| Ok(tables.blobs.get(&handle).map(|blob| blob.text.to_string())))
+    }
+
+    fn keeps_inbox(&self) -> bool {
+        true
+    }
+
+    fn update_inbox(&self, lease: Lease, update: InboxUpdate) -> StoreFuture<'_, Vec<ItemId>> {
+        self.with(move |tables| tables.update_inbox(lease, update))
+    }
+
+    fn items(&self, query: InboxQuery) -> StoreFuture<'_, Vec<String>> {
+        self.with(move |tables| Ok(tables.items(&query)))
+    }
+
+    fn item(&self, id: ItemId) -> StoreFuture<'_, Option<String>> {
+        self.with(move |tables| Ok(tables.item(id)))
+    }
+
+    fn answer(&self, id: ItemId, mail: String) -> StoreFuture<'_, Option<String>> {
+        self.with(move |tables| Ok(tables.answer(id, mail)))
+    }
+
+    fn send(&self, run: RunId, id: ItemId, mail: String) -> StoreFuture<'_, bool> {
+        self.with(move |tables| Ok(tables.send(run, id, mail)))
+    }
+
+    fn mail(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        self.with(move |tables| Ok(tables.mail(run)))
     }
 
     fn heartbeat(&self) -> Duration {

@@ -1,10 +1,14 @@
 //! Where journals are kept. A store orders and guards records; it never reads them.
 
+mod inbox;
+
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
+pub use self::inbox::{InboxQuery, InboxUpdate, OpenItem};
+use crate::inbox::ItemId;
 use crate::{Balance, Blob, Cost, Funds, ResultHandle, RunId, Tokens};
 
 /// What a [`Store`] answers. The futures are boxed so that a store can be chosen at run time.
@@ -28,13 +32,19 @@ pub trait Store: Send + Sync + 'static {
     /// All the records of a run, in order. A run that does not exist has none.
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>>;
 
+    /// As [`read`](Self::read), without the `first` so many.
+    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
+        Box::pin(async move { Ok(self.read(run).await?.into_iter().skip(first as usize).collect()) })
+    }
+
     /// The runs that match, the one that was created last first.
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>>;
 
     /// Makes each later append to the run answer [`Appended::CancelRequested`].
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()>;
 
-    /// Deletes the runs that have no live owner and have had no record for `age`, and counts them.
+    /// Deletes the runs that have no live owner and have had no record for `age`, and counts them. It spares one
+    /// that [waits](InboxUpdate::waits).
     /// What they drew on accounts stays spent. A blob goes once no run that is left has put it, or a blob that needs it.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 
@@ -67,6 +77,50 @@ pub trait Store: Send + Sync + 'static {
         no_blobs()
     }
 
+    /// Whether it has the six methods that follow. If not, a run that may pause is refused, and no message can be sent
+    /// through it.
+    fn keeps_inbox(&self) -> bool {
+        false
+    }
+
+    /// Makes all of `update` or none, and returns the items that it added. It is durable and fenced as an append is.
+    ///
+    /// When a run finishes, its items that have no answer are closed. Its items and mail are pruned with it.
+    fn update_inbox(&self, lease: Lease, update: InboxUpdate) -> StoreFuture<'_, Vec<ItemId>> {
+        let _ = (lease, update);
+        no_inbox()
+    }
+
+    /// The items that match and are neither answered, closed nor expired, the oldest first.
+    fn items(&self, query: InboxQuery) -> StoreFuture<'_, Vec<String>> {
+        let _ = query;
+        no_inbox()
+    }
+
+    /// One item, whatever has become of it.
+    fn item(&self, id: ItemId) -> StoreFuture<'_, Option<String>> {
+        let _ = id;
+        no_inbox()
+    }
+
+    /// Gives an item `mail` as its answer, unless it has one or is closed. Returns the answer that it has then.
+    fn answer(&self, id: ItemId, mail: String) -> StoreFuture<'_, Option<String>> {
+        let _ = (id, mail);
+        no_inbox()
+    }
+
+    /// Adds `mail` for a run, unless it has mail of this `id`. Returns false if the run has finished or does not exist.
+    fn send(&self, run: RunId, id: ItemId, mail: String) -> StoreFuture<'_, bool> {
+        let _ = (run, id, mail);
+        no_inbox()
+    }
+
+    /// The answers and the messages for a run that have not been closed. Messages are in the order that they were sent.
+    fn mail(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
+        let _ = run;
+        no_inbox()
+    }
+
     /// Opens the account if it is new, and adds to it. What had no limit has this much left.
     fn top_up<'a>(&'a self, account: &'a str, tokens: Option<Tokens>, cost: Option<Cost>) -> StoreFuture<'a, ()> {
         let _ = (tokens, cost);
@@ -89,6 +143,10 @@ pub trait Store: Send + Sync + 'static {
 fn no_blobs<'a, T: Send + 'a>() -> StoreFuture<'a, T> {
     let why = "the run has texts in blobs, and this store has no `put_blobs` and `read_blob`";
     Box::pin(std::future::ready(Err(StoreError::Failed(why.to_owned()))))
+}
+
+fn no_inbox<'a, T: Send + 'a>() -> StoreFuture<'a, T> {
+    Box::pin(std::future::ready(Err(StoreError::Failed("this store keeps no inbox".to_owned()))))
 }
 
 fn no_accounts<'a, T: Send + 'a>(account: &str) -> StoreFuture<'a, T> {
@@ -179,6 +237,8 @@ pub enum RunState {
     Interrupted,
     /// It has ended.
     Finished,
+    /// It has let go of its owner until an item is answered or expires, or a message comes. It is then `Interrupted`.
+    Waiting,
 }
 
 /// Which runs to list. The default is all.
