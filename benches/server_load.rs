@@ -1,7 +1,7 @@
 //! Loads the server example on loopback, and checks its bills and its memory. It needs Linux.
 //!
 //! ```sh
-//! cargo bench --bench server_load
+//! cargo bench --bench server_load --features sqlite
 //! ```
 //!
 //! This process is the clients. It starts itself again as the server, and reads the bills from
@@ -71,9 +71,11 @@ fn main() -> Result<()> {
 }
 
 async fn check() -> Result<()> {
+    let folder = tempfile::tempdir()?;
     let mut server = Command::new(env::current_exe()?)
         .arg("--serve")
         .envs([("PORT", "0"), ("ALLOWANCE", "1000000000")])
+        .env("JOURNAL", folder.path().join("desk.db"))
         .env_remove("MODEL")
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -4,15 +4,19 @@
 mod example;
 
 use std::future::pending;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use depute::journal::{Journal, Sqlite};
 use depute::testing::ScriptedModel;
 use depute::{Reply, Report, Runtime, Status, ToolCall};
 use example::service::{Service, Tenant};
 use reqwest::{Client, Response, StatusCode};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
+use tokio::process::{Child, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
@@ -27,7 +31,11 @@ impl Api {
     }
 
     async fn balance(&self, tenant: &str) -> Value {
-        client().get(format!("{}/tenants/{tenant}/balance", self.0)).send().await.unwrap().json().await.unwrap()
+        self.get(&format!("tenants/{tenant}/balance")).await
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        client().get(format!("{}/{path}", self.0)).send().await.unwrap().json().await.unwrap()
     }
 }
 
@@ -43,6 +51,7 @@ struct Server {
     release: Arc<Notify>,
     stop: oneshot::Sender<()>,
     served: JoinHandle<std::io::Result<()>>,
+    _folder: tempfile::TempDir,
 }
 
 async fn server(grace: Duration) -> Server {
@@ -66,7 +75,11 @@ async fn server(grace: Duration) -> Server {
         let _ = sink.send(report);
         async {}
     });
-    let tenants = [Tenant::new("acme", ALLOWANCE), Tenant::new("globex", ALLOWANCE), Tenant::new("broke", 0)];
+    let folder = tempfile::tempdir().unwrap();
+    let service = Service::new(runtime, Journal::new(Sqlite::open(folder.path().join("desk.db")).unwrap())).unwrap();
+    for (tenant, tokens) in [("acme", ALLOWANCE), ("globex", ALLOWANCE), ("broke", 0)] {
+        service.open_account(tenant, tokens).await.unwrap();
+    }
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let api = Api(format!("http://{}", listener.local_addr().unwrap()));
     let (stop, stopped) = oneshot::channel();
@@ -75,8 +88,8 @@ async fn server(grace: Duration) -> Server {
             pending().await
         }
     };
-    let served = tokio::spawn(Service::new(runtime, tenants).unwrap().serve(listener, stopped, grace));
-    Server { api, bills, waiting, release, stop, served }
+    let served = tokio::spawn(service.serve(listener, stopped, grace));
+    Server { api, bills, waiting, release, stop, served, _folder: folder }
 }
 
 /// The name and data of each event, to the end of the stream.
@@ -112,7 +125,7 @@ async fn a_run_is_charged_to_its_tenant_alone() {
     report(server.api.start("acme", "go").await).await;
 
     let bill = server.bills.recv().await.unwrap();
-    assert_eq!(bill.data::<Tenant>().unwrap().name, "acme");
+    assert_eq!(bill.data::<Tenant>().unwrap().0, "acme");
     assert!(bill.usage.tokens > 0);
     assert_eq!(server.api.balance("acme").await["left"], ALLOWANCE - bill.usage.tokens.get());
     assert_eq!(server.api.balance("globex").await["left"], ALLOWANCE);
@@ -175,17 +188,17 @@ async fn a_draining_server_refuses_new_runs_and_finishes_the_rest() {
 }
 
 #[tokio::test]
-async fn a_run_that_outlasts_the_grace_is_cancelled_and_its_client_is_told() {
+async fn a_run_that_outlasts_the_grace_is_left_for_the_next_process_and_its_client_is_told() {
     let server = server(Duration::ZERO).await;
     let response = server.api.start("acme", "wait").await;
     server.stop.send(()).unwrap();
 
-    assert_eq!(report(response).await["output"]["Status"], "cancelled");
+    assert_eq!(report(response).await["resumable"], true);
     server.served.await.unwrap().unwrap();
-    assert_eq!(server.bills.len(), 1);
+    assert!(server.bills.is_empty());
 }
 
-/// Cargo gives a test no path to an example, so the test below starts this binary again to be the server.
+/// Cargo gives a test no path to an example, so the tests below start this binary again to be the server.
 #[test]
 #[ignore = "another test runs it as a process"]
 fn example_main() {
@@ -194,16 +207,12 @@ fn example_main() {
     }
 }
 
-#[cfg(unix)]
-#[tokio::test]
-async fn on_sigterm_the_process_finishes_its_run_bills_it_and_exits() {
-    use std::process::Stdio;
-    use tokio::io::{AsyncBufReadExt, BufReader};
-    use tokio::process::Command;
-
+/// Starts the example as a process, with its journal in `folder`.
+async fn process(folder: &tempfile::TempDir) -> (Child, Api) {
     let mut process = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "example_main", "--ignored", "--nocapture"])
         .envs([("DEPUTE_BE_THE_SERVER", "1"), ("PORT", "0"), ("ALLOWANCE", "1000000")])
+        .env("JOURNAL", folder.path().join("desk.db"))
         .env_remove("MODEL")
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -213,7 +222,52 @@ async fn on_sigterm_the_process_finishes_its_run_bills_it_and_exits() {
     let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
     let api = Api(log.next_line().await.unwrap().unwrap().strip_prefix("listening on ").unwrap().to_owned());
     assert!(api.0.starts_with("http://127.0.0.1:"));
+    (process, api)
+}
 
+#[tokio::test]
+async fn a_refund_is_corrected_and_approved_with_a_restart_before_each() {
+    let folder = tempfile::tempdir().unwrap();
+    let post = async |api: &Api, path: String, body: Value| {
+        client().post(format!("{}/{}", api.0, path.replace('"', ""))).json(&body).send().await.unwrap().status()
+    };
+    let until = async |api: &Api, path: &str, is_there: fn(&Value) -> bool| {
+        for _ in 0..3000 {
+            match api.get(path).await {
+                value if is_there(&value) => return value,
+                _ => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+        panic!("{path} never came to it")
+    };
+    let (mut first, api) = process(&folder).await;
+    let waiting = report(api.start("acme", "Please refund order 7").await).await;
+    let (run, seven) = (waiting["run_id"].as_str().unwrap(), &waiting["waiting"][0]);
+    assert_eq!(seven["arguments"], json!({"order": 7}));
+    first.kill().await.unwrap();
+
+    let (mut second, api) = process(&folder).await;
+    assert_eq!(api.get("inbox").await, waiting["waiting"]);
+    let correction = json!({"text": "It is order 9, not 7", "session": seven["session"]});
+    assert_eq!(post(&api, format!("runs/{run}/messages"), correction).await, StatusCode::ACCEPTED);
+    let nine = until(&api, "inbox", |items| items[0]["arguments"]["order"] == 9).await[0].take();
+    second.kill().await.unwrap();
+
+    let (_third, api) = process(&folder).await;
+    for (item, status) in [(seven, StatusCode::CONFLICT), (&nine, StatusCode::OK), (&nine, StatusCode::CONFLICT)] {
+        assert_eq!(post(&api, format!("inbox/{}/approve", item["id"]), json!({"by": "the manager"})).await, status);
+    }
+    let report = until(&api, &format!("runs/{run}"), |report| report["resumable"] == false).await;
+    let writes = report["writes"].as_array().unwrap().iter().map(|it| json!([it["arguments"], it["outcome"]]));
+    assert_eq!(Vec::from_iter(writes), [json!([r#"{"order":9}"#, "done"])]);
+    assert_eq!(api.balance("acme").await["left"], ALLOWANCE - report["usage"]["tokens"].as_u64().unwrap());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn on_sigterm_the_process_finishes_its_run_bills_it_and_exits() {
+    let folder = tempfile::tempdir().unwrap();
+    let (process, api) = process(&folder).await;
     let response = api.start("acme", &"word ".repeat(30)).await;
     let kill = format!("kill -TERM {}", process.id().unwrap());
     assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());

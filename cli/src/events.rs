@@ -43,11 +43,14 @@ impl EventFile {
         mut next: impl AsyncFnMut() -> Option<Event> + Send + 'static,
     ) -> impl Future<Output = Result<(), String>> {
         let Self { mut file, path } = self;
-        let threads = Handle::current();
+        // A file that has events is taken to be that of the run's owner, or of the owner before.
+        let (threads, is_shared) = (Handle::current(), file.metadata().is_ok_and(|it| it.len() > 0));
         let writer = tokio::task::spawn_blocking(move || {
             // One unbuffered write for each, so that `tail -f` sees whole lines as they happen.
             while let Some(event) = threads.block_on(next()) {
-                file.write_all(print::json_line(&event)?.as_bytes())?;
+                if !(is_shared && event.is_replayed) {
+                    file.write_all(print::json_line(&event)?.as_bytes())?;
+                }
             }
             io::Result::Ok(())
         });

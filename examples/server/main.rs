@@ -1,13 +1,19 @@
-//! A service that runs agents for many tenants. It needs no key.
+//! A support desk for many tenants, whose refunds wait for a manager. It needs no key.
 //!
 //! ```sh
-//! cargo run --example server    # or, with a real model: MODEL=openai:gpt-6-luna cargo run --example server
+//! cargo run --example server --features sqlite    # with a real model: MODEL=openai:gpt-6-luna cargo run …
 //! curl -N 127.0.0.1:3000/tenants/acme/runs -d 'Name three rivers'
+//! curl -N 127.0.0.1:3000/tenants/acme/runs -d 'Please refund order 7'
+//! curl 127.0.0.1:3000/inbox                       # also after a restart
+//! curl 127.0.0.1:3000/inbox/ITEM/approve --json '{"by": "the manager"}'
+//! curl 127.0.0.1:3000/runs/RUN
 //! curl 127.0.0.1:3000/tenants/acme/balance
 //! ```
 //!
-//! `PORT` sets the port, and `ALLOWANCE` each tenant's tokens. Bills go to stdout, one line a run.
+//! `PORT` sets the port, `JOURNAL` the SQLite file, and `ALLOWANCE` each new tenant's tokens. Bills go to stdout, one
+//! line a run.
 
+mod desk;
 pub(crate) mod service;
 mod stand_in;
 
@@ -16,6 +22,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use depute::journal::{Journal, Sqlite};
 use depute::{Provider, Report, Runtime};
 use serde_json::json;
 use tokio::io::{self, AsyncWriteExt, Stdout};
@@ -37,7 +44,11 @@ pub(crate) async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let books = Arc::new(Mutex::new(io::stdout()));
     let runtime = runtime.max_runs(MAX_RUNS).on_finish(move |report| bill(books.clone(), report));
-    let service = Service::new(runtime, ["acme", "globex"].map(|name| Tenant::new(name, allowance)))?;
+    let journal = Journal::new(Sqlite::open(env::var("JOURNAL").as_deref().unwrap_or("desk.db"))?);
+    let service = Service::new(runtime, journal)?;
+    for tenant in ["acme", "globex"] {
+        service.open_account(tenant, allowance).await?;
+    }
 
     // Before the first run can start, so that no signal ends the process with a bill unwritten.
     let terminated = terminated()?;
@@ -48,7 +59,7 @@ pub(crate) async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 /// Stands in for an insert into a table of bills, whose key would be the run's id.
 async fn bill(books: Arc<Mutex<Stdout>>, report: Report) {
-    let tenant = report.data::<Tenant>().map(|tenant| &tenant.name);
+    let tenant = report.data::<Tenant>().map(|tenant| &tenant.0);
     let (status, tokens) = (report.output.status, report.usage.tokens);
     let line = format!("{}\n", json!({"run_id": report.run_id, "tenant": tenant, "status": status, "tokens": tokens}));
     let mut books = books.lock().await;

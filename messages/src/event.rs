@@ -21,12 +21,14 @@ pub struct Event {
     pub caller: Option<Caller>,
     /// What happened.
     pub kind: EventKind,
+    /// Whether it was read from the journal, for a client that attached to a run which it does not own.
+    pub is_replayed: bool,
 }
 
 impl Event {
     #[doc(hidden)]
     pub fn new(caller: Option<Caller>, parent_sequence: Option<u64>, kind: EventKind) -> Self {
-        Self { sequence: 0, parent_sequence, caller, kind }
+        Self { sequence: 0, parent_sequence, caller, kind, is_replayed: false }
     }
 }
 

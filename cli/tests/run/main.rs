@@ -5,6 +5,8 @@ mod endings;
 #[cfg(unix)]
 mod faults;
 #[cfg(unix)]
+mod inbox;
+#[cfg(unix)]
 mod journal;
 #[cfg(unix)]
 mod kills;

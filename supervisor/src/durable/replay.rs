@@ -59,7 +59,9 @@ impl Replay {
         if let Some((kind, index)) = kind.zip(state.index_of(of)) {
             let root =
                 Caller::root(self.run, state.sessions[0].id, state.sessions[0].posture.clone(), self.data.clone());
-            events.emit(|| Event::new(Some(state.caller(&root, index)), None, kind));
+            let mut event = Event::new(Some(state.caller(&root, index)), None, kind);
+            event.is_replayed = true;
+            events.emit(|| event);
         }
         Ok(())
     }

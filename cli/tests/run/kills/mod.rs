@@ -2,6 +2,8 @@
 //!
 //! Each write adds a line to one file, so one that ran twice shows there.
 
+mod inbox;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -186,20 +188,27 @@ fn psql(url: &str, statement: &str) {
     assert!(Command::new("psql").args([url, "-qXo/dev/null", "-c", statement]).status().unwrap().success());
 }
 
+/// Makes a database, and returns its URL and a journal on it.
+async fn database(name: &str) -> (String, Journal) {
+    let server = std::env::var("DEPUTE_POSTGRES").expect("DEPUTE_POSTGRES is postgres://USER:PASSWORD@127.0.0.1:PORT");
+    psql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}"));
+    let url = format!("{server}/{name}");
+    let journal = Journal::new(Postgres::connect(&format!("{url}?application_name=test")).await.unwrap());
+    (url, journal)
+}
+
+/// Stands in for the 15 seconds of a lease, once the server has done all that the dead process sent.
+const LAPSE: &str = "DO $$ BEGIN
+    WHILE EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'depute') LOOP
+        PERFORM pg_sleep(0.002), pg_stat_clear_snapshot();
+    END LOOP;
+    UPDATE depute_runs SET leased_until = 1 WHERE leased_until > 0;
+END $$";
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn on_postgres_200_kills_repeat_no_write_or_recorded_call_and_break_no_budget() {
-    /// Stands in for the 15 seconds of a lease, once the server has done all that the dead process sent.
-    const LAPSE: &str = "DO $$ BEGIN
-        WHILE EXISTS (SELECT FROM pg_stat_activity WHERE datname = 'kills' AND application_name = 'depute') LOOP
-            PERFORM pg_sleep(0.002), pg_stat_clear_snapshot();
-        END LOOP;
-        UPDATE depute_runs SET leased_until = 1 WHERE leased_until > 0;
-    END $$";
-    let server = std::env::var("DEPUTE_POSTGRES").expect("DEPUTE_POSTGRES is postgres://USER:PASSWORD@127.0.0.1:PORT");
-    psql(&format!("{server}/postgres"), "CREATE DATABASE kills");
-    let url = format!("{server}/kills");
-    let journal = Journal::new(Postgres::connect(&format!("{url}?application_name=test")).await.unwrap());
+    let (url, journal) = database("kills").await;
     kill_often(&url, async |_| {
         psql(&url, LAPSE);
         newest(&journal).await
