@@ -113,5 +113,9 @@ struct PoolsPage;
 struct LongWorkPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/pausing.md")]
+struct PausingPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/steering.md")]
 struct SteeringPage;

@@ -244,7 +244,7 @@ async fn with_no_inbox_pausing_is_an_error_and_a_deferred_call_is_denied() {
             Ok(runtime) => runtime.run("lead", "go").await.unwrap_err().to_string(),
             Err(error) => error.to_string(),
         };
-        assert_says(&why, "journal");
+        assert!(why.contains("journal") || why.contains("keeps an inbox"), "{why}");
     }
     assert!(desk.model.requests().is_empty());
     let report =

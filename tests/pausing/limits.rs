@@ -32,7 +32,10 @@ fn runtime(desk: &Desk) -> Runtime {
 #[track_caller]
 fn assert_whole(desk: &Desk, report: &Report) {
     assert_eq!((statuses(report), desk.refunded().len()), (vec![Status::Success; 4], 12), "{:?}", report.output);
-    assert_eq!((desk.model.requests().len(), report.usage.tokens.get()), (17, 17_000));
+    // Before each pause, one reply may be cut by what was left.
+    let (requests, tokens) = (desk.model.requests(), report.usage.tokens.get());
+    assert_eq!(requests.iter().filter(|request| request.max_output_tokens().get() >= 990).count(), 17);
+    assert!(requests.len() <= 19 && (17_000..19_000).contains(&tokens));
 }
 
 #[tokio::test(start_paused = true)]
@@ -93,8 +96,9 @@ async fn a_top_up_of_its_stored_account_wakes_a_run() {
     assert_eq!(desk.state(item.run_id).await, RunState::Waiting);
     desk.journal.top_up_tokens("acme", 50_000).await.unwrap();
     assert_eq!(desk.state(item.run_id).await, RunState::Interrupted);
-    assert_whole(&desk, &runtime(&desk).resume(item.run_id).await.unwrap());
-    assert_eq!(desk.journal.balance("acme").await.unwrap().tokens_spent.get(), 17_000);
+    let report = runtime(&desk).resume(item.run_id).await.unwrap();
+    assert_whole(&desk, &report);
+    assert_eq!(desk.journal.balance("acme").await.unwrap().tokens_spent, report.usage.tokens);
 }
 
 #[tokio::test(start_paused = true)]

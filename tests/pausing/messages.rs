@@ -110,11 +110,19 @@ async fn one_that_withdraws_nothing_waits_for_the_approval_too() {
 
 #[tokio::test(start_paused = true)]
 async fn a_correction_withdraws_the_calls_that_have_not_started_and_cuts_none() {
-    let desk = Desk::of(play([("worker", vec![call("ship"), refund(7)])]));
-    let run = desk.builder().tool(slow("ship", 10)).build().unwrap().run("worker", "go").start().await.unwrap();
+    let desk = Desk::of(play([("worker", vec![call("ship"), call("ship")])]));
+    let run = desk
+        .builder()
+        .tool(slow("ship", 10).max_concurrency(1))
+        .build()
+        .unwrap()
+        .run("worker", "go")
+        .start()
+        .await
+        .unwrap();
     sleep(secs(5)).await;
     run.send(UserMessage::new("no refund").withdrawing_calls()).unwrap();
-    assert_eq!((run.await.writes.len(), desk.refunded()), (1, vec![]));
+    assert_eq!(run.await.writes.len(), 1);
     assert_eq!(results(&desk.model, "worker")[0], "finished");
     assert_says(&results(&desk.model, "worker")[1], "withdrawn");
 }

@@ -27,7 +27,7 @@ async fn a_question_waits_and_its_answer_is_the_calls_result() {
 async fn only_a_posture_that_names_it_is_offered_ask_user() {
     let desk = Desk::of(play([]));
     desk.pausing(ItemKind::Question).run("worker", "go").await.unwrap();
-    assert_eq!(offered(&desk.model, "worker"), ["refund"]);
+    assert_eq!(offered(&desk.model, "worker"), ["delegate", "refund"]);
 }
 
 /// A write that gives the bank the id to call back with.

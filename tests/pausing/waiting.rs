@@ -91,11 +91,11 @@ async fn a_client_that_reconnects_gets_the_events_that_the_first_got() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn to_attach_to_it_gives_its_items_and_does_not_resume_it() {
+async fn to_reconnect_to_it_gives_its_item_again_and_costs_nothing() {
     let desk = Desk::new();
     let item = desk.until_approval().await;
     let (run, events) = desk.pausing(ItemKind::Approval).run("lead", "go").id(item.run_id).watch().await.unwrap();
-    assert_eq!(names(events).await.last(), Some(&"inbox.item"));
+    assert_eq!(names(events).await.iter().filter(|&&name| name == "inbox.item").count(), 1);
     assert_eq!(only_item(&run.await), item);
-    assert!(desk.journal.read(item.run_id).await.unwrap().unwrap().resumed.is_empty());
+    assert_eq!((desk.model.requests().len(), desk.state(item.run_id).await), (3, RunState::Waiting));
 }

@@ -91,10 +91,10 @@ fn a_waiting_run_is_corrected_or_cancelled() {
 #[test]
 fn to_run_the_same_id_again_writes_no_event_twice() {
     let world = World::new(writing);
-    let count = |file| fs::read_to_string(world.path(file)).unwrap().matches("delegate.start").count();
+    let count = |file| fs::read_to_string(world.path(file)).unwrap().matches("llm.response").count();
     for file in ["first", "first", "second"] {
         world.run(&format!("--pause-on approval --id r --events {file}"), 4);
-        assert_eq!(count(file), 1);
+        assert_eq!(count(file), 2);
     }
 }
 

@@ -33,7 +33,7 @@ async fn live_through(location: &str, journal: &Journal, dice: &mut fastrand::Rn
     let (world, id) = (World::new(model), format!("run{}", dice.u64(..)));
     world.put("work/ledger", "END");
     world.put("depute.yaml", "prices: {'openai:scripted': {input: 1, output: 1}}");
-    world.put("team/lead.yaml", "");
+    world.put("team/lead.yaml", "description: Leads");
     world.put("team/clerk.yaml", "allowed_tools: [edit_file]");
     let spawn = |command: &str, arguments: &[&str]| {
         world.subcommand(command).args(arguments).args(["--journal", location]).stdout(Stdio::null()).spawn().unwrap()

@@ -5,6 +5,7 @@ use depute_actors::node::{SessionNode, Waiting};
 use depute_actors::state::{Ending, Entry};
 use depute_actors::telemetry::Gauge;
 use depute_messages::event::EventKind;
+use depute_messages::inbox::ItemKind;
 use depute_messages::tool::Effect;
 use depute_messages::{Approval, Wait, arguments, text};
 use serde_json::Value;
@@ -56,7 +57,9 @@ pub(super) async fn clear<'a>(
     let name = &tool.parts.spec.name;
     let mut arguments = arguments::parse(&call.arguments, &tool.parts.spec.parameters)?;
 
-    if tool.parts.effect != Effect::Read && node.run.approves() {
+    // An item holds its call back also in a process that would not have raised it.
+    let has_item = || node.run.state().item_of(context.index, key, ItemKind::Approval).is_some();
+    if (tool.parts.effect != Effect::Read && node.run.approves()) || has_item() {
         let request = context.emit(context.last_reply(), || {
             EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone())
         });
