@@ -8,12 +8,12 @@ use depute::{Report, RunBuilder, RunId, Status};
 use crate::events::EventFile;
 use crate::exit::{Exit, SetupError};
 use crate::flags::OutputFlags;
+use crate::inbox::SHOWN_ITEMS;
 use crate::journal::OpenJournal;
 use crate::watch::Watch;
 use crate::{bill, inbox, print, signals, terminal};
 
 const DEFAULT_DRAIN: Duration = Duration::from_secs(30);
-const SHOWN_ITEMS: usize = 10;
 
 /// Whether this process is sure to own the run.
 #[derive(Clone, Copy, PartialEq, Eq)]

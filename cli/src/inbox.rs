@@ -12,6 +12,8 @@ use crate::flags::{InboxFlags, ItemFlags, SendFlags};
 use crate::journal::{Location, OpenJournal};
 use crate::print;
 
+/// The most items that a command names beside its own output.
+pub(crate) const SHOWN_ITEMS: usize = 10;
 /// How often, and how long each time, `send` waits to see whether a live run ends without its message.
 const LOOKS: (u32, Duration) = (6, Duration::from_millis(200));
 
@@ -93,6 +95,15 @@ pub(crate) async fn send(flags: SendFlags) -> Result<Exit, SetupError> {
     }
     if opened.read(run).await?.is_some_and(|stored| stored.report.undelivered.contains(&message)) {
         return refused(InboxError::Undelivered("the session has ended, or is at work in a pool".to_owned()));
+    }
+    let reader = flags.session.unwrap_or(stored.sessions[0].id);
+    let of_others = stored.report.waiting.iter().filter(|it| it.kind == ItemKind::Approval && it.session != reader);
+    for item in of_others.filter(|_| flags.withdraw).take(SHOWN_ITEMS) {
+        print::warning(format_args!(
+            "this is not withdrawn, unless you pass --session {}: {}",
+            item.session,
+            line(item)
+        ));
     }
     next_step(&opened, run, "the message is sent").await
 }

@@ -40,6 +40,7 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     let mut totals = Budget::new();
     (totals.tokens, totals.cost) = (flags.max_tokens.map(Into::into), flags.max_cost);
     (totals.delegations, totals.timeout) = (flags.max_delegations, flags.timeout);
+    totals.tool_calls = flags.max_tool_calls;
     let request = runtime.resume(id).raise(totals);
     let request = settlements.into_iter().fold(request, |request, (key, how)| request.settle(key, how));
     // It has every transcript whole, and the run may go on for hours.

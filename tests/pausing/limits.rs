@@ -141,3 +141,30 @@ async fn an_outage_that_is_denied_fails_its_sessions() {
     desk.answer(&item, Decision::Deny(String::new())).await;
     assert_eq!(statuses(&desk.resume(&item).await), [Status::Success, Status::Error, Status::Error, Status::Error]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_raise_above_the_roots_max_budget_is_refused() {
+    let desk = desk();
+    let capped = Posture::new("capped").delegates(["worker"]).inherit_tools().max_budget(tokens(100));
+    let runtime = desk.builder().posture(capped).pause_on([ItemKind::Budget]).build().unwrap();
+    let item = only_item(&runtime.run("capped", "go").await.unwrap());
+    assert_says(&runtime.resume(item.run_id).raise(tokens(101)).await.unwrap_err().to_string(), "max_budget");
+    assert_eq!(desk.items().await, [item]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closing_answer_waits_out_an_outage() {
+    let is_back = Arc::new(AtomicBool::new(false));
+    let flag = is_back.clone();
+    let desk = Desk::of(ScriptedModel::from_async(move |request| {
+        std::future::ready(match request.purpose() {
+            Purpose::Turn => Ok(Reply::calls([refund(7)])),
+            _ if flag.load(SeqCst) => Ok(Reply::text("so far")),
+            _ => Err(ModelError::Unavailable("503".to_owned())),
+        })
+    }));
+    let run = desk.pausing(ItemKind::Outage).run("worker", "go").budget(Budget::new().turns(2));
+    let item = only_item(&run.await.unwrap());
+    is_back.store(true, SeqCst);
+    assert_says(&desk.resume(&item).await.output.result, "so far");
+}

@@ -123,8 +123,9 @@ async fn a_correction_withdraws_the_calls_that_have_not_started_and_cuts_none() 
     sleep(secs(5)).await;
     run.send(UserMessage::new("no refund").withdrawing_calls()).unwrap();
     assert_eq!(run.await.writes.len(), 1);
-    assert_eq!(results(&desk.model, "worker")[0], "finished");
-    assert_says(&results(&desk.model, "worker")[1], "withdrawn");
+    let request = desk.model.requests().pop().unwrap();
+    let [.., Message::Tool(first), Message::Tool(second), Message::User(_)] = request.messages() else { panic!() };
+    assert!(first.content == "finished" && second.content.contains("withdrawn"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -187,4 +188,22 @@ async fn a_conversation_that_is_continued_has_its_messages() {
     run.send("in French").unwrap();
     runtime.continue_run(run.await.run_id, "thanks").await.unwrap();
     assert_eq!(heard(&desk.model, "worker"), ["sleep 10", "in French", "thanks"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_is_stored_just_before_a_childs_reply_is_in_time() {
+    for reply in [Reply::calls([refund(7)]), Reply::text("done")] {
+        let desk = Desk::of(ScriptedModel::from_async(move |request| {
+            let reply = if request.turn() == 0 { reply.clone() } else { Reply::text("done") };
+            async {
+                sleep(secs(1) / 2).await;
+                Ok(reply)
+            }
+        }));
+        let run = ask(&desk.builder().build().unwrap(), "worker", "go").start().await.unwrap();
+        sleep(secs(1) / 2 - secs(1) / 1000).await;
+        let correction = UserMessage::new("no refund").to(run.snapshot().last().unwrap().id).withdrawing_calls();
+        desk.journal.send(run.id(), correction).await.unwrap();
+        assert_eq!((run.await.usage.requests, desk.refunded()), (2, vec![]));
+    }
 }

@@ -52,7 +52,8 @@ async fn it_can_be_cancelled_which_closes_its_items() {
     assert_eq!(desk.journal.cancel(item.run_id).await, Ok(true));
     assert_eq!((desk.items().await, desk.state(item.run_id).await), (vec![], RunState::Finished));
     assert_eq!(desk.journal.answer(item.id, Decision::Approve, "").await, Err(InboxError::Closed(item.id)));
-    let report = desk.journal.read(item.run_id).await.unwrap().unwrap().report;
+    let journal::StoredRun { report, sessions, .. } = desk.journal.read(item.run_id).await.unwrap().unwrap();
+    assert_says(&format!("{:?}", sessions[2].transcript), "it did not run");
     assert_eq!((report.output.status, report.waiting, desk.refunded()), (Status::Cancelled, vec![], vec![]));
 }
 

@@ -1,8 +1,8 @@
 //! How a session waits for an answer from outside: it raises an item, and sleeps until the run's state has the answer.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use depute_messages::inbox::{Decision, Item, ItemKind};
@@ -33,6 +33,10 @@ pub struct Pausing {
     pub raised: Notify,
     /// Whether the run is about to let go of its owner, so that its jobs are to be taken back from their workers.
     pub is_recalling: AtomicBool,
+    /// How many looks for mail its sessions have begun.
+    pub looks: AtomicU64,
+    /// The number of the last of them that was finished. It is locked during a look.
+    pub last_look: tokio::sync::Mutex<u64>,
     /// How many waits each session has for an item about the whole run.
     pub stalled: Mutex<HashMap<SessionId, usize>>,
 }

@@ -36,7 +36,7 @@ pub trait SessionNode: Send + Sync + Sized + 'static {
     /// How many of the session's children run in the background.
     fn running(&self) -> usize;
 
-    /// The model has answered. Takes in any message that came meanwhile, so that the session has another turn for it.
+    /// Takes in the messages that the store has for the run, ahead of a step that they would come too late for.
     fn collect_messages(&self) -> impl Future<Output = ()> + Send;
 
     /// A hook has rewritten a request, so the session's result is not to be cached.

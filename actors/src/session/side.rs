@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Message};
+use depute_messages::inbox::ItemKind;
 use depute_messages::model::{NamedModel, Preamble, Purpose, Request};
 
 use super::retry::Failure;
 use super::{RequestTemplate, fit, request};
 use crate::node::SessionNode;
-use crate::state::{InputBound, bytes_of};
+use crate::state::{Ending, InputBound, bytes_of};
 use crate::untrusted::contain;
 
 /// What a model is to answer a question about.
@@ -48,6 +49,9 @@ impl Question<'_> {
             request.purpose = self.purpose;
             match contain(request::serve(node, &template, model, request, bound)).await {
                 Ok(Err(Failure::Overflow(_))) if allowed / 2 >= fit::LEAST_BYTES => allowed /= 2,
+                Ok(Err(Failure::Down(Ending::Short(_, why))))
+                    if self.purpose == Purpose::ClosingAnswer
+                        && context.pause(ItemKind::Outage, why.clone(), None).await => {}
                 served => break served.ok().and_then(Result::ok).map(|served| served.reply),
             }
             messages = Arc::new(fit::within(&whole, self.pinned, allowed));

@@ -129,6 +129,10 @@ impl TreeState {
 
     pub(super) fn raise(&mut self, index: usize, key: Option<CallKey>, item: Item) {
         let (position, inbox) = (self.inbox.items.len(), &mut self.inbox);
+        if let Some(key) = key.filter(|&key| item.kind == ItemKind::Approval && !self.sessions[index].has_started(key))
+        {
+            self.sessions[index].progress_mut().log.await_approval(key);
+        }
         match key {
             Some(key) => self.sessions[index].progress_mut().items.insert((key, item.kind), position),
             None => inbox.shared.insert(item.kind, position),

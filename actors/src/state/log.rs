@@ -72,6 +72,8 @@ enum Closing {
 
 #[derive(Clone, Debug)]
 struct OpenTurn {
+    /// The positions of the calls that have an item for their approval, and have not started.
+    unapproved: BTreeSet<u32>,
     calls: Arc<[ToolCall]>,
     results: Vec<Option<ToolResult>>,
     missing: usize,
@@ -193,6 +195,10 @@ impl Log {
         self.told.iter().any(|message| message.withdraws)
     }
 
+    pub(super) fn await_approval(&mut self, key: CallKey) {
+        self.open.iter_mut().for_each(|open| _ = open.unapproved.insert(key.index));
+    }
+
     pub(super) fn tell(&mut self, message: UserMessage) {
         self.told.push(message);
     }
@@ -272,7 +278,10 @@ impl Log {
                 self.hear();
                 true
             }
-            Entry::Started { .. } => false,
+            Entry::Started { key, .. } => {
+                self.open.iter_mut().for_each(|open| _ = open.unapproved.remove(&key.index));
+                false
+            }
             Entry::Returned(key, result) => {
                 let owed = self.owes(key);
                 let Some(open) = self.open.as_mut().filter(|_| owed) else { return false };
@@ -410,15 +419,17 @@ impl Log {
         }
         let missing = turn.calls.len();
         self.calling = [Some(self.view.messages.len()), self.calling[0], self.calling[1]];
-        self.open = Some(OpenTurn { calls: turn.calls.clone(), results: vec![None; missing], missing, tool_bytes: 0 });
+        let (calls, results) = (turn.calls.clone(), vec![None; missing]);
+        self.open = Some(OpenTurn { calls, results, missing, tool_bytes: 0, unapproved: BTreeSet::new() });
         self.view.push(Message::Assistant(turn));
     }
 
     /// The results enter the transcript together, in call order.
     fn close(&mut self, open: OpenTurn) {
-        for (call, result) in open.calls.iter().zip(open.results) {
-            let mut result = result.unwrap_or_else(|| {
-                ToolResult::error("the session stopped before this call returned; it may have taken effect")
+        for ((call, result), position) in open.calls.iter().zip(open.results).zip(0..) {
+            let mut result = result.unwrap_or_else(|| match open.unapproved.contains(&position) {
+                true => ToolResult::error("the session stopped while this call waited for approval; it did not run"),
+                false => ToolResult::error("the session stopped before this call returned; it may have taken effect"),
             });
             result.call_id.clone_from(&call.id);
             self.view.push(Message::Tool(result));

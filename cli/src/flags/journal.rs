@@ -76,6 +76,9 @@ pub(crate) struct ResumeFlags {
     /// A new total of children [default: as the run had]
     #[arg(long, value_name = "N")]
     pub(crate) max_delegations: Option<u64>,
+    /// A new total of tool calls, for a root whose posture limits them [default: as the run had]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_tool_calls: Option<u64>,
     /// A new total of running time [default: as the run had]
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub(crate) timeout: Option<Duration>,

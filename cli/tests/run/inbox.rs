@@ -77,6 +77,7 @@ fn a_waiting_run_is_corrected_or_cancelled() {
     let world = World::new(writing);
     world.run("--pause-on approval --id r", 4);
     let (id, item) = only_item(&world);
+    depute(&world, &["send", "r", "stop", "--withdraw"], 0).assert_says(item["session"].as_str().unwrap());
     depute(&world, &["send", "r", "leave it", "--withdraw", "--session", item["session"].as_str().unwrap()], 0);
     depute(&world, &["resume", "r"], 0);
     world.await_request(|it| it.said_by("user") == ["write", "leave it"]);

@@ -82,7 +82,7 @@ impl RunBuilder {
         self.with(|it| Options { budget, ..it })
     }
 
-    /// For a resume: gives the run these totals in place of its own, within its root's `max_budget`. What it leaves
+    /// For a resume: gives the run these totals in place of its own, up to its root's `max_budget`. What it leaves
     /// unset stays as it was, and so does the limit on turns. The journal keeps the change.
     pub fn raise(self, totals: Budget) -> Self {
         self.with(|it| Options { raise: totals, ..it })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use depute_actors::budget::Backing;
 use depute_actors::node::Pausing;
 use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
-use depute_messages::store::{Claim, Lease, StoreError};
+use depute_messages::store::{Claim, Lease};
 use depute_messages::{Blob, Budget, Refusal, RunId, SessionId};
 
 use super::attach::attach;
@@ -140,7 +140,7 @@ pub(super) async fn take_up(
 }
 
 /// Applies what has come for a run while it had no owner: answers, expiries, messages and new limits. Returns the records.
-async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState) -> Result<Vec<String>, StoreError> {
+async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState) -> Result<Vec<String>, StartError> {
     for item in state.inbox.open().filter(|item| item.has_expired()).collect::<Vec<_>>() {
         inbox::expire(&*journal.0, item).await?;
     }
@@ -154,7 +154,10 @@ async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState)
         state.fact_for(mail).map_or(Ok(()), |fact| record(state, fact))?;
     }
     let most = state.spec.posture.as_ref().and_then(|root| state.postures.get(root)).map(|root| root.max_budget);
-    let mut limits = launch.options.raise.or(state.spec.limits).within(most.unwrap_or_default());
+    let mut limits = launch.options.raise.or(state.spec.limits);
+    if launch.options.raise.or(limits.within(most.unwrap_or_default())) != limits.within(most.unwrap_or_default()) {
+        return Err(StartError::BadSetting("a run cannot be given more than the `max_budget` of its root".to_owned()));
+    }
     limits.turns = state.spec.limits.turns;
     if launch.options.raise != Budget::new() {
         let root = state.sessions[0].id;

@@ -85,6 +85,10 @@ pub(super) async fn clear<'a>(
         }
         None => None,
     };
+    // A correction that is in the store by now is in time to withdraw a write.
+    if tool.parts.effect != Effect::Read {
+        node.collect_messages().await;
+    }
     // A call that started before the run was resumed has been counted.
     if context.read(|session| session.has_started(key)) {
         return Ok((tool, arguments, permit));

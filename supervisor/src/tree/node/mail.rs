@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use depute_actors::node::Pausing;
 use depute_actors::state::Fact;
 use depute_messages::event::{Event, EventKind};
 use depute_messages::inbox::{InboxError, ItemId, Mail, UserMessage};
@@ -19,6 +20,18 @@ impl Node {
         let ids = mail.iter().map(Mail::id).collect();
         self.take_in(mail);
         ids
+    }
+
+    /// Takes in all the mail that was stored before now. Sessions that ask together share one look in the store.
+    pub(super) async fn catch_up_on_mail(&self) {
+        let Pausing { looks, last_look, .. } = &self.context.run.pausing;
+        let begun_before = looks.load(SeqCst);
+        let mut last_look = last_look.lock().await;
+        if *last_look <= begun_before {
+            let number = looks.fetch_add(1, SeqCst) + 1;
+            self.collect_mail().await;
+            *last_look = number;
+        }
     }
 
     /// Gives `message` to its session, or says why that cannot read it.

@@ -148,10 +148,9 @@ impl SessionNode for Node {
         if self.resolved.steers() { self.context.read(|session| session.progress().named.running.len()) } else { 0 }
     }
 
-    /// Only the root looks in the store, since to do so for each child would slow a wide tree.
     async fn collect_messages(&self) {
-        if self.context.index == 0 && self.context.run.pausing.has_inbox {
-            Box::pin(self.collect_mail()).await;
+        if self.context.run.pausing.has_inbox && !self.context.run.pausing.is_job {
+            Box::pin(self.catch_up_on_mail()).await;
         }
     }
 
