@@ -1,19 +1,21 @@
 #![doc = include_str!("../README.md")]
 
+pub use depute_messages::call::{Hold, SpendError};
 pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
 pub use depute_messages::model::{
-    AnyModel, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, Purpose, RateLimits,
-    ReasoningEffort, Request, TokenCount,
+    AnyModel, AttachmentLimits, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, Purpose,
+    RateLimits, ReasoningEffort, Request, TokenCount,
 };
 pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
-    Activity, Approval, Approver, Balance, Budget, Caller, CapabilitySet, ClosingAnswer, Compaction, Cost, Delegation,
-    ParseClosingAnswerError, ParseCostError, ParseIdError, PostureVersion, Price, Refusal, Report, ResultHandle, RunId,
-    SessionId, SessionReport, SessionView, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
+    Activity, Approval, Approver, Attachment, AttachmentError, Balance, Budget, Caller, CapabilitySet, ClosingAnswer,
+    Compaction, Cost, Delegation, Funds, ParseClosingAnswerError, ParseCostError, ParseIdError, PostureVersion, Price,
+    Refusal, Report, ResultHandle, RunId, SessionId, SessionReport, SessionView, Task, TokenUsage, Tokens, Usage,
+    Write, WriteOutcome,
 };
 pub use depute_supervisor::{
     Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime,
@@ -115,6 +117,14 @@ struct LongWorkPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pausing.md")]
 struct PausingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/attachments.md")]
+struct AttachmentsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tools.md")]
+struct ToolsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/steering.md")]

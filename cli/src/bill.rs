@@ -41,6 +41,9 @@ impl fmt::Display for Bill<'_> {
         if writes.len() > MAX_WRITES {
             write!(f, "\n… and {} in all; --json has them all", count(writes.len() as u64, "write"))?;
         }
+        if usage.tool_tokens > 0 || usage.tool_cost.micros() > 0 {
+            write!(f, "\ntools spent {} and {}", count(usage.tool_tokens.get(), "token"), usage.tool_cost)?;
+        }
         write!(f, "\n{}", total(self.0))?;
         let Usage { input_tokens, cached_tokens, output_tokens, reasoning_tokens, .. } = usage;
         if *input_tokens > 0 {
@@ -123,7 +126,7 @@ fn by_posture(sessions: &[SessionReport]) -> Vec<Line> {
 
 /// Whether its cost says anything. Tokens with no price must not look free.
 pub(crate) fn is_priced(usage: &Usage) -> bool {
-    usage.tokens > usage.unpriced_tokens
+    usage.tokens > usage.unpriced_tokens + usage.tool_tokens || usage.tool_cost.micros() > 0
 }
 
 pub(crate) fn count(number: u64, noun: &str) -> String {

@@ -7,6 +7,7 @@ use depute::inbox::{Decision, InboxError, InboxQuery, Item, ItemKind, UserMessag
 use depute::journal::{Query, RunState};
 use tokio::time::sleep;
 
+use crate::attach::Attached;
 use crate::exit::{Exit, SetupError};
 use crate::flags::{InboxFlags, ItemFlags, SendFlags};
 use crate::journal::{Location, OpenJournal};
@@ -74,7 +75,9 @@ pub(crate) async fn answer(flags: ItemFlags, decision: Decision) -> Result<Exit,
 pub(crate) async fn send(flags: SendFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(Some(&flags.run)).await?;
-    let (run, mut message) = (stored.summary.id, UserMessage::new(flags.text));
+    let Attached { text, attachments, .. } = Attached::read(flags.text, &flags.attach, usize::MAX)?;
+    let (run, mut message) =
+        (stored.summary.id, attachments.into_iter().fold(UserMessage::new(text), UserMessage::attach));
     (message.session, message.withdraws) = (flags.session, flags.withdraw);
     let session = flags.session.map(|id| stored.sessions.iter().find(|session| session.id == id).ok_or(id));
     match session {
@@ -93,7 +96,7 @@ pub(crate) async fn send(flags: SendFlags) -> Result<Exit, SetupError> {
         }
         sleep(LOOKS.1).await;
     }
-    if opened.read(run).await?.is_some_and(|stored| stored.report.undelivered.contains(&message)) {
+    if opened.read(run).await?.is_some_and(|stored| stored.report.undelivered.iter().any(|it| it.id == message.id)) {
         return refused(InboxError::Undelivered("the session has ended, or is at work in a pool".to_owned()));
     }
     let reader = flags.session.unwrap_or(stored.sessions[0].id);

@@ -1,6 +1,7 @@
 //! The `depute` command, built on the public API of the `depute` crate alone.
 
 mod approval;
+mod attach;
 mod bill;
 mod builtin;
 mod check;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Display;
 
-use depute::{AnyModel, Caveat, Model, Posture, Provider, ProviderError, RateLimits, RuntimeBuilder};
+use depute::{AnyModel, Caveat, Model, Posture, Provider, ProviderBuilder, ProviderError, RateLimits, RuntimeBuilder};
 
 use crate::config::{Config, Server, provider_of};
 use crate::exit::SetupError;
@@ -119,6 +119,8 @@ fn provider(spec: &str, config: &Config) -> Result<Provider, SetupError> {
     if let Some(time) = server.idle_timeout.as_ref().filter(|time| !time.0.is_zero()) {
         builder = builder.idle_timeout(time.0);
     }
+    builder = server.image_tokens.into_iter().fold(builder, ProviderBuilder::image_tokens);
+    builder = server.pdf_tokens.into_iter().fold(builder, ProviderBuilder::pdf_tokens);
     builder = match server.api_key_env.as_deref() {
         Some("") => builder.api_key(""),
         // The key of the provider whose protocol it borrows is not for this server.

@@ -3,6 +3,7 @@
 use depute::RunBuilder;
 use depute::journal::StoredRun;
 
+use crate::attach::{Attached, LONGEST_IN_A_TASK};
 use crate::config::Config;
 use crate::drive::{Ownership, drive, print_stored_report};
 use crate::exit::{Exit, SetupError};
@@ -20,6 +21,8 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
         return attach(flags, &stored, opened, servers).await;
     }
 
+    let Attached { text: task, attachments, long_texts } =
+        Attached::read(flags.task, &flags.attach, LONGEST_IN_A_TASK)?;
     let (mut request, run_setup) = match (&opened, &flags.journal.earlier) {
         (Some(opened), Some(earlier)) => {
             if earlier.is_some() == flags.journal.last {
@@ -28,7 +31,7 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
             let earlier = opened.find(earlier.as_ref()).await?;
             let run_setup = next_setup(&earlier, &flags.settings)?;
             let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
-            let request = runtime.continue_run(earlier.summary.id, flags.task);
+            let request = runtime.continue_run(earlier.summary.id, task);
             (flags.settings.posture.iter().fold(request, RunBuilder::posture), run_setup)
         }
         _ => {
@@ -37,9 +40,10 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
                 config.forgo_pauses(&flags.settings)?;
             }
             let (runtime, root) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
-            (runtime.run(root, flags.task), StoredSetup::new(config, runtime.postures()))
+            (runtime.run(root, task), StoredSetup::new(config, runtime.postures()))
         }
     };
+    request = long_texts.into_iter().fold(request.attachments(attachments), RunBuilder::set_aside);
     request = request.budget(servers.rest_of(run_setup.config.budget()));
     let drain = run_setup.config.drain();
     if opened.is_some() {

@@ -99,7 +99,7 @@ impl Budget {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Input and output tokens together.
+    /// Input and output tokens together, with those that tools spent.
     pub tokens: Tokens,
     /// The part of `tokens` that was input. Bills in older journals are not split, and add to `tokens` alone.
     #[serde(default)]
@@ -119,12 +119,18 @@ pub struct Usage {
     pub overrun_tokens: Tokens,
     /// The part of `tokens` that is missing from `cost`, because its model has no price.
     pub unpriced_tokens: Tokens,
-    /// What the tokens cost.
+    /// What the tokens and the tools cost.
     #[serde(rename = "cost_micros")]
     pub cost: Cost,
     /// The part of `cost` that a provider billed past its holds, which is the one way past a limit on cost.
     #[serde(default, rename = "overrun_cost_micros")]
     pub overrun_cost: Cost,
+    /// The part of `tokens` that tools spent, which is neither input nor output. In JSON it is left out if it is 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub tool_tokens: Tokens,
+    /// The part of `cost` that tools spent, likewise.
+    #[serde(default, rename = "tool_cost_micros", skip_serializing_if = "is_zero")]
+    pub tool_cost: Cost,
     /// Model requests that were billed.
     pub requests: u64,
     /// Tool calls that were dispatched.
@@ -155,11 +161,17 @@ impl Usage {
             unpriced_tokens: tokens(self.unpriced_tokens, other.unpriced_tokens),
             cost: cost(self.cost, other.cost),
             overrun_cost: cost(self.overrun_cost, other.overrun_cost),
+            tool_tokens: tokens(self.tool_tokens, other.tool_tokens),
+            tool_cost: cost(self.tool_cost, other.tool_cost),
             requests: operation(self.requests, other.requests),
             tool_calls: operation(self.tool_calls, other.tool_calls),
             delegations: operation(self.delegations, other.delegations),
         }
     }
+}
+
+fn is_zero<T: Default + PartialEq>(amount: &T) -> bool {
+    *amount == T::default()
 }
 
 impl AddAssign for Usage {
@@ -197,6 +209,18 @@ impl Funds {
     /// So many tokens, and so much money.
     pub fn new(tokens: Tokens, cost: Cost) -> Self {
         Self { tokens, cost }
+    }
+}
+
+impl From<Tokens> for Funds {
+    fn from(tokens: Tokens) -> Self {
+        Self { tokens, ..Self::default() }
+    }
+}
+
+impl From<Cost> for Funds {
+    fn from(cost: Cost) -> Self {
+        Self { cost, ..Self::default() }
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use crate::call::CallServices;
 use crate::inbox::ItemId;
 use crate::remote::Lineage;
 use crate::{CallKey, Name, RunId, SessionId};
@@ -70,7 +71,7 @@ impl Stop {
 ///
 /// It leads to no history, so nothing that is handed a `Caller` can read a transcript or write to one.
 #[derive(Clone, Debug)]
-pub struct Caller(Arc<Inner>, Option<CallKey>, HostData);
+pub struct Caller(Arc<Inner>, Option<CallKey>, HostData, Option<Arc<dyn CallServices>>);
 
 #[derive(Debug)]
 struct Inner {
@@ -113,7 +114,7 @@ impl Caller {
         self.2.get()
     }
 
-    /// For a tool or an approver: a name of this call that no other call has, and that is the same
+    /// For a tool, an approver or a hook on a call: a name of this call that no other call has, and that is the same
     /// after a restart or a resume. Pass it to a service that can drop a repeated request.
     pub fn idempotency_key(&self) -> Option<String> {
         self.1.map(|call| call.among_all(self.0.run, self.0.session))
@@ -133,18 +134,18 @@ impl Caller {
 #[doc(hidden)]
 impl Caller {
     pub fn root(run: RunId, session: SessionId, posture: Name, data: HostData) -> Self {
-        Self(Arc::new(Inner { run, session, posture, depth: 0, parent: None, stop: OnceLock::new() }), None, data)
+        Self(Arc::new(Inner { run, session, posture, depth: 0, parent: None, stop: OnceLock::new() }), None, data, None)
     }
 
     pub fn child(&self, session: SessionId, posture: Name) -> Self {
         let (run, depth) = (self.0.run, self.0.depth + 1);
         let inner = Inner { run, session, posture, depth, parent: Some(self.clone()), stop: OnceLock::new() };
-        Self(Arc::new(inner), None, self.2.clone())
+        Self(Arc::new(inner), None, self.2.clone(), None)
     }
 
     /// The same root without the host's data, for whatever that data may itself hold.
     pub fn without_data(&self) -> Self {
-        Self(self.0.clone(), None, HostData::default())
+        Self(self.0.clone(), None, HostData::default(), None)
     }
 
     /// [`posture`](Self::posture), shared and not copied.
@@ -176,7 +177,16 @@ impl Caller {
     }
 
     pub fn calling(&self, call: CallKey) -> Self {
-        Self(self.0.clone(), Some(call), self.2.clone())
+        Self(self.0.clone(), Some(call), self.2.clone(), None)
+    }
+
+    /// As the tool of a call that is under way gets it.
+    pub fn served_by(self, services: Arc<dyn CallServices>) -> Self {
+        Self(self.0, self.1, self.2, Some(services))
+    }
+
+    pub(crate) fn services(&self) -> Option<&dyn CallServices> {
+        self.3.as_deref()
     }
 
     /// Whether it is stopping only for now, so that the stop is not to be recorded.

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cost, Name, TokenUsage};
+use crate::{Cost, Name, ResultHandle, TokenUsage, attachment};
 
 /// A bound of the tokens that a provider puts around a message or a call.
 const FRAMING: usize = 24;
+/// The bytes of text that cost about as many tokens as an image does. It is for guesses, and never for a bound.
+pub const ATTACHMENT_SIZE: u64 = 6000;
 
 /// One message of a transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,14 @@ pub enum Message {
     Assistant(Turn),
     /// The result of one call of the turn before it.
     Tool(ToolResult),
+}
+
+/// A [`Message`] as an encoder matches on it. It has no room to grow, so no encoder compiles that would drop a new kind.
+#[expect(missing_docs, reason = "each is that of `Message`")]
+pub enum Role<'a> {
+    User(&'a str),
+    Assistant(&'a Turn),
+    Tool(&'a ToolResult),
 }
 
 /// What a model said in one turn.
@@ -208,7 +218,31 @@ impl Message {
         Self::Assistant(Reply::text(text).turn)
     }
 
-    /// An upper bound of its tokens: one a byte, and the framing that a provider puts around it.
+    /// The handles of the [attachments](crate::Attachment) whose markers it has. A model's turn and a child's `Output` show none.
+    pub fn attachments(&self) -> impl Iterator<Item = ResultHandle> {
+        attachment::marked_in(match self {
+            Self::User(text) => text,
+            Self::Tool(result) if !result.is_delegation => &result.content,
+            Self::Assistant(_) | Self::Tool(_) => "",
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn role(&self) -> Role<'_> {
+        match self {
+            Self::User(text) => Role::User(text),
+            Self::Assistant(turn) => Role::Assistant(turn),
+            Self::Tool(result) => Role::Tool(result),
+        }
+    }
+
+    /// Its bytes and its framing, with a usual size for each attachment.
+    #[doc(hidden)]
+    pub fn size(&self) -> u64 {
+        self.token_bound().saturating_add(self.attachments().count() as u64 * ATTACHMENT_SIZE)
+    }
+
+    /// An upper bound of its text's tokens: one a byte, and the framing that a provider puts around it.
     #[doc(hidden)]
     pub fn token_bound(&self) -> u64 {
         let content = match self {

@@ -161,6 +161,13 @@ event_kinds! {
         /// Whether the tool failed.
         is_error: bool,
     }
+    /// A tool has said how far it has got.
+    "tool.progress" ToolProgress tool_progress {
+        /// The id of the call.
+        call_id: String,
+        /// What it said.
+        message: String,
+    }
     /// A request, a call or a delegation was refused.
     "denied" Denied denied {
         /// The tool or route, or `llm.request`.

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use crate::attachment::{self, Attachment};
+
 const PREFIX: &str = "res_";
 const DIGITS: usize = 32;
+/// What the handle of an attachment starts with, so that it is known for one before its bytes are read.
+const ATTACHMENT: [u8; 4] = [0xa7, 0x7a, 0xc4, 0xed];
 
 /// Stands for a text that was set aside, such as a long result. It is written `res_` and 32 hex digits.
 ///
@@ -18,7 +22,16 @@ impl ResultHandle {
     /// The handle of `text`.
     pub fn of(text: &str) -> Self {
         let digest = Sha256::digest(text);
-        Self(std::array::from_fn(|index| digest[index]))
+        let mut bytes = std::array::from_fn(|index| digest[index]);
+        if attachment::is_data_url(text) {
+            bytes[..ATTACHMENT.len()].copy_from_slice(&ATTACHMENT);
+        }
+        Self(bytes)
+    }
+
+    #[doc(hidden)]
+    pub fn is_attachment(self) -> bool {
+        self.0.starts_with(&ATTACHMENT)
     }
 
     /// The handles that `text` names, in order.
@@ -55,7 +68,10 @@ impl Blob {
     #[doc(hidden)]
     pub fn new(text: impl Into<Arc<str>>) -> Self {
         let text = text.into();
-        Self { handle: ResultHandle::of(&text), text, needs: Vec::new() }
+        match attachment::is_data_url(&text).then(|| Attachment::stored(&text)).flatten() {
+            Some(attachment) => attachment.blob(),
+            None => Self { handle: ResultHandle::of(&text), text, needs: Vec::new() },
+        }
     }
 }
 

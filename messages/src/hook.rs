@@ -1,4 +1,4 @@
-//! Hooks: the host's say on each model request, tool call and tool result, at every depth.
+//! Hooks: the host's say on each model request, reply, tool call and tool result, at every depth.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::Caller;
-use crate::chat::{ToolCall, ToolResult};
+use crate::chat::{Reply, ToolCall, ToolResult};
 use crate::model::Request;
 
 /// A no from a [`Hook`] or an [`Approver`](crate::Approver), with its reason. A string converts into one.
@@ -73,6 +73,26 @@ pub trait Hook: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// It runs on each whole reply, before that enters the history or becomes the answer. A veto ends the session as an error.
+    ///
+    /// The reply has been paid for, and its text has been published as it streamed, unless the hook
+    /// [withholds that](Self::withholds_stream). If the hook changes or vetoes the text, `llm.withdrawn` follows.
+    fn before_reply(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        reply: &mut Reply,
+    ) -> impl Future<Output = Result<(), Veto>> + Send {
+        let _ = (caller, request, reply);
+        async { Ok(()) }
+    }
+
+    /// Whether no text of a reply is to get out before [`before_reply`](Self::before_reply) has passed it. There is then no
+    /// `llm.delta`, `llm.response` has no text, and the start of a reply that was cut off is in no `Output`.
+    fn withholds_stream(&self) -> bool {
+        false
+    }
+
     /// `before:tool.invoke`, for delegations too. The call is authorised and approved as the hooks
     /// left it. A veto is its result.
     fn before_call(&self, caller: &Caller, call: &mut ToolCall) -> impl Future<Output = Result<(), Veto>> + Send {
@@ -96,6 +116,8 @@ pub trait Hook: Send + Sync + 'static {
 pub enum Subject<'a> {
     /// A request about to be sent.
     Request(&'a mut Request),
+    /// A reply about to be used.
+    Reply(&'a Request, &'a mut Reply),
     /// A call about to be authorised.
     Call(&'a mut ToolCall),
     /// A result about to enter the history.
@@ -106,13 +128,21 @@ pub enum Subject<'a> {
 pub trait DynHook: Send + Sync {
     /// Calls the method for `subject`, from inside the future, so that one `catch_unwind` covers it.
     fn before<'a>(&'a self, caller: &'a Caller, subject: &'a mut Subject<'_>) -> BoxFuture<'a, Result<(), Veto>>;
+
+    /// [`Hook::withholds_stream`].
+    fn withholds_stream(&self) -> bool;
 }
 
 impl<H: Hook> DynHook for H {
+    fn withholds_stream(&self) -> bool {
+        Hook::withholds_stream(self)
+    }
+
     fn before<'a>(&'a self, caller: &'a Caller, subject: &'a mut Subject<'_>) -> BoxFuture<'a, Result<(), Veto>> {
         Box::pin(async move {
             match subject {
                 Subject::Request(request) => self.before_request(caller, request).await,
+                Subject::Reply(request, reply) => self.before_reply(caller, request, reply).await,
                 Subject::Call(call) => self.before_call(caller, call).await,
                 Subject::Result(call, result) => self.before_result(caller, call, result).await,
             }

@@ -9,10 +9,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::store::StoreError;
-use crate::{Caller, Name, RunId, SessionId};
+use crate::{Attachment, Caller, Name, RunId, SessionId, attachment};
 
 /// The most bytes of a message or an answer.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_ATTACHED_BYTES: usize = 32 << 20;
 
 /// The milliseconds since 1970.
 pub fn now_ms() -> u64 {
@@ -191,17 +192,27 @@ pub struct UserMessage {
     pub session: Option<SessionId>,
     /// Whether it [withdraws calls](Self::withdrawing_calls).
     pub withdraws: bool,
+    /// They are taken out once a run has the message, which then has only their markers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "attachment::as_urls")]
+    attachments: Vec<Attachment>,
 }
 
 impl UserMessage {
     /// A message for the root.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { id: ItemId::random(), text: text.into(), session: None, withdraws: false }
+        Self { id: ItemId::random(), text: text.into(), session: None, withdraws: false, attachments: Vec::new() }
     }
 
     /// Addresses it to a session at any depth.
     pub fn to(self, session: SessionId) -> Self {
         Self { session: Some(session), ..self }
+    }
+
+    /// Has the session see `attachment`. Those of one message may have 32 MiB together, in base64.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        attachment::mark(&mut self.text, [attachment.handle()]);
+        self.attachments.push(attachment);
+        self
     }
 
     /// Withdraws the calls that the session asked for before it read this, unless they have started.
@@ -213,6 +224,9 @@ impl UserMessage {
     pub fn check(&self) -> Result<(), InboxError> {
         match self.text.len() {
             _ if self.text.trim().is_empty() => Err(InboxError::Invalid("the message is empty".to_owned())),
+            _ if self.attachments.iter().map(|it| it.base64().len()).sum::<usize>() > MAX_ATTACHED_BYTES => {
+                Err(InboxError::Invalid("the message's attachments are over 32 MiB in base64".to_owned()))
+            }
             ..=MAX_TEXT_BYTES => Ok(()),
             _ => Err(InboxError::Invalid("the message is over 1 MiB".to_owned())),
         }
@@ -235,6 +249,11 @@ pub enum Mail {
 }
 
 impl Mail {
+    /// Takes the attachments out of a message, for its session to keep.
+    pub fn take_attachments(&mut self) -> Vec<Attachment> {
+        if let Self::Message(message) = self { std::mem::take(&mut message.attachments) } else { Vec::new() }
+    }
+
     /// Its key in the store.
     pub fn id(&self) -> ItemId {
         match self {

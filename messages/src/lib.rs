@@ -5,7 +5,9 @@
 mod amount;
 mod approver;
 pub mod arguments;
+pub mod attachment;
 mod budget;
+pub mod call;
 mod caller;
 mod capability;
 pub mod chat;
@@ -34,6 +36,7 @@ pub mod tool;
 
 pub use amount::{Cost, ParseCostError, Tokens};
 pub use approver::{Approval, Approver, DynApprover};
+pub use attachment::{Attachment, AttachmentError};
 pub use budget::{Balance, Budget, Funds, Usage};
 pub use caller::{Caller, HostData, Stop};
 pub use capability::{CapabilitySet, stands_for};

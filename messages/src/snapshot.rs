@@ -63,6 +63,8 @@ pub struct SessionView {
     pub activity: Activity,
     /// What it waits for, while it is [`Activity::Queued`].
     pub waits_for: Option<Wait>,
+    /// What its tool last said of its [progress](crate::Caller::progress), while it is [`Activity::Calling`].
+    pub progress: Option<Name>,
     /// Its own settled bill, without its children's.
     pub usage: Usage,
     /// How long it has run.
@@ -79,6 +81,7 @@ impl From<&SessionReport> for SessionView {
             task: ended.task.clone(),
             activity: Activity::Ended(ended.status),
             waits_for: None,
+            progress: None,
             usage: ended.usage,
             elapsed: ended.elapsed,
         }

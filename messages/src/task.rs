@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, Name};
+use crate::{Attachment, Budget, Name, attachment};
 
 /// A task, with the context that goes with it. Any string converts into one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,9 +13,20 @@ pub struct Task {
     pub text: String,
     /// Data that the task needs.
     pub context: Option<Value>,
+    /// What has been [attached](Self::attach).
+    #[serde(skip)]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Task {
+    /// Has the model see `attachment`, whose marker goes at the end of the text unless the text has it.
+    #[must_use]
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        attachment::mark(&mut self.text, [attachment.handle()]);
+        self.attachments.push(attachment);
+        self
+    }
+
     /// The first user message: the context as canonical JSON inside its tag, then the task.
     #[doc(hidden)]
     pub fn prompt(&self) -> String {
@@ -44,7 +55,7 @@ impl Task {
 
 impl<T: Into<String>> From<T> for Task {
     fn from(text: T) -> Self {
-        Self { text: text.into(), context: None }
+        Self { text: text.into(), context: None, attachments: Vec::new() }
     }
 }
 
@@ -71,6 +82,11 @@ impl Delegation {
     pub fn context(mut self, context: Value) -> Self {
         self.task.context = Some(context);
         self
+    }
+
+    /// Has the child see `attachment`.
+    pub fn attach(self, attachment: Attachment) -> Self {
+        Self { task: self.task.attach(attachment), ..self }
     }
 
     /// Replaces the posture's default limits.

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Caller, Name};
+use crate::{Caller, Funds, Name};
 
 /// What calling a tool does to the world. It decides what may be cached, dropped and run again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -128,6 +128,7 @@ pub struct Parts {
     pub timeout: Option<Duration>,
     pub max_concurrency: Option<usize>,
     pub only_if_named: bool,
+    pub price: Option<Funds>,
 }
 
 /// A function that a model may call. It counts as a write until it says otherwise.
@@ -236,7 +237,15 @@ impl Tool {
 
     fn from_body<A: JsonSchema>(name: &str, description: &str, body: Body) -> Self {
         let spec = Arc::new(ToolSpec::new(name, description, parameters_of::<A>()));
-        Self(Parts { spec, body, effect: Effect::Write, timeout: None, max_concurrency: None, only_if_named: false })
+        Self(Parts {
+            spec,
+            body,
+            effect: Effect::Write,
+            timeout: None,
+            max_concurrency: None,
+            only_if_named: false,
+            price: None,
+        })
     }
 
     /// Replaces the schema, for a tool that takes a `serde_json::Value` of a shape known only at run time.
@@ -265,6 +274,13 @@ impl Tool {
     /// Limits how many calls run at once, across all runs, which take turns.
     pub fn max_concurrency(mut self, calls: usize) -> Self {
         self.0.max_concurrency = Some(calls);
+        self
+    }
+
+    /// Charges each call this much money, or tokens, or both. A call that cannot be paid for does not run, and one that the tool
+    /// [rejects](ToolError::rejected) is free. For a cost that varies, see [`Caller::hold`].
+    pub fn price(mut self, price: impl Into<Funds>) -> Self {
+        self.0.price = Some(price.into()).filter(|price| *price != Funds::default());
         self
     }
 

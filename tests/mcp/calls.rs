@@ -51,7 +51,7 @@ async fn a_tool_is_a_write_unless_its_server_or_the_host_says_otherwise() {
     for (effects, writes) in cases {
         let report = run(&world.connect(json!({"effects": effects})).await, [call("echo"), call("picture")]).await;
         assert_eq!(Vec::from_iter(report.writes.iter().map(|write| &*write.tool)), writes);
-        assert_has(&report.output.result, "[image/png not shown]");
+        assert_has(&report.output.result, "[image/png not shown");
     }
 }
 

@@ -4,3 +4,4 @@
 pub(crate) mod broker;
 pub(crate) mod cast;
 pub(crate) mod disk;
+pub(crate) mod files;

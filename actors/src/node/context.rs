@@ -1,5 +1,6 @@
 //! What a node shares with its session and its tasks. It outlives a crash of any of them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -8,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Blob, Caller, Compaction, Stop, Wait, text};
+use depute_messages::{Attachment, Blob, Caller, Compaction, ResultHandle, Stop, Wait, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
@@ -36,6 +37,8 @@ pub struct Services {
     pub surcharges: Surcharges,
     /// The host's hooks.
     pub hooks: Vec<Box<dyn DynHook>>,
+    /// Whether any of them withholds a reply's text until it has passed it.
+    pub withholds_stream: bool,
     /// Whether a tokenizer's estimate is forbidden as the bound of a hold.
     pub strict: bool,
     /// How often a request that failed is sent again, if the host has said.
@@ -67,6 +70,15 @@ pub struct Streamed {
     pub(crate) flaw: Option<String>,
 }
 
+/// What a session has learned of its attachments in this process.
+#[derive(Default)]
+pub(crate) struct Attachments {
+    /// Those of its last request, which are kept in memory for the next.
+    pub(crate) last_shown: Option<Arc<BTreeMap<ResultHandle, Attachment>>>,
+    /// Those that its provider does not take.
+    pub(crate) refused: BTreeSet<ResultHandle>,
+}
+
 /// What a node is, and what it needs only while this process runs it. All that it has done is in the run's state.
 pub struct NodeContext {
     /// Who the node is.
@@ -91,6 +103,9 @@ pub struct NodeContext {
     pub history: OnceLock<ActorRef<HistoryMessage>>,
     /// The event of the last reply, which causes the calls that follow; 0 for none.
     pub(crate) last_reply: AtomicU64,
+    pub(crate) attachments: Mutex<Attachments>,
+    /// Lets one of its tools at a time take a hold, since the owner of a job knows a hold by its session until it is on record.
+    pub(super) next_spender: tokio::sync::Mutex<()>,
     pub(super) tasks: Tasks,
 }
 
@@ -104,8 +119,23 @@ impl NodeContext {
         trace: Trace,
         origin: Option<u64>,
     ) -> Self {
-        let (deadline, streamed, waits_for, history, last_reply, tasks) = Default::default();
-        Self { caller, index, run, member, deadline, trace, origin, streamed, waits_for, history, last_reply, tasks }
+        let (deadline, streamed, waits_for, history, last_reply, attachments, next_spender, tasks) = Default::default();
+        Self {
+            caller,
+            index,
+            run,
+            member,
+            deadline,
+            trace,
+            origin,
+            streamed,
+            waits_for,
+            history,
+            last_reply,
+            attachments,
+            next_spender,
+            tasks,
+        }
     }
 
     /// Whether nothing new may start, since the node is stopping or its deadline has passed. The second can be true

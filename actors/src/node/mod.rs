@@ -2,10 +2,12 @@
 
 mod context;
 mod pause;
+mod spending;
 mod task;
 mod wait;
 
 pub use context::{NodeContext, RunShared, Services, Streamed};
 pub use pause::Pausing;
+pub use spending::Spending;
 pub use task::{SessionNode, TaskGuard, paced, spawn_in_order};
 pub use wait::Waiting;

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use depute_messages::Price;
 use depute_messages::model::{NamedModel, Purpose, Request, TokenCount};
+use depute_messages::{Price, Tokens};
 
-use super::fit;
 use super::retry::Failure;
+use super::{attachments, fit};
 use crate::budget::{Denial, Hint, Hold, Shortfall, Want};
 use crate::node::NodeContext;
-use crate::state::{Ending, bytes_of, shorten};
+use crate::state::{Ending, bound_of, bytes_of, shorten};
 
 /// An output limit below this is not worth a request.
 pub const USEFUL_OUTPUT: u64 = 128;
@@ -25,10 +25,12 @@ pub(super) const BYTES_A_TOKEN: u64 = 4;
 /// A request, with what is known of its size and what has been done to make it affordable.
 pub(super) struct Prepared {
     pub(super) request: Request,
-    /// The bound of its input as it now is. Bytes that are cut can be taken from this, but not from a count.
+    /// The bound of its text as it now is. Bytes that are cut can be taken from this, but not from a count.
     pub(super) bound: u64,
     /// How much of the bound is the provider's own count.
     pub(super) counted: u64,
+    /// The bound of its attachments.
+    pub(super) attached: attachments::Bound,
     /// The bytes to which its children's results have been cut.
     pub(super) cut_to: Option<usize>,
     /// Whether the ledger may lower its output limit, to leave room for others.
@@ -49,13 +51,27 @@ pub(super) struct Afforded {
 
 /// The bound of a request of which the provider has counted nothing.
 fn byte_bound(request: &Request) -> u64 {
-    request.preamble.token_bound() + bytes_of(request.messages())
+    request.preamble.token_bound() + bound_of(request.messages())
 }
 
 impl Prepared {
     /// Forgets the provider's count, which was of another request or by another model.
     pub(super) fn recount(&mut self) {
         (self.bound, self.counted) = (byte_bound(&self.request), 0);
+    }
+
+    /// The bound of the attachments that `bound` does not cover.
+    fn attached(&self) -> u64 {
+        if self.counted == 0 { self.attached.all } else { self.attached.uncounted }
+    }
+
+    /// The bound of its whole input, or what `model` states if that is more.
+    fn input_bound(&self, model: &NamedModel) -> u64 {
+        self.bound.saturating_add(self.attached()).max(self.stated(model))
+    }
+
+    fn stated(&self, model: &NamedModel) -> u64 {
+        model.model.input_bound(&self.request).map_or(0, Tokens::get)
     }
 
     /// Takes `hold` for the request, which it may clamp and cut.
@@ -65,7 +81,11 @@ impl Prepared {
         hold: &mut Hold<'_>,
         model: &NamedModel,
     ) -> Result<Afforded, Failure> {
-        match self.try_for(context, hold, model, self.bound, u64::MAX).await {
+        if self.attached.is_loose && self.request.purpose != Purpose::ClosingAnswer {
+            let afforded = Box::pin(self.economise(context, hold, model)).await;
+            return afforded.map_err(|denial| failure(denial, context, model));
+        }
+        match self.try_for(context, hold, model, self.input_bound(model), u64::MAX).await {
             Err(Denial::Exhausted { .. }) if self.request.purpose == Purpose::ClosingAnswer => {
                 Box::pin(self.shrink(context, hold, model)).await
             }
@@ -87,6 +107,7 @@ impl Prepared {
         let price = listed.map(|listed| context.run.services.surcharges.raise(model, listed, input));
         let want = Want { input, output, min_output: min_output.min(output), price };
         let likely = self.counted.saturating_add(self.bound.saturating_sub(self.counted) / BYTES_A_TOKEN);
+        let likely = likely.saturating_add(self.attached().min(input));
         let hint = Hint { input: likely, may_lower: self.may_lower, needs_permit: true };
         let grant = loop {
             match hold.reserve(want, hint, context.member.payer, context.caller.session()).await {
@@ -104,12 +125,19 @@ impl Prepared {
     async fn count(&self, context: &NodeContext, model: &NamedModel) -> u64 {
         match model.model.count_tokens(&self.request).await {
             Some(TokenCount::Exact(count)) => count.get(),
-            Some(TokenCount::Estimate(count)) if !context.run.services.strict => count.get().min(self.bound),
-            _ => self.bound,
+            Some(TokenCount::Estimate(count)) if !context.run.services.strict => {
+                count.get().max(self.stated(model)).min(self.input_bound(model))
+            }
+            _ => self.input_bound(model),
         }
     }
 
-    /// Leaves out the tools, which are only there for the provider's cache, and then more and more of the transcript.
+    /// Whether it has tools or attachments, which a closing answer can do without.
+    fn has_extras(&self) -> bool {
+        !self.request.preamble.tools.is_empty() || self.attached.all > 0
+    }
+
+    /// Leaves out the attachments and the tools, which are only there for the provider's cache, and then more and more of the transcript.
     async fn shrink(
         &mut self,
         context: &NodeContext,
@@ -123,20 +151,19 @@ impl Prepared {
             let input = self.count(context, model).await;
             let max_input =
                 match self.try_for(context, hold, model, input, (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT)).await {
-                    Err(Denial::Exhausted { max_input, .. })
-                        if allowed > fit::LEAST_BYTES || !self.request.preamble.tools.is_empty() =>
-                    {
+                    Err(Denial::Exhausted { max_input, .. }) if allowed > fit::LEAST_BYTES || self.has_extras() => {
                         max_input
                     }
                     other => return other,
                 };
-            if self.request.preamble.tools.is_empty() {
+            if !self.has_extras() {
                 let share = (max_input as f64 / input.max(1) as f64).clamp(0.25, 0.85);
                 let bytes = allowed.min(bytes_of(self.request.messages()));
                 allowed = ((bytes as f64 * share) as u64).max(fit::LEAST_BYTES);
                 self.request.transcript = Arc::new(fit::within(&whole, &pinned, allowed));
             }
             Arc::make_mut(&mut self.request.preamble).tools.clear();
+            (self.request.shown, self.attached) = Default::default();
             self.recount();
         }
     }

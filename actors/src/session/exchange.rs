@@ -69,8 +69,12 @@ impl<'a> Exchange<'a> {
         });
         let chat = Chat::open(&context.trace, model, request);
         let span = chat.span.clone();
-        self.sent =
-            Some(Sent { event, quota: quota.map(Quota::start), chat, is_shown: request.purpose != Purpose::Summary });
+        self.sent = Some(Sent {
+            event,
+            quota: quota.map(Quota::start),
+            chat,
+            is_shown: request.purpose != Purpose::Summary && !context.run.services.withholds_stream,
+        });
         let result = model.model.complete(request, Progress(&*self)).instrument(span).await;
         self.sent.iter_mut().for_each(|sent| sent.chat.ended(&result));
         let reported = match &result {
@@ -119,6 +123,7 @@ impl<'a> Exchange<'a> {
         let replied = context.emit(event, || {
             let (text, calls) =
                 result.map(|reply| (reply.turn.text.clone(), reply.turn.calls.len())).unwrap_or_default();
+            let text = if context.run.services.withholds_stream { String::new() } else { text };
             EventKind::llm_response(text, calls, bill.tokens, bill.cost, result.err().map(ToString::to_string))
         });
         context.last_reply.store(replied.unwrap_or(0), Relaxed);

@@ -5,6 +5,7 @@
 //! step, finds it in flight, and waits. So a crash repeats no request and no call.
 
 mod afford;
+mod attachments;
 mod closing;
 mod compaction;
 mod exchange;

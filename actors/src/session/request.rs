@@ -2,16 +2,19 @@
 //!
 //! A request that was paid for and gave no whole reply starts again from the hooks, as any other request does.
 
-use depute_messages::Wait;
+use std::collections::BTreeSet;
+
 use depute_messages::chat::{self, Finish, Reply};
 use depute_messages::hook::Subject;
 use depute_messages::inbox::ItemKind;
 use depute_messages::model::{NamedModel, Purpose, Request};
+use depute_messages::output::Status;
+use depute_messages::{ResultHandle, Wait};
 use tokio::time::sleep;
 
-use super::RequestTemplate;
 use super::afford::Prepared;
 use super::retry::{self, Failure};
+use super::{RequestTemplate, attachments};
 use crate::budget::{Limit, Shortfall};
 use crate::node::{NodeContext, SessionNode, Streamed, Waiting};
 use crate::state::{Ending, InputBound};
@@ -43,11 +46,13 @@ pub(super) async fn serve(
     if request.turn() > 0 && !is_optional {
         context.run.services.outages.trust(first);
     }
+    let mut suspects = BTreeSet::new();
     loop {
         let mut prepared = Prepared {
             request: request.clone(),
             bound,
             counted: counted.unwrap_or(0),
+            attached: attachments::Bound::default(),
             cut_to: None,
             may_lower,
             needs_whole_limit,
@@ -58,8 +63,13 @@ pub(super) async fn serve(
             prepared.request.output_limit = template.output_limit(first);
             Box::pin(consult_hooks(node, &mut prepared)).await.map_err(Failure::Final)?;
         }
-        let mut model = first;
+        let has_attachments =
+            prepared.request.is_rewritten() || context.read(|it| it.progress().log.view().has_attachments);
+        let (mut model, unshown) = (first, has_attachments.then(|| Box::new(prepared.request.clone())));
         let served = loop {
+            if let Some(unshown) = &unshown {
+                Box::pin(show(context, model, &mut prepared, unshown, &suspects)).await?;
+            }
             prepared.request.output_limit = template.output_limit(model);
             match (retry::persist(context, model, &mut prepared).await, &model.fallback) {
                 (Err(Failure::Declined(why) | Failure::Down(why) | Failure::Overflow(why)), Some(fallback)) => {
@@ -78,10 +88,21 @@ pub(super) async fn serve(
             {
                 (may_lower, needs_whole_limit) = (false, shortfall != Shortfall::Lowered);
                 let flaw = Some("the reply needs more room than it was given".to_owned());
-                let text = if request.purpose == Purpose::Summary { String::new() } else { reply.turn.text };
+                let text = if request.purpose == Purpose::Summary || context.run.services.withholds_stream {
+                    String::new()
+                } else {
+                    reply.turn.text
+                };
                 *context.streamed.lock() = Streamed { text, flaw };
             }
-            Ok((reply, shortfall)) => {
+            Ok((mut reply, shortfall)) => {
+                if !suspects.is_empty() {
+                    tracing::warn!(model = %model.name, "the provider refused a request until attachments were left out of it");
+                    context.attachments.lock().refused.append(&mut suspects);
+                }
+                if !context.run.services.hooks.is_empty() {
+                    Box::pin(review(node, &prepared.request, &mut reply)).await.map_err(Failure::Final)?;
+                }
                 let is_counted = std::ptr::eq(model, first) && model.only_appends && !prepared.request.is_rewritten();
                 return Ok(Served { prepared, reply, shortfall, is_counted });
             }
@@ -94,9 +115,50 @@ pub(super) async fn serve(
             Err(Failure::Cut(why)) if cuts > 0 => {
                 return Err(Failure::Down(Ending::error(format!("{why} (tried {} times)", cuts + 1))));
             }
+            // One bad file must not end a session, and a refusal is free.
+            Err(Failure::Declined(Ending::Short(Status::Error, why)))
+                if attachments::suspect(&prepared.request, &mut suspects) =>
+            {
+                tracing::debug!(why, "trying the request again with fewer attachments");
+            }
             Err(failure) => return Err(failure),
         }
     }
+}
+
+/// Makes `prepared` the request `unshown`, with the attachments that `model` is to see.
+async fn show(
+    context: &NodeContext,
+    model: &NamedModel,
+    prepared: &mut Prepared,
+    unshown: &Request,
+    suspects: &BTreeSet<ResultHandle>,
+) -> Result<(), Failure> {
+    let uncounted = if prepared.counted == 0 { u64::MAX } else { prepared.bound.saturating_sub(prepared.counted) };
+    (prepared.request, prepared.cut_to) = (unshown.clone(), None);
+    let shown = attachments::show(context, model, &mut prepared.request, (uncounted, suspects)).await;
+    prepared.attached = shown.map_err(|why| Failure::Final(Ending::error(why)))?;
+    if prepared.request.is_rewritten() || prepared.counted == 0 {
+        prepared.recount();
+    }
+    Ok(())
+}
+
+/// Passes `reply` through the hooks. Its bill stays as it was.
+async fn review(node: &impl SessionNode, request: &Request, reply: &mut Reply) -> Result<(), Ending> {
+    let (context, before) = (node.context(), reply.clone());
+    let verdict = run_hooks(&context.run.services.hooks, &context.caller, Subject::Reply(request, reply)).await;
+    (reply.usage, reply.cost) = (before.usage, before.cost);
+    if *reply != before {
+        node.forbid_caching();
+    }
+    if (verdict.is_err() || reply.turn.text != before.turn.text) && request.purpose != Purpose::Summary {
+        context.withdrawn("a hook has changed or refused the reply".to_owned());
+    }
+    verdict.map_err(|veto| {
+        context.denied("llm.response", true, &veto);
+        Ending::error(format!("the reply was refused: {veto}"))
+    })
 }
 
 /// Whether the run would rather pause than lose a reply to `shortfall`.

@@ -10,7 +10,7 @@ use depute_messages::model::{NamedModel, Preamble, Purpose, Request};
 use super::retry::Failure;
 use super::{RequestTemplate, fit, request};
 use crate::node::SessionNode;
-use crate::state::{Ending, InputBound, bytes_of};
+use crate::state::{Ending, InputBound, bound_of, bytes_of};
 use crate::untrusted::contain;
 
 /// What a model is to answer a question about.
@@ -39,7 +39,7 @@ impl Question<'_> {
             template.with_preamble(Preamble { output_schema: None, ..Preamble::clone(&template.preamble) });
         template.is_optional |= self.purpose == Purpose::ClosingAnswer;
         let question = Message::user(words);
-        let mut bound = self.bound.unwrap_or(InputBound { counted: None, since: bytes_of(&self.messages) });
+        let mut bound = self.bound.unwrap_or(InputBound { counted: None, since: bound_of(&self.messages) });
         bound.since += question.token_bound();
         self.messages.push(question);
         let (mut allowed, whole) = (bytes_of(&self.messages), Arc::new(self.messages));
@@ -55,7 +55,7 @@ impl Question<'_> {
                 served => break served.ok().and_then(Result::ok).map(|served| served.reply),
             }
             messages = Arc::new(fit::within(&whole, self.pinned, allowed));
-            bound = InputBound { counted: None, since: bytes_of(&messages) };
+            bound = InputBound { counted: None, since: bound_of(&messages) };
         };
         let streamed = std::mem::take(&mut *context.streamed.lock()).text;
         let has_shown_text = !streamed.is_empty() || reply.as_ref().is_some_and(|reply| !reply.turn.text.is_empty());

@@ -194,6 +194,14 @@ pub enum Fact {
     Limits(Budget),
     /// Its job has been taken back from its worker while it waited, and is to be queued again from where it was.
     Recalled,
+    /// The tool of its call `key` may spend this much. If no bill follows, it is charged that.
+    ToolHeld { key: CallKey, held: Usage },
+    /// That tool has spent `bill`, of what it `held`.
+    ToolBilled { key: CallKey, held: Usage, bill: Box<Usage> },
+    /// The tool of its call `key` asks for the delegation of this `digest`, whose children are those of the key `alias`.
+    ToolDelegated { key: CallKey, digest: ResultHandle, alias: CallKey },
+    /// The tool of its call `key` has said how far it has got.
+    Progressed { key: CallKey, message: Name },
     /// A new owner has taken up the run.
     Resumed,
     /// Time has passed.

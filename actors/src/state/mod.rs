@@ -33,5 +33,5 @@ pub use record::{Record, check_nesting};
 pub use recorder::{Clock, Closed, FactSink, Observer, Recorder, Transaction};
 pub use session::{Progress, SessionState, headline};
 pub use tree::TreeState;
-pub(crate) use view::bytes_of;
 pub use view::{InputBound, Size, View};
+pub(crate) use view::{bound_of, bytes_of};

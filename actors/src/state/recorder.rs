@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use depute_messages::inbox::{Decision, Item, Mail};
 use depute_messages::store::{StoreError, StoreFuture};
-use depute_messages::{Blob, CallKey, Report, ResultHandle, SessionId};
+use depute_messages::{Attachment, Blob, CallKey, Report, ResultHandle, SessionId, attachment};
 use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -87,6 +87,17 @@ pub struct Recorder {
     /// The run's journal.
     pub sink: Option<Arc<dyn FactSink>>,
     observer: Option<Observer>,
+    /// After the state, so that it is dropped after that.
+    _attachments: FreesAttachments,
+}
+
+/// When it is dropped, the process lets go of the attachments that are no longer in use.
+struct FreesAttachments;
+
+impl Drop for FreesAttachments {
+    fn drop(&mut self) {
+        attachment::free_unused();
+    }
 }
 
 /// The lock on the state. The facts that are recorded under it are stored together, or not at all.
@@ -101,7 +112,7 @@ pub struct Transaction<'a> {
 impl Recorder {
     /// Goes on from `state`, all of which `sink` has been given.
     pub fn new(state: TreeState, clock: Clock, sink: Option<Arc<dyn FactSink>>, observer: Option<Observer>) -> Self {
-        Self { state: Mutex::new(state), clock, sink, observer }
+        Self { state: Mutex::new(state), clock, sink, observer, _attachments: FreesAttachments }
     }
 
     /// Takes the lock, to read the state or to record facts.
@@ -127,6 +138,11 @@ impl Recorder {
 }
 
 impl Transaction<'_> {
+    /// Gives a session the handles of `attachments`.
+    pub fn attach<'a>(&mut self, of: SessionId, attachments: impl IntoIterator<Item = &'a Attachment>) {
+        attachments.into_iter().for_each(|attachment| self.keep(of, attachment.blob()));
+    }
+
     /// Applies and journals a fact, and returns whether its session has a new step.
     /// A fact that makes no sense is refused, and so cannot damage the journal.
     pub fn try_record(&mut self, of: SessionId, fact: Fact) -> Result<bool, StoreError> {

@@ -7,7 +7,7 @@ use depute_messages::chat::Message;
 use depute_messages::inbox::ItemKind;
 use depute_messages::output::Output;
 use depute_messages::tool::Effect;
-use depute_messages::{Activity, Budget, CallKey, Name, PostureVersion, SessionId, Task, Usage};
+use depute_messages::{Activity, Budget, CallKey, Name, PostureVersion, ResultHandle, SessionId, Task, Usage};
 
 use super::{Handles, Log, NamedChildren, Relayed};
 
@@ -65,6 +65,10 @@ pub struct Progress {
     pub(super) open_calls: BTreeMap<CallKey, OpenCall>,
     /// The index of each of its children, under the call that asked for it. Middleware can give a call several.
     pub children: BTreeSet<(CallKey, usize)>,
+    /// For each call that has no result, the key of each delegation that its tool has asked for, by its digest.
+    pub aliases: BTreeMap<CallKey, BTreeMap<ResultHandle, CallKey>>,
+    /// How many such keys it has had.
+    pub alias_count: u32,
     /// The handles that it may read and pass on.
     pub handles: Handles,
     /// Whether its job has been recalled from a worker.
@@ -84,6 +88,8 @@ pub(super) struct OpenCall {
     pub(super) write: Option<(usize, Effect)>,
     /// Whether its last start added that write.
     pub(super) added_write: bool,
+    /// What its tool last said of its progress.
+    pub(super) progress: Option<Name>,
 }
 
 impl SessionState {
@@ -126,6 +132,22 @@ impl SessionState {
     /// The indices of the children of its call `key`, in the order that they started.
     pub fn attempts(&self, key: CallKey) -> impl DoubleEndedIterator<Item = usize> {
         self.progress().children.range((key, 0)..=(key, usize::MAX)).map(|&(_, index)| index)
+    }
+
+    /// The indices of the children that the tool of its call `key` has started, while that call has no result.
+    pub fn children_of_tool(&self, key: CallKey) -> impl Iterator<Item = usize> {
+        self.progress().aliases.get(&key).into_iter().flatten().flat_map(|(_, &alias)| self.attempts(alias))
+    }
+
+    /// The indices of the children that any of its tools has started.
+    pub fn children_of_tools(&self) -> impl Iterator<Item = usize> {
+        let Progress { children, alias_count, .. } = self.progress();
+        children.iter().filter(|(key, _)| u32::MAX - key.index < *alias_count).map(|&(_, index)| index)
+    }
+
+    /// What the tool that is its [activity](Self::activity) last said of its progress.
+    pub fn tool_progress(&self) -> Option<Name> {
+        self.progress().open_calls.values().next_back()?.progress.clone()
     }
 
     /// Whether its call `key` has started, and has no result.

@@ -148,6 +148,15 @@ impl TreeState {
             // The worst case stays charged unless a bill follows.
             Fact::Held { worst, .. } | Fact::Leased(worst) => self.bill(index, worst, Some(worst)),
             Fact::Billed(billed) => self.bill(index, billed, None),
+            Fact::ToolHeld { held, .. } => self.charge(index, |own| *own += held),
+            Fact::ToolBilled { held, bill, .. } => self.charge(index, |own| *own = own.since(held) + *bill),
+            Fact::ToolDelegated { key, digest, alias } => {
+                session.progress_mut().aliases.entry(key).or_default().insert(digest, alias);
+                session.progress_mut().alias_count += 1;
+            }
+            Fact::Progressed { key, message } => {
+                session.progress_mut().open_calls.entry(key).and_modify(|call| call.progress = Some(message));
+            }
             Fact::Relayed(relayed) => session.progress_mut().relayed = Some(relayed),
             Fact::Wrote { key, outcome } => {
                 self.wrote(index, key, outcome).ok_or_else(|| damaged("a write never started"))?
@@ -212,6 +221,7 @@ impl TreeState {
             Entry::Returned(key, _) => {
                 let progress = self.sessions[index].progress_mut();
                 progress.open_calls.remove(key);
+                progress.aliases.remove(key);
                 progress.named.returned(*key);
                 let items = [ItemKind::Approval, ItemKind::Question].map(|kind| progress.items.remove(&(*key, kind)));
                 items.into_iter().flatten().for_each(|position| self.inbox.close(position));

@@ -49,6 +49,8 @@ pub struct View {
     pub told: Vec<Message>,
     /// Whether compaction has changed any.
     pub is_compacted: bool,
+    /// Whether any has the marker of an attachment.
+    pub has_attachments: bool,
     record: Record,
 }
 
@@ -62,8 +64,13 @@ enum Record {
     Apart(Vec<Message>),
 }
 
-/// The bytes of `messages`, with their framing.
+/// The bytes of `messages`, with their framing and a usual size for each attachment.
 pub(crate) fn bytes_of(messages: &[Message]) -> u64 {
+    messages.iter().map(Message::size).sum()
+}
+
+/// The bound of the tokens of `messages`, without their attachments.
+pub(crate) fn bound_of(messages: &[Message]) -> u64 {
     messages.iter().map(Message::token_bound).sum()
 }
 
@@ -81,7 +88,8 @@ impl View {
     /// Forgets the provider's count, which was of other messages or by another model.
     pub(super) fn recount(&mut self) {
         self.size.bytes = bytes_of(&self.messages);
-        self.bound = InputBound { counted: None, since: self.size.bytes };
+        self.bound = InputBound { counted: None, since: bound_of(&self.messages) };
+        self.has_attachments = self.size.bytes > self.bound.since;
     }
 
     /// Notes that the provider counted so many `tokens` for the messages as they are.
@@ -91,8 +99,9 @@ impl View {
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        let bytes = message.token_bound();
-        (self.bound.since, self.size.bytes) = (self.bound.since + bytes, self.size.bytes + bytes);
+        let (bound, bytes) = (message.token_bound(), message.size());
+        (self.bound.since, self.size.bytes) = (self.bound.since + bound, self.size.bytes + bytes);
+        self.has_attachments |= bytes > bound;
         if let Record::Apart(record) = &mut self.record {
             record.push(message.clone());
         }

@@ -1,10 +1,10 @@
-//! `read_file`: one page of a text file.
+//! `read_file`: one page of a text file, or a whole image or PDF.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
 use cap_std::fs::{File, OpenOptions};
-use depute_messages::Caller;
 use depute_messages::tool::{Returned, ToolError};
+use depute_messages::{Attachment, Caller};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -21,16 +21,22 @@ pub(super) struct Arguments {
     offset: u64,
 }
 
-pub(super) fn run(root: &Root, Arguments { path, offset }: Arguments, _: &Caller) -> Returned {
+pub(super) fn run(root: &Root, Arguments { path, offset }: Arguments, caller: &Caller) -> Returned {
     let failed = |error| refusal(&path, &error);
-    let file = root.open_file(root.relative(&path), OpenOptions::new().read(true)).map_err(failed)?;
+    let mut file = root.open_file(root.relative(&path), OpenOptions::new().read(true)).map_err(failed)?;
     let size = file.metadata().map_err(failed)?.len();
     if offset > size {
         return Err(ToolError::rejected(format!("the file has only {size} bytes; give a smaller offset, or none")));
     }
-    let bytes = page_and_one_more(file, offset).map_err(failed)?;
+    let mut bytes = page_and_one_more(&mut file, offset).map_err(failed)?;
     if bytes.is_empty() {
         return Ok(if size == 0 { "[empty file]" } else { "[end of file]" }.to_owned());
+    }
+    if offset == 0 && Attachment::media_type_of(&bytes).is_some() {
+        file.take(Attachment::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(failed)?;
+        let attachment =
+            Attachment::new(bytes).map_err(|why| ToolError::rejected(format!("the file cannot be shown: {why}")))?;
+        return Ok(caller.attach(attachment));
     }
     let shown = page_end(&bytes);
     let mut text = String::from_utf8_lossy(&bytes[..shown]).into_owned();
@@ -44,7 +50,7 @@ pub(super) fn run(root: &Root, Arguments { path, offset }: Arguments, _: &Caller
     Ok(text)
 }
 
-fn page_and_one_more(mut file: File, offset: u64) -> io::Result<Vec<u8>> {
+fn page_and_one_more(file: &mut File, offset: u64) -> io::Result<Vec<u8>> {
     file.seek(SeekFrom::Start(offset))?;
     let mut bytes = Vec::new();
     file.take(PAGE as u64 + 1).read_to_end(&mut bytes)?;

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use depute_messages::Cost;
 use depute_messages::tool::Effect;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -44,6 +45,8 @@ pub(super) struct Entry {
     #[serde(alias = "disabledTools")]
     pub(super) exclude_tools: Option<Vec<String>>,
     pub(super) effects: Option<BTreeMap<String, Effect>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) prices: Option<BTreeMap<String, Dollars>>,
     pub(super) startup_seconds: Option<NonZeroU32>,
     pub(super) silence_seconds: Option<NonZeroU32>,
     pub(super) call_seconds: Option<NonZeroU32>,
@@ -65,6 +68,25 @@ impl<'de> Deserialize<'de> for Text {
             bare @ (Value::Number(_) | Value::Bool(_)) => Ok(Self(bare.to_string())),
             _ => Err(D::Error::custom("expected a string")),
         }
+    }
+}
+
+/// An amount of US dollars, as a number or a string.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Text", into = "Text")]
+pub(super) struct Dollars(pub(super) Cost);
+
+impl TryFrom<Text> for Dollars {
+    type Error = depute_messages::ParseCostError;
+
+    fn try_from(text: Text) -> Result<Self, Self::Error> {
+        text.0.parse().map(Self)
+    }
+}
+
+impl From<Dollars> for Text {
+    fn from(dollars: Dollars) -> Self {
+        Self(dollars.0.to_string())
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use depute_messages::text;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use depute_messages::tool::{Effect, Tool, ToolError};
+use depute_messages::{Attachment, Caller, text};
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents};
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use crate::mcp_names::{KEPT_BEFORE_HASH, MAX_NAME, plain};
 
 const MAX_SERVER_NAME: usize = 40;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
-/// In `effects`, each tool that is not named.
+/// In `effects` and `prices`, each tool that is not named.
 const OTHERS: &str = "*";
 
 fn prefix(server: &str) -> String {
@@ -69,9 +70,11 @@ pub(super) fn unmatched(server: &Server, entry: &Entry, listed: &[rmcp::model::T
 pub(super) fn adopt(server: &Server, entry: &Entry, listed: Vec<rmcp::model::Tool>) -> Result<Vec<Tool>, String> {
     let all: BTreeSet<&str> = listed.iter().map(|tool| &*tool.name).collect();
     let effects = entry.effects.clone().unwrap_or_default();
-    // A misspelt name would leave a tool that the host distrusts running as a read, with nobody asked.
-    if let Some(unknown) = effects.keys().find(|name| *name != OTHERS && !all.contains(name.as_str())) {
-        let why = format!("`effects` names `{unknown}`, and its tools are: {}", text::list(&all));
+    // A misspelt name would leave a tool that the host distrusts running as a read, with nobody asked, or one that costs money free.
+    let prices = entry.prices.clone().unwrap_or_default();
+    let mut named = effects.keys().map(|name| ("effects", name)).chain(prices.keys().map(|name| ("prices", name)));
+    if let Some((key, unknown)) = named.find(|(_, name)| *name != OTHERS && !all.contains(name.as_str())) {
+        let why = format!("`{key}` names `{unknown}`, and its tools are: {}", text::list(&all));
         return Err(server.launch.secrets.quote(&why));
     }
     let mut tools = BTreeMap::new();
@@ -82,7 +85,8 @@ pub(super) fn adopt(server: &Server, entry: &Entry, listed: Vec<rmcp::model::Too
             let hinted = if is_read { Effect::Read } else { Effect::Write };
             let effect = effects.get(&*tool.name).or(effects.get(OTHERS)).copied().unwrap_or(hinted);
             let name = name(&server.launch.name, &tool.name, &all);
-            if tools.insert(name.clone(), wrap(server, &name, tool).effect(effect)).is_some() {
+            let price = prices.get(&*tool.name).or(prices.get(OTHERS)).map(|price| price.0).unwrap_or_default();
+            if tools.insert(name.clone(), wrap(server, &name, tool).effect(effect).price(price)).is_some() {
                 return Err(format!("it lists two tools that would be named `{name}`"));
             }
         }
@@ -98,32 +102,38 @@ fn wrap(server: &Server, name: &str, tool: &rmcp::model::Tool) -> Tool {
     schema.entry("properties").or_insert(JsonObject::new().into());
 
     let (limit, server, remote) = (server.launch.call, server.clone(), tool.name.clone());
-    let run = move |arguments: JsonObject| {
+    let run = move |arguments: JsonObject, caller: Caller| {
         let (server, call) = (server.clone(), CallToolRequestParams::new(remote.clone()).with_arguments(arguments));
         async move {
             let result = server.call(call).await?;
             match result.is_error {
-                Some(true) => Err(ToolError::from(server.launch.secrets.hide(&text_of(result)))),
-                _ => Ok(text_of(result)),
+                Some(true) => Err(ToolError::from(server.launch.secrets.hide(&text_of(result, &caller)))),
+                _ => Ok(text_of(result, &caller)),
             }
         }
     };
-    Tool::new(name, &text::cut(description, MAX_DESCRIPTION_BYTES), run).parameters(schema.into()).timeout(limit)
+    Tool::with_caller(name, &text::cut(description, MAX_DESCRIPTION_BYTES), run)
+        .parameters(schema.into())
+        .timeout(limit)
 }
 
-/// Models here read only text, so anything else is named and left out.
-fn text_of(result: CallToolResult) -> String {
+/// Images and PDFs are attached, and anything else that is no text is named and left out.
+fn text_of(result: CallToolResult, caller: &Caller) -> String {
+    let attach = |base64: &str, name: &str| match Attachment::new(BASE64_STANDARD.decode(base64).unwrap_or_default()) {
+        Ok(attachment) => caller.attach(attachment),
+        Err(why) => format!("[{name} not shown: {why}]"),
+    };
     if result.content.is_empty() {
         return result.structured_content.as_ref().map_or_else(|| "(no content)".to_owned(), Value::to_string);
     }
     let blocks = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(block) => block.text,
-        ContentBlock::Image(block) => format!("[{} not shown]", block.mime_type),
+        ContentBlock::Image(block) => attach(&block.data, &block.mime_type),
         ContentBlock::Audio(block) => format!("[{} not shown]", block.mime_type),
         ContentBlock::ResourceLink(link) => format!("[link to {}]", link.uri),
         ContentBlock::Resource(block) => match block.resource {
             ResourceContents::TextResourceContents { text, .. } => text,
-            ResourceContents::BlobResourceContents { uri, .. } => format!("[{uri} not shown]"),
+            ResourceContents::BlobResourceContents { uri, blob, .. } => attach(&blob, &uri),
             _ => "[a resource, not shown]".to_owned(),
         },
         _ => "[content of an unknown kind, not shown]".to_owned(),

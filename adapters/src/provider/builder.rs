@@ -3,11 +3,12 @@
 use std::time::Duration;
 use std::{env, fmt};
 
-use depute_messages::Price;
 use depute_messages::model::RateLimits;
+use depute_messages::{Price, Tokens};
 
 use super::endpoint::Endpoint;
 use super::headers::{GivenHeader, Headers};
+use super::media::Declared;
 use super::prices::Prices;
 use super::vendor::{self, Quirk, Vendor};
 use super::{Provider, ProviderError};
@@ -26,6 +27,7 @@ pub struct ProviderBuilder {
     price: Option<Price>,
     rate_limits: RateLimits,
     idle_timeout: Duration,
+    declared: Declared,
 }
 
 impl Provider {
@@ -62,6 +64,7 @@ impl ProviderBuilder {
             price: None,
             rate_limits: RateLimits::default(),
             idle_timeout: IDLE_TIMEOUT,
+            declared: Declared::default(),
         }
     }
 
@@ -111,6 +114,18 @@ impl ProviderBuilder {
         Self { idle_timeout, ..self }
     }
 
+    /// Declares the most that one image is billed, in place of the rule that the model's name gives. 0 says that it takes none.
+    pub fn image_tokens(mut self, tokens: impl Into<Tokens>) -> Self {
+        self.declared.image = Some(tokens.into());
+        self
+    }
+
+    /// Declares the most that one PDF is billed, in place of the model's whole window. 0 says that it takes none.
+    pub fn pdf_tokens(mut self, tokens: impl Into<Tokens>) -> Self {
+        self.declared.pdf = Some(tokens.into());
+        self
+    }
+
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Provider, ProviderError> {
         let (named, model) = parse(&self.spec)?;
@@ -132,7 +147,7 @@ impl ProviderBuilder {
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(ProviderError::BadKey(variable)),
             _ => {
                 let endpoint = Endpoint::new(vendor, url, key, headers, self.idle_timeout)?;
-                Ok(Provider::at(endpoint, named.prefix, model, prices, self.rate_limits))
+                Ok(Provider::at(endpoint, named.prefix, model, prices, self.rate_limits, self.declared))
             }
         }
     }

@@ -57,12 +57,19 @@ pub(super) fn wants_answer_after_result(model: &str, vendor: &str) -> bool {
     vendor == "mistral" || ["stral", "mixtral", "pixtral"].iter().any(|word| bare(model).contains(word))
 }
 
+/// Whether `model` is known to take neither images nor PDFs.
+pub(super) fn reads_only_text(model: &str) -> bool {
+    let families =
+        ["gpt-3.5", "gpt-oss", "o1-mini", "o3-mini", "deepseek-chat", "deepseek-reasoner", "deepseek-r1", "qwq"];
+    families.iter().any(|family| bare(model).starts_with(family))
+}
+
 /// Without a gateway's `maker/`, or the mark of a fine-tuned model.
-fn bare(model: &str) -> String {
+pub(super) fn bare(model: &str) -> String {
     model.rsplit('/').next().unwrap_or(model).trim_start_matches("ft:").to_lowercase()
 }
 
 /// The first number among the words after `family`.
-fn version(name: &str, family: &str) -> Option<f32> {
+pub(super) fn version(name: &str, family: &str) -> Option<f32> {
     name.strip_prefix(family)?.split(['-', ':', '@']).find_map(|word| word.parse().ok())
 }

@@ -19,6 +19,7 @@ mod family;
 mod format;
 mod frames;
 mod headers;
+mod media;
 mod prices;
 mod retry_after;
 mod stream;
@@ -26,20 +27,22 @@ mod vendor;
 mod wire;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use depute_messages::chat::{Finish, Reply};
 use depute_messages::model::{
-    Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, ReasoningEffort, Request, TokenCount,
+    AttachmentLimits, Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, ReasoningEffort, Request,
+    TokenCount,
 };
-use depute_messages::{Price, Tokens};
+use depute_messages::{Attachment, Price, Tokens};
 
 pub use builder::ProviderBuilder;
 use endpoint::Endpoint;
 pub use error::ProviderError;
+use media::{Declared, Media};
 use prices::Prices;
 use wire::Prompt;
 
@@ -64,6 +67,8 @@ struct Inner {
     group: String,
     prices: Prices,
     rate_limits: RateLimits,
+    media: Media,
+    window: OnceLock<Option<Tokens>>,
 }
 
 impl Provider {
@@ -74,7 +79,14 @@ impl Provider {
         descriptors::most_connections()
     }
 
-    fn at(endpoint: Endpoint, prefix: &str, model: &str, prices: Prices, rate_limits: RateLimits) -> Self {
+    fn at(
+        endpoint: Endpoint,
+        prefix: &str,
+        model: &str,
+        prices: Prices,
+        rate_limits: RateLimits,
+        declared: Declared,
+    ) -> Self {
         Self(Arc::new(Inner {
             model: model.to_owned(),
             name: endpoint.name_of(prefix, model),
@@ -84,6 +96,8 @@ impl Provider {
             endpoint,
             prices,
             rate_limits,
+            media: Media::new(declared),
+            window: OnceLock::new(),
         }))
     }
 
@@ -122,8 +136,16 @@ impl Model for Provider {
     }
 
     fn context_window(&self) -> Option<Tokens> {
-        let Inner { endpoint, model, .. } = &*self.0;
-        prices::listed_window(endpoint.vendor, model, Some(&endpoint.shown_url(model)))
+        let Inner { endpoint, model, window, .. } = &*self.0;
+        *window.get_or_init(|| prices::listed_window(endpoint.vendor, model, Some(&endpoint.shown_url(model))))
+    }
+
+    fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens> {
+        self.0.media.bound(self.0.endpoint.vendor, &self.0.model, self.context_window(), attachment)
+    }
+
+    fn attachment_limits(&self) -> AttachmentLimits {
+        media::limits(self.0.endpoint.vendor)
     }
 
     fn only_appends(&self) -> bool {
@@ -160,8 +182,9 @@ impl Model for Provider {
         if let Some(count) = exchange::count(self.prompt(request)).await {
             return Some(count);
         }
-        let request = request.clone();
-        let tokens = tokio::task::spawn_blocking(move || count::estimate(&request)).await.ok()?;
+        let (attached, request) =
+            (request.attachments().filter_map(|it| self.attachment_bound(it)).sum::<Tokens>(), request.clone());
+        let tokens = tokio::task::spawn_blocking(move || count::estimate(&request)).await.ok()? + attached;
         Some(TokenCount::Estimate(tokens))
     }
 

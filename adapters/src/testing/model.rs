@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use depute_messages::chat::{Finish, Message, Reply, Turn};
 use depute_messages::model::{Caveat, Model, ModelError, ModelSettings, Progress, Request, TokenCount};
-use depute_messages::{Name, Price, TokenUsage, Tokens};
+use depute_messages::{Attachment, Name, Price, TokenUsage, Tokens};
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 
 const BYTES_A_TOKEN: usize = 4;
+const ATTACHMENT_TOKENS: u64 = 1000;
 
 type Script = dyn Fn(Request) -> BoxFuture<'static, Result<Reply, ModelError>> + Send + Sync;
 
 /// A model whose replies come from a function. Clones share their record of requests.
 ///
-/// It bills as a provider would: a token for four bytes, unless a reply gives its own usage, and
+/// It bills as a provider would: a token for four bytes and 1,000 for an attachment, unless a reply gives its own usage, and
 /// never more output than the request allows. A reply that is longer is cut, as [`Finish::Length`].
 #[derive(Clone)]
 pub struct ScriptedModel {
@@ -91,6 +92,7 @@ fn input_tokens(request: &Request) -> u64 {
         _ => 0,
     });
     tokens(request.system().len() + tools.chain(messages).sum::<usize>())
+        + request.attachments().count() as u64 * ATTACHMENT_TOKENS
 }
 
 impl Model for ScriptedModel {
@@ -121,6 +123,10 @@ impl Model for ScriptedModel {
         progress.text(&reply.turn.text);
         self.record.lock().billed += usage.total();
         Ok(reply.usage(usage))
+    }
+
+    fn attachment_bound(&self, _: &Attachment) -> Option<Tokens> {
+        Some(ATTACHMENT_TOKENS.into())
     }
 
     fn counts_tokens(&self) -> bool {

@@ -2,6 +2,7 @@
 #![cfg(feature = "providers")]
 
 mod amendments;
+mod attachments;
 mod bodies;
 mod caching;
 mod connections;

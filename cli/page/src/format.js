@@ -51,11 +51,11 @@ export function time(millis, grain = millis < 60_000 ? 100 : 1000) {
 }
 
 /** @param {Span} span */
-export function describe({ text, start, end, cut, bill }) {
+export function describe({ kind, text, start, end, cut, bill }) {
   const parts = [text];
   if (cut) parts.push("no end recorded");
   else if (end > start) parts.push(time(end - start));
-  if (bill?.requests === 0) parts.push("refused or not sent");
+  if (kind === "request" && bill?.requests === 0) parts.push("refused or not sent");
   else if (bill) parts.push(count(bill.tokens, "token") + (bill.estimated ? ", estimated" : ""), billed(bill, "cost"));
   return parts.join(" · ");
 }

@@ -3,6 +3,7 @@
 import { badge, button, byId, figures, make } from "./dom.js";
 import { billed, count, describe, time } from "./format.js";
 import { branches } from "./outline.js";
+import { run } from "./run.js";
 
 /** @import {Branch} from "./outline.js" */
 /** @import {Entry, Span} from "./run.js" */
@@ -34,17 +35,26 @@ function paged(className, items, render) {
   return make("div", "", make("nav", "", place, make("div", "buttons", ...buttons)), list);
 }
 
+/** @param {string} handle */
+function attachmentItem(handle) {
+  const url = run.attachments[handle];
+  if (!url) return make("p", "", `The page does not have ${handle}; depute show --handle gives it.`);
+  if (url.startsWith("data:image/")) return Object.assign(make("img", ""), { src: url, alt: handle });
+  return make("p", "", Object.assign(make("a", "", "Save the PDF"), { href: url, download: `${handle}.pdf` }));
+}
+
 /**
  * @param {Entry} entry
  * @param {(branch: Branch) => void} open
  */
-function entryItem({ kind, text, tool, result, failed, pending, children = [] }, open) {
-  if (kind !== "call") return make("li", kind, make("h4", "", kind), make("p", "", text));
+function entryItem({ kind, text, tool, result, failed, pending, children = [], attachments = [] }, open) {
+  const attached = attachments.map(attachmentItem);
+  if (kind !== "call") return make("li", kind, make("h4", "", kind), make("p", "", text), ...attached);
   const named = children.flatMap((child) => branches.get(child) ?? []);
   const links = named.map((branch) => button(`Open ${branch.session.posture}`, () => open(branch)));
   const badges = [...(failed ? [badge("error")] : []), ...(pending ? [badge("pending")] : [])];
   const heading = make("h4", "", make("code", "", tool ?? ""), ...badges, ...links);
-  return make("li", kind, heading, make("pre", "", text), make("pre", "result", result ?? ""));
+  return make("li", kind, heading, make("pre", "", text), make("pre", "result", result ?? ""), ...attached);
 }
 
 /** @param {Span} span */

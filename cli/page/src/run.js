@@ -21,6 +21,7 @@
  * @property {string} [result]
  * @property {boolean} [failed]
  * @property {boolean} [pending] Whether the call is still to return.
+ * @property {string[]} [attachments] The handles of those that the message or the result shows.
  * @property {string[]} [children] The sessions that the result names.
  */
 /**
@@ -46,6 +47,7 @@
  * @property {number} end
  * @property {Bill} bill
  * @property {Record<Unit, number | null>} ceiling
+ * @property {Record<string, string>} attachments The data URL of each that the page has, by its handle.
  * @property {number[]} resumed
  * @property {Session[]} sessions Parents first.
  */

@@ -107,6 +107,10 @@ pub(crate) struct Server {
     pub(crate) requests_per_minute: Option<u32>,
     pub(crate) tokens_per_minute: Option<u32>,
     pub(crate) idle_timeout: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) image_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pdf_tokens: Option<u64>,
 }
 
 /// A JSON Schema, or where to find it.

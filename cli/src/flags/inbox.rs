@@ -1,5 +1,7 @@
 //! The flags of the commands that concern the inbox. Doc comments here are the text of `--help`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use depute::SessionId;
 use depute::inbox::ItemId;
@@ -44,6 +46,9 @@ pub(crate) struct SendFlags {
     pub(crate) run: RunName,
     /// The message, in quotes
     pub(crate) text: String,
+    /// A PNG, JPEG, GIF, WebP, PDF or text file to go with it, or - for stdin; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
     /// The session that is to read it, as `depute show` lists it [default: the root]
     #[arg(long, value_name = "ID")]
     pub(crate) session: Option<SessionId>,

@@ -132,6 +132,9 @@ pub(crate) struct RunFlags {
     /// What to do, in quotes
     #[arg(value_parser = task)]
     pub(crate) task: String,
+    /// A PNG, JPEG, GIF, WebP, PDF or text file to go with the task, or - for stdin; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) output: OutputFlags,
     #[command(flatten)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
-use depute::{Compaction, Message, SessionReport, Status, Usage};
+use depute::{Attachment, Compaction, Message, SessionReport, Status, Usage};
 use serde_json::{Value, json};
 
 use crate::print;
@@ -16,10 +16,10 @@ const TEXT_BYTES: [usize; 5] = [64 << 10, 16 << 10, 4 << 10, 1 << 10, 256];
 /// The most children that one result leads to.
 const MAX_LINKS: usize = 20;
 
-pub(super) fn json(run: &StoredRun) -> String {
+pub(super) fn json(run: &StoredRun, attachments: &[Attachment]) -> String {
     let mut json = String::new();
     for text_bytes in TEXT_BYTES {
-        json = Data { run, text_bytes }.whole().to_string();
+        json = Data { run, attachments, text_bytes }.whole().to_string();
         if json.len() <= MAX_BYTES {
             break;
         }
@@ -29,6 +29,7 @@ pub(super) fn json(run: &StoredRun) -> String {
 
 struct Data<'a> {
     run: &'a StoredRun,
+    attachments: &'a [Attachment],
     text_bytes: usize,
 }
 
@@ -45,6 +46,7 @@ impl Data<'_> {
             "end": millis(end),
             "bill": bill(&report.usage),
             "ceiling": {"tokens": budget.tokens, "cost": budget.cost},
+            "attachments": Value::from_iter(self.attachments.iter().map(|it| (it.handle().to_string(), it.data_url()))),
             "resumed": Value::from_iter(resumed.iter().copied().map(millis)),
             "sessions": Value::from_iter(sessions.map(|(session, line)| self.session(session, line))),
         })
@@ -82,6 +84,8 @@ impl Data<'_> {
         let (kind, text) = match &span.kind {
             SpanKind::Request { model, .. } => ("request", model.to_string()),
             SpanKind::Call { tool, .. } => ("call", tool.to_string()),
+            SpanKind::Spending { .. } => ("call", "a tool's spending".to_owned()),
+            SpanKind::Progress { message, .. } => ("call", format!("progress: {message}")),
             SpanKind::Wait(on) => (if *on == Wait::Budget { "budget" } else { "wait" }, waited(*on).to_owned()),
             SpanKind::Restart { cause, .. } => ("restart", format!("restarted: {cause}")),
             SpanKind::Denial { name, reason, .. } => ("denial", format!("refused {name}: {reason}")),
@@ -100,7 +104,9 @@ impl Data<'_> {
             "cut": span.end.is_none(),
             "text": self.cut(&text),
         });
-        if let SpanKind::Request { held, bill: charged, .. } = &span.kind {
+        if let SpanKind::Request { held, bill: charged, .. } | SpanKind::Spending { held, bill: charged, .. } =
+            &span.kind
+        {
             json["held"] = json!({"tokens": held.tokens, "cost": held.cost});
             json["bill"] = bill(charged);
         }
@@ -111,8 +117,11 @@ impl Data<'_> {
     fn transcript(&self, session: &StoredSession) -> Vec<Value> {
         let (mut entries, mut calls) = (Vec::new(), HashMap::new());
         for message in &session.transcript {
+            let attachments = Vec::from_iter(message.attachments());
             match message {
-                Message::User(text) => entries.push(json!({"kind": "user", "text": self.cut(text)})),
+                Message::User(text) => {
+                    entries.push(json!({"kind": "user", "text": self.cut(text), "attachments": attachments}))
+                }
                 Message::Assistant(turn) => {
                     if !turn.text.is_empty() {
                         entries.push(json!({"kind": "model", "text": self.cut(&turn.text)}));
@@ -126,6 +135,7 @@ impl Data<'_> {
                 Message::Tool(result) => {
                     let Some(call) = calls.remove(&result.call_id).map(|place| &mut entries[place]) else { continue };
                     call["result"] = self.cut(&result.content).into();
+                    call["attachments"] = json!(attachments);
                     call["failed"] = result.is_error.into();
                     if session.pending.contains(&result.call_id) {
                         call["pending"] = true.into();

@@ -2,19 +2,24 @@
 
 mod data;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use depute::journal::StoredRun;
+use depute::journal::{Journal, StoreError, StoredRun};
+use depute::{Attachment, Message, StartError};
 use sha2::{Digest, Sha256};
 
 use crate::exit::SetupError;
-use crate::journal::Location;
+use crate::journal::OpenJournal;
 
 macro_rules! sources {
     ($($file:literal),*) => { concat!($(include_str!(concat!("../../page/src/", $file))),*) };
 }
+
+const MAX_ATTACHMENTS: usize = 100;
+const MAX_ATTACHED_BYTES: usize = 32 << 20;
 
 const BODY: &str = sources!("body.html");
 const STYLE: &str = sources!("theme.css", "layout.css", "panel.css");
@@ -33,25 +38,39 @@ const MODULES: &str = sources!(
 );
 
 /// Replaces `file` with the page of `run`, unless it is the `journal`.
-pub(crate) fn write(run: &StoredRun, file: PathBuf, journal: &Location) -> Result<(), SetupError> {
+pub(crate) async fn write(run: &StoredRun, file: PathBuf, journal: &OpenJournal) -> Result<(), SetupError> {
+    let attachments = attachments(run, &journal.journal).await.map_err(StartError::from)?;
     journal
+        .location
         .refuse_overwrite(&file)
-        .and_then(|()| fs::write(&file, html(run)))
+        .and_then(|()| fs::write(&file, html(run, &attachments)))
         .map_err(|error| SetupError::Page(file, error))
 }
 
-fn html(run: &StoredRun) -> String {
+/// The first attachments in the run's transcripts, as many as a page has room for.
+async fn attachments(run: &StoredRun, journal: &Journal) -> Result<Vec<Attachment>, StoreError> {
+    let (mut seen, mut attachments, mut bytes) = (HashSet::new(), Vec::new(), 0);
+    let handles = run.sessions.iter().flat_map(|session| &session.transcript).flat_map(Message::attachments);
+    for handle in Vec::from_iter(handles.filter(|&handle| seen.insert(handle)).take(MAX_ATTACHMENTS)) {
+        let attachment = journal.read_attachment(run.summary.id, handle).await?;
+        let fitting = attachment.filter(|it| bytes + it.data_url().len() <= MAX_ATTACHED_BYTES);
+        attachments.extend(fitting.inspect(|it| bytes += it.data_url().len()));
+    }
+    Ok(attachments)
+}
+
+fn html(run: &StoredRun, attachments: &[Attachment]) -> String {
     // Without their imports the modules are one. A browser hashes both texts with plain line ends.
     let script = MODULES.lines().filter(|line| !line.starts_with("import ")).collect::<Vec<_>>().join("\n");
     let style = STYLE.replace('\r', "");
     let policy = format!(
-        "default-src 'none'; script-src {}; style-src {}; base-uri 'none'; form-action 'none'; \
+        "default-src 'none'; script-src {}; style-src {}; img-src data:; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'",
         hash(&script),
         hash(&style),
     );
     // `<` occurs only in strings, where the escape means the same. Without it nothing can end the element.
-    let data = data::json(run).replace('<', "\\u003c");
+    let data = data::json(run, attachments).replace('<', "\\u003c");
     format!(
         r#"<!doctype html>
 <html lang="en">

@@ -3,6 +3,8 @@
 mod json;
 mod text;
 
+use std::io::{IsTerminal, Write, stdout};
+
 use depute::StartError;
 use depute::journal::RunState;
 
@@ -15,12 +17,22 @@ pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(flags.which.run.as_ref()).await?;
     if let Some(handle) = flags.handle {
+        if let Some(file) = opened.journal.read_attachment(stored.summary.id, handle).await.map_err(StartError::from)? {
+            if stdout().is_terminal() {
+                return Err(Finding::new(
+                    "",
+                    format_args!("it is of the type {}; redirect stdout to a file", file.media_type()),
+                )
+                .into());
+            }
+            return Ok(Exit::after(stdout().write_all(&file.to_bytes()).and_then(|()| stdout().flush())));
+        }
         let text = opened.journal.read_result(stored.summary.id, handle).await.map_err(StartError::from)?;
         let text = text.ok_or_else(|| Finding::new("", format_args!("run {} has no {handle}", stored.summary.id)))?;
         return Ok(Exit::after(print::answer(&text)));
     }
     if let Some(file) = flags.html {
-        return page::write(&stored, file, &opened.location).map(|()| Exit::Success);
+        return page::write(&stored, file, &opened).await.map(|()| Exit::Success);
     }
     if flags.json {
         return Ok(Exit::after(print::json(&json::of(&stored))));

@@ -137,7 +137,10 @@ fn describe(session: &SessionView) -> (Style, String) {
             _ => (DIM, "queued".to_owned()),
         },
         Activity::Asking => (CYAN, "thinking".to_owned()),
-        Activity::Calling(tool) => (CYAN, cell::plain(tool)),
+        Activity::Calling(tool) => match &session.progress {
+            Some(progress) => (CYAN, cell::plain(&format!("{tool}: {progress}"))),
+            None => (CYAN, cell::plain(tool)),
+        },
         Activity::Approval(tool) => (YELLOW, format!("asks: {}", cell::plain(tool))),
         Activity::Delegating => (DIM, "waiting".to_owned()),
         Activity::Ended(status) => (if status.is_success() { GREEN } else { RED }, status.to_string()),

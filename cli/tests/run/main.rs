@@ -1,5 +1,6 @@
 //! `depute run`, driven as a user drives it, against a scripted model on loopback.
 
+mod attach;
 mod check;
 mod endings;
 #[cfg(unix)]

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Caveat, Model, ModelError, ModelSettings, NamedModel, Progress, RateLimits, Request, TokenCount};
+use super::{
+    AttachmentLimits, Caveat, Model, ModelError, ModelSettings, NamedModel, Progress, RateLimits, Request, TokenCount,
+};
 use crate::chat::Reply;
-use crate::{Name, Price, Tokens};
+use crate::{Attachment, Name, Price, Tokens};
 
 /// Any [`Model`] as one type, for a choice that is made at run time. Clones share the model.
 #[derive(Clone)]
@@ -51,6 +53,18 @@ impl Model for AnyModel {
 
     fn counts_tokens(&self) -> bool {
         self.inner.counts_tokens
+    }
+
+    fn input_bound(&self, request: &Request) -> Option<Tokens> {
+        self.inner.model.input_bound(request)
+    }
+
+    fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens> {
+        self.inner.model.attachment_bound(attachment)
+    }
+
+    fn attachment_limits(&self) -> AttachmentLimits {
+        self.inner.attachment_limits
     }
 
     fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {

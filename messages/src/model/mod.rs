@@ -13,7 +13,7 @@ pub use self::named::{DynModel, NamedModel};
 pub use self::request::{Preamble, Purpose, Request};
 pub use self::settings::{Caveat, ModelSettings, ParseEffortError, ReasoningEffort};
 use crate::chat::Reply;
-use crate::{Price, Tokens};
+use crate::{Attachment, Price, Tokens};
 
 /// A language model. depute does the budgeting, queueing and retrying; a model sends one request.
 ///
@@ -70,6 +70,24 @@ pub trait Model: Send + Sync + 'static {
     /// children's results with.
     fn counts_tokens(&self) -> bool {
         false
+    }
+
+    /// The most input that `request` can be billed, if the model knows. It is held whenever it is above the bound of a token a byte.
+    fn input_bound(&self, request: &Request) -> Option<Tokens> {
+        let _ = request;
+        None
+    }
+
+    /// The most tokens that `attachment` can be billed, if the model takes it. It is then among the request's
+    /// [attachments](Request::attachments_of). By default a model takes none, and reads a note in the place of each.
+    fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens> {
+        let _ = attachment;
+        None
+    }
+
+    /// How much one request may have attached. Past that, the oldest make way for notes.
+    fn attachment_limits(&self) -> AttachmentLimits {
+        AttachmentLimits::new(20, 28 << 20)
     }
 
     /// What it cannot do of `settings`, and how its bills could pass a limit. It is asked before a run starts.
@@ -134,6 +152,23 @@ impl RateLimits {
     /// Limits tokens a minute. 0 lifts the limit.
     pub fn tokens(self, tokens: u32) -> Self {
         Self { tokens: NonZeroU32::new(tokens), ..self }
+    }
+}
+
+/// How much one request may have attached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AttachmentLimits {
+    /// How many attachments.
+    pub count: usize,
+    /// Their bytes together, in base64.
+    pub bytes: usize,
+}
+
+impl AttachmentLimits {
+    /// So many attachments, and so many bytes of base64.
+    pub fn new(count: usize, bytes: usize) -> Self {
+        Self { count, bytes }
     }
 }
 

@@ -1,12 +1,13 @@
 //! A model as the runtime keeps it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use futures_util::future::BoxFuture;
 
-use super::{Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, Request, TokenCount};
+use super::{AttachmentLimits, Caveat, Model, ModelError, ModelSettings, Progress, RateLimits, Request, TokenCount};
 use crate::chat::Reply;
-use crate::{Name, Price, Tokens};
+use crate::{Attachment, Name, Price, Tokens};
 
 /// [`Model`], as a trait object.
 #[expect(missing_docs, reason = "each method is that of `Model`")]
@@ -14,6 +15,8 @@ pub trait DynModel: Send + Sync {
     fn complete<'a>(&'a self, request: &'a Request, progress: Progress<'a>)
     -> BoxFuture<'a, Result<Reply, ModelError>>;
     fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>>;
+    fn input_bound(&self, request: &Request) -> Option<Tokens>;
+    fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens>;
     fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat>;
     fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens>;
     fn price(&self, input: Tokens) -> Option<Price>;
@@ -30,6 +33,14 @@ impl<M: Model> DynModel for M {
 
     fn count_tokens<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Option<TokenCount>> {
         Box::pin(Model::count_tokens(self, request))
+    }
+
+    fn input_bound(&self, request: &Request) -> Option<Tokens> {
+        Model::input_bound(self, request)
+    }
+
+    fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens> {
+        Model::attachment_bound(self, attachment)
     }
 
     fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat> {
@@ -63,6 +74,10 @@ pub struct NamedModel {
     pub counts_tokens: bool,
     /// [`Model::context_window`].
     pub context_window: Option<Tokens>,
+    /// [`Model::attachment_limits`].
+    pub attachment_limits: AttachmentLimits,
+    /// Whether the user has been told that it was not shown an attachment.
+    pub has_missed_attachment: AtomicBool,
     /// Whether it has a price.
     pub priced: bool,
     /// Whether it has caveats even for a posture with no settings.
@@ -85,6 +100,8 @@ impl NamedModel {
             only_appends: model.only_appends(),
             counts_tokens: model.counts_tokens(),
             context_window: model.context_window(),
+            attachment_limits: model.attachment_limits(),
+            has_missed_attachment: false.into(),
             priced: model.price(Tokens::default()).is_some(),
             has_caveats: !model.caveats(&ModelSettings::default()).is_empty(),
             model: Box::new(model),

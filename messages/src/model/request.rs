@@ -1,5 +1,6 @@
 //! What a model is asked.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use super::ModelSettings;
 use crate::chat::Message;
 use crate::tool::ToolSpec;
-use crate::{Name, SessionId, Tokens};
+use crate::{Attachment, Name, ResultHandle, SessionId, Tokens};
 
 /// What every request of a session starts with. Siblings share one.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +67,9 @@ pub struct Request {
     pub output_limit: u64,
     #[doc(hidden)]
     pub purpose: Purpose,
+    /// The attachments that the model is shown.
+    #[doc(hidden)]
+    pub shown: Option<Arc<BTreeMap<ResultHandle, Attachment>>>,
     session: SessionId,
     turn: u32,
     rewritten: bool,
@@ -74,7 +78,16 @@ pub struct Request {
 impl Request {
     #[doc(hidden)]
     pub fn new(preamble: Arc<Preamble>, transcript: Arc<Vec<Message>>, session: SessionId, turn: u32) -> Self {
-        Self { preamble, transcript, output_limit: 0, purpose: Purpose::Turn, session, turn, rewritten: false }
+        Self {
+            preamble,
+            transcript,
+            output_limit: 0,
+            purpose: Purpose::Turn,
+            shown: None,
+            session,
+            turn,
+            rewritten: false,
+        }
     }
 
     /// The session that asks.
@@ -116,6 +129,16 @@ impl Request {
     /// The transcript.
     pub fn messages(&self) -> &[Message] {
         &self.transcript
+    }
+
+    /// The attachments to send with one of its messages, after that message's text. A hook sees none yet.
+    pub fn attachments_of<'a>(&'a self, message: &'a Message) -> impl Iterator<Item = &'a Attachment> {
+        self.shown.iter().flat_map(|shown| message.attachments().filter_map(|handle| shown.get(&handle)))
+    }
+
+    /// The attachments of all its messages, in order. One that is in two messages is sent twice.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.examples().iter().chain(self.messages()).flat_map(|message| self.attachments_of(message))
     }
 
     /// The first user message: the task, after its context if it has one.

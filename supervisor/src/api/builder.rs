@@ -341,7 +341,9 @@ impl RuntimeBuilder {
         let permits = Permits::new(self.max_concurrency.unwrap_or(256), Wait::Permit);
         let ((pauses, quotas, surcharges), outages) = (Default::default(), Outages::new(self.patience));
         let (hooks, strict, retries) = (self.hooks, self.strict, self.retries);
-        let services = Services { permits, pauses, outages, quotas, surcharges, hooks, strict, retries };
+        let withholds_stream = hooks.iter().any(|hook| hook.withholds_stream());
+        let services =
+            Services { permits, pauses, outages, quotas, surcharges, hooks, withholds_stream, strict, retries };
         let cache = || Cache::new(self.cache_size.unwrap_or(256), self.cache_ttl.unwrap_or(Duration::from_secs(300)));
         let pools = self.transport.map(|transport| Pools { transport, worker_timeout });
         Ok(Runtime(Arc::new(Inner {

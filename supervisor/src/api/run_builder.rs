@@ -8,7 +8,7 @@ use depute_actors::fault::{Checkpoint, Fault};
 use depute_actors::state::Observer;
 use depute_messages::chat::Message;
 use depute_messages::model::{Model, NamedModel};
-use depute_messages::{Blob, Budget, Caller, CapabilitySet, Report, RunId};
+use depute_messages::{Attachment, Blob, Budget, Caller, CapabilitySet, Report, RunId};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
@@ -74,6 +74,13 @@ impl RunBuilder {
     /// that in a task, and a model can search the text or pass it on without reading it all.
     pub fn set_aside(mut self, text: impl Into<String>) -> Self {
         self.launch.options.texts.push(Blob::new(text.into()));
+        self
+    }
+
+    /// Gives the root the handles of `attachments`. It sees one where its [history](Self::history) or its task has that one's
+    /// marker. One that is named only by its handle it can pass to a child unseen.
+    pub fn attachments(mut self, attachments: impl IntoIterator<Item = Attachment>) -> Self {
+        self.launch.options.texts.extend(attachments.into_iter().map(|attachment| attachment.blob()));
         self
     }
 

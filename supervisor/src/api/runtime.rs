@@ -78,8 +78,10 @@ impl Runtime {
 
     /// A run in which the posture of this name is the root, and does `task`.
     pub fn run(&self, posture: impl Into<String>, task: impl Into<Task>) -> RunBuilder {
-        let opening = vec![Message::User(task.into().prompt())];
+        let task = task.into();
+        let opening = vec![Message::User(task.prompt())];
         RunBuilder::new(self.clone(), Origin::New(Some(posture.into().into()), Work::Session(opening)))
+            .attachments(task.attachments)
     }
 
     /// A run in which the host itself delegates, through the same gateway as a model.
@@ -93,7 +95,10 @@ impl Runtime {
     ///
     /// The report's `delegated` has their results in order. Its `output` is a success only if all are.
     pub fn delegate_all(&self, delegations: impl IntoIterator<Item = Delegation>) -> RunBuilder {
-        RunBuilder::new(self.clone(), Origin::New(None, Work::Host(delegations.into_iter().collect())))
+        let mut delegations = Vec::from_iter(delegations);
+        let attachments =
+            Vec::from_iter(delegations.iter_mut().flat_map(|it| std::mem::take(&mut it.task.attachments)));
+        RunBuilder::new(self.clone(), Origin::New(None, Work::Host(delegations))).attachments(attachments)
     }
 
     /// A run with no model above it, in which the host starts children as it goes, under one budget.
@@ -122,7 +127,8 @@ impl Runtime {
     ///
     /// It has the runtime's postures as they are now, and no more authority than `earlier` had.
     pub fn continue_run(&self, earlier: RunId, message: impl Into<Task>) -> RunBuilder {
-        RunBuilder::new(self.clone(), Origin::Continue(earlier, message.into().prompt()))
+        let message = message.into();
+        RunBuilder::new(self.clone(), Origin::Continue(earlier, message.prompt())).attachments(message.attachments)
     }
 
     /// The changes to the runtime's tools and postures from now on.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use depute_actors::state::{Clock, Entry, Fact, Record, TreeState};
 use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
-use depute_messages::{Balance, Cost, HostData, ResultHandle, RunId, Tokens};
+use depute_messages::{Attachment, Balance, Cost, HostData, ResultHandle, RunId, Tokens};
 use tokio::sync::oneshot;
 
 use super::lease::LeaseGuard;
@@ -73,6 +73,11 @@ impl Journal {
             Some(None) => self.0.read_blob(handle).await,
             None => Ok(None),
         }
+    }
+
+    /// The attachment of `handle`, if any session of `run` has held it.
+    pub async fn read_attachment(&self, run: RunId, handle: ResultHandle) -> Result<Option<Attachment>, StoreError> {
+        Ok(self.read_result(run, handle).await?.as_deref().and_then(Attachment::stored))
     }
 
     /// Cancels a run, and returns whether there was one that had not ended.

@@ -40,6 +40,20 @@ pub enum SpanKind {
         /// The tool.
         tool: Name,
     },
+    /// A tool's hold, or its price.
+    #[non_exhaustive]
+    Spending {
+        /// What was held.
+        held: Usage,
+        /// What it was charged: its hold if it has no end.
+        bill: Usage,
+    },
+    /// A tool said how far it had got.
+    #[non_exhaustive]
+    Progress {
+        /// What it said.
+        message: Name,
+    },
     /// The session crashed, and was restarted.
     #[non_exhaustive]
     Restart {
@@ -70,6 +84,8 @@ pub(super) struct Timeline {
     spans: HashMap<SessionId, Vec<Span>>,
     /// The place of each open call, and under no key, of the open request.
     open: HashMap<(SessionId, Option<CallKey>), usize>,
+    /// The place of the open hold of each call.
+    spending: HashMap<(SessionId, CallKey), usize>,
     pub(super) resumed: Vec<Duration>,
 }
 
@@ -94,6 +110,15 @@ impl Timeline {
             Fact::Step(Entry::Started { key, tool, .. }) => (Some(*key), Some(SpanKind::Call { tool: tool.clone() })),
             Fact::Billed(_) => (None, None),
             Fact::Step(Entry::Returned(key, _)) | Fact::Withdrawn { key } => (Some(*key), None),
+            &Fact::ToolHeld { key, held } => {
+                self.spending.insert((of, key), spans.len());
+                return spans.push(Span { start: now, end: None, kind: SpanKind::Spending { held, bill: held } });
+            }
+            &Fact::ToolBilled { key, held, ref bill } => {
+                let Some(span) = self.spending.remove(&(of, key)).map(|place| &mut spans[place]) else { return };
+                return (span.end, span.kind) = (Some(now), SpanKind::Spending { held, bill: **bill });
+            }
+            Fact::Progressed { message, .. } => return moment(SpanKind::Progress { message: message.clone() }),
             Fact::Restarted(cause) => return moment(SpanKind::Restart { cause: cause.clone() }),
             Fact::Denied { name, reason } => {
                 return moment(SpanKind::Denial { name: name.clone(), reason: reason.clone() });

@@ -8,7 +8,7 @@ use depute_messages::event::{Event, EventKind};
 use depute_messages::output::Status;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
-use depute_messages::{Blob, SessionId, Stop, Usage};
+use depute_messages::{Blob, CallKey, SessionId, Stop, Usage};
 
 use super::holds::RemoteHold;
 use crate::tree::cache::Writing;
@@ -18,6 +18,8 @@ pub(super) struct Intake<'a> {
     node: &'a Node,
     /// Each with the number of its question. A session makes one request at a time.
     holds: HashMap<SessionId, (u64, RemoteHold<'a>)>,
+    /// The holds that have turned out to be for the tool of a call. Each books its worst case unless it is charged a bill.
+    tool_holds: HashMap<(SessionId, CallKey), Hold<'a>>,
     /// Who each question was granted to, until it is withdrawn.
     holders: HashMap<u64, SessionId>,
     /// Released only after their bills are recorded. If this run is itself a job, its owner needs the bill first.
@@ -30,7 +32,14 @@ impl<'a> Intake<'a> {
     pub(super) fn new(node: &'a Node) -> Self {
         let has_written = node.context.read(|session| !session.writes.is_empty());
         let writing = node.run.cache.as_ref().filter(|_| has_written).map(|scope| scope.writing());
-        Self { node, holds: HashMap::new(), holders: HashMap::new(), billed: Vec::new(), writing }
+        Self {
+            node,
+            holds: HashMap::new(),
+            tool_holds: HashMap::new(),
+            holders: HashMap::new(),
+            billed: Vec::new(),
+            writing,
+        }
     }
 
     /// Grants a hold to a session of the job, for its question `number`.
@@ -58,7 +67,22 @@ impl<'a> Intake<'a> {
     pub(super) fn add(&mut self, state: &mut Transaction<'_>, of: SessionId, fact: Fact) -> Result<(), StoreError> {
         match fact {
             // The hold was an earlier owner's, so it stays charged in full, as any request in flight at a crash.
-            Fact::Held { .. } | Fact::Billed(_) if !self.holds.contains_key(&of) => return Ok(()),
+            Fact::Held { .. } | Fact::Billed(_) | Fact::ToolHeld { .. } if !self.holds.contains_key(&of) => {
+                return Ok(());
+            }
+            Fact::ToolHeld { key, held } => {
+                if let Some((_, (mut hold, _))) = self.holds.remove(&of) {
+                    hold.charge(&held, Outcome::Other);
+                    self.billed.extend(self.tool_holds.insert((of, key), hold));
+                }
+                // The hold was on record as a request's.
+                self.record(state, of, Fact::Billed(Usage::default()))?;
+            }
+            Fact::ToolBilled { key, ref bill, .. } => {
+                let Some(mut hold) = self.tool_holds.remove(&(of, key)) else { return Ok(()) };
+                hold.charge(bill, Outcome::Other);
+                self.billed.push(hold);
+            }
             Fact::Posture(_) | Fact::Leased(_) => return Ok(()),
             Fact::Billed(bill) => self.billed.extend(self.holds.remove(&of).map(|(_, (mut hold, _))| {
                 let has_reply = bill.tokens > bill.estimated_tokens;

@@ -152,6 +152,7 @@ impl RunContext {
                 view.activity = Activity::Queued;
                 if let Some(node) = self.node(index) {
                     view.activity = node.awaited_approval().map_or_else(|| session.activity(), Activity::Approval);
+                    view.progress = session.tool_progress().filter(|_| matches!(view.activity, Activity::Calling(_)));
                     view.waits_for = node.context.waits_for.lock().filter(|_| view.activity == Activity::Queued);
                 }
                 view.elapsed = Duration::from_millis(now - session.started);

@@ -98,7 +98,7 @@ pub(super) async fn attempt<N: SessionNode>(
     let window = gauge.window.into_iter().chain(named).min();
     let mut most = window.map_or(u64::MAX, |window| gauge.capacity(window));
     most = most.min(refused.map_or(u64::MAX, |_| bytes / 8 * 7));
-    let task = context.read(|it| it.progress().log.opening().last().map_or(0, Message::token_bound));
+    let task = context.read(|it| it.progress().log.opening().last().map_or(0, Message::size));
     let mut wanted = most;
     if long_work.compacts() {
         let size = gauge::working_size(long_work, window).min(affordable_size(session, turn).await);
@@ -201,7 +201,7 @@ impl<N: SessionNode> Compactor<'_, N> {
     /// The bytes of the first `count` messages, without the task and what is kept word for word.
     fn old_bytes(&self, count: usize) -> u64 {
         let old = &self.view.messages[..count];
-        bytes_of(old).saturating_sub(old.get(self.view.task).map_or(0, Message::token_bound) + self.verbatim.bytes)
+        bytes_of(old).saturating_sub(old.get(self.view.task).map_or(0, Message::size) + self.verbatim.bytes)
     }
 
     fn edit(&self, edit: fn(Vec<(usize, String)>) -> Edit, shortened: Shortened<'_>) -> Option<Entry> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use depute_messages::chat::{Message, ToolResult};
+use depute_messages::chat::{ATTACHMENT_SIZE, Message, ToolResult};
 use depute_messages::output::Wire;
-use depute_messages::{Blob, text};
+use depute_messages::{Blob, ResultHandle, attachment, text};
 
 use crate::node::NodeContext;
 use crate::state::shorten::{self, MARKER_BYTES};
@@ -47,6 +47,11 @@ impl<'a> Shortened<'a> {
 
     /// Leaves so many bytes of the `start` of `result`. A child's `Output` keeps its keys, and only its `Result` is cut.
     pub(super) fn add(&mut self, position: usize, result: &ToolResult, start: usize) {
+        let marked =
+            Vec::from_iter(attachment::marked_in(&result.content).filter(|_| start == 0 && !result.is_delegation));
+        if !marked.is_empty() {
+            return self.clear_attachments(position, result, &marked);
+        }
         let mut is_changed = false;
         let session = self.session;
         let mut shorter =
@@ -59,6 +64,17 @@ impl<'a> Shortened<'a> {
             self.freed += result.content.len().saturating_sub(content.len()) as u64;
             self.contents.push((position, content));
         }
+    }
+
+    /// Clears a result that shows the attachments of these `handles`.
+    fn clear_attachments(&mut self, position: usize, result: &ToolResult, handles: &[ResultHandle]) {
+        let why = "it was cleared to save room; read_result shows it again";
+        let noted =
+            || handles.iter().fold(result.content.clone(), |text, &handle| attachment::withhold(&text, handle, why));
+        let content = self.shorter(&result.content, None, 0).unwrap_or_else(noted);
+        let before = result.content.len() as u64 + handles.len() as u64 * ATTACHMENT_SIZE;
+        self.freed += before.saturating_sub(content.len() as u64);
+        self.contents.push((position, content));
     }
 
     /// The start of `text` and a handle for it, or for the `whole` that it was cut from.

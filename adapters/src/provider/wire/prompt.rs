@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use depute_messages::Attachment;
 use depute_messages::chat::{Message, ToolCall, Turn};
 use depute_messages::model::{ReasoningEffort, Request};
 use serde_json::{Value, json};
@@ -45,6 +46,29 @@ impl<'a> Prompt<'a> {
     /// The examples, and then the transcript.
     pub(super) fn messages(&self) -> impl Iterator<Item = &'a Message> {
         self.request.examples().iter().chain(self.request.messages())
+    }
+
+    /// The attachments of `message`, each as the `part` of a wire format.
+    pub(super) fn attached(&self, message: &Message, part: impl Fn(&Attachment) -> Value) -> Vec<Value> {
+        self.request.attachments_of(message).map(part).collect()
+    }
+
+    /// Each message, and after the last result of a turn, the attachments of all its results. Each of those follows its marker.
+    /// It is for the formats that take none in a result.
+    pub(super) fn messages_and_later_parts(
+        &self,
+        text: impl Fn(&str) -> Value,
+        part: impl Fn(&Attachment) -> Value,
+    ) -> impl Iterator<Item = (&'a Message, Vec<Value>)> {
+        let (mut messages, mut later, request) = (self.messages().peekable(), Vec::new(), self.request);
+        let is_result = |message: &Message| matches!(message, Message::Tool(_));
+        std::iter::from_fn(move || {
+            let message = messages.next()?;
+            let attached = request.attachments_of(message).filter(|_| is_result(message));
+            later.extend(attached.flat_map(|it| [text(&it.to_string()), part(it)]));
+            let is_last = !messages.peek().is_some_and(|next| is_result(next));
+            Some((message, if is_last { std::mem::take(&mut later) } else { Vec::new() }))
+        })
     }
 
     /// Each tool's name and description, and its schema under `field`.
@@ -163,6 +187,20 @@ pub(super) fn parts(turn: &Turn, layout: Layout) -> Vec<Part<'_>> {
 fn call(call: &ToolCall) -> Call<'_> {
     let arguments = Value::Object(serde_json::from_str(&call.arguments).unwrap_or_default());
     Call { id: &call.id, name: names::tool(&call.name), arguments }
+}
+
+/// A content that is `words` alone, or with `attached` parts, a list that starts with them as a part of the type `kind`.
+pub(super) fn content(words: &str, kind: &str, attached: Vec<Value>) -> Value {
+    if attached.is_empty() {
+        words.into()
+    } else {
+        [json!({ "type": kind, "text": words })].into_iter().chain(attached).collect()
+    }
+}
+
+/// What OpenAI's APIs want a PDF to be called.
+pub(super) fn file_name(pdf: &Attachment) -> String {
+    format!("{}.pdf", pdf.handle())
 }
 
 /// `text`, or a stand-in for the providers that refuse a blank one.

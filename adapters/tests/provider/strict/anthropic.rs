@@ -26,6 +26,7 @@ pub(super) fn answer(Seen { head, body }: &Seen) -> Verdict<Vec<Value>> {
             match block["type"].as_str().unwrap() {
                 "text" => require!(!block["text"].as_str().unwrap().trim().is_empty()),
                 "tool_result" => require!(!owed.is_empty() && *owed.remove(0) == block["tool_use_id"]),
+                "image" | "document" => require!(message["role"] == "user" && block["source"]["type"] == "base64"),
                 "tool_use" => {
                     require!(is_word(&block["id"]) && is_word(&block["name"]) && block["input"].is_object());
                     require!(!owed.contains(&&block["id"]));

@@ -39,7 +39,11 @@ pub(super) fn answer(vendor: &str, Seen { head, body }: &Seen) -> Verdict<Vec<Va
         require!(next["name"].as_str().unwrap().starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'));
         tool(&next["name"], &next["parametersJsonSchema"])?;
     }
-    let (contents, name, mut owed) = (list(&body["contents"]), &declarations[0]["name"], Vec::new());
+    let (mut contents, name, mut owed) = (list(&body["contents"]).to_vec(), &declarations[0]["name"], Vec::new());
+    // The attachments of results follow them in a content of their own.
+    contents.dedup_by(|next, last| {
+        next["parts"][1].get("inlineData").and(last["parts"][0].get("functionResponse")).is_some()
+    });
     for (position, content) in contents.iter().enumerate() {
         let parts = list(&content["parts"]);
         require!(content["role"] == ["user", "model"][position % 2] && !parts.is_empty());

@@ -6,7 +6,7 @@ use depute_actors::budget::Backing;
 use depute_actors::node::Pausing;
 use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
 use depute_messages::store::{Claim, Lease};
-use depute_messages::{Blob, Budget, Refusal, RunId, SessionId};
+use depute_messages::{Attachment, Blob, Budget, Refusal, RunId, SessionId};
 
 use super::attach::attach;
 use super::{Launch, Origin, Plan, Resources, begin};
@@ -87,7 +87,7 @@ pub(super) async fn take_up(
                 if matches!(launch.origin, Origin::New(..) | Origin::Continue(..)) {
                     replay.catch_up(journal, &launch.options.events).await?;
                 }
-                let news = take_in_news(&launch, journal, &mut state).await?;
+                let news = take_in_news(&launch, journal, &writer, &mut state).await?;
                 writer.append(news);
                 (
                     Plan::resumed(&mut launch, &state)?,
@@ -140,7 +140,12 @@ pub(super) async fn take_up(
 }
 
 /// Applies what has come for a run while it had no owner: answers, expiries, messages and new limits. Returns the records.
-async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState) -> Result<Vec<String>, StartError> {
+async fn take_in_news(
+    launch: &Launch,
+    journal: &Journal,
+    writer: &Writer,
+    state: &mut TreeState,
+) -> Result<Vec<String>, StartError> {
     for item in state.inbox.open().filter(|item| item.has_expired()).collect::<Vec<_>>() {
         inbox::expire(&*journal.0, item).await?;
     }
@@ -150,8 +155,14 @@ async fn take_in_news(launch: &Launch, journal: &Journal, state: &mut TreeState)
         records.push(record.to_json());
         state.apply(record).map(drop)
     };
-    for mail in inbox::mail(&*journal.0, state.run).await? {
-        state.fact_for(mail).map_or(Ok(()), |fact| record(state, fact))?;
+    for mut mail in inbox::mail(&*journal.0, state.run).await? {
+        let attachments = mail.take_attachments();
+        let Some((session, fact)) = state.fact_for(mail) else { continue };
+        for blob in attachments.iter().filter(|_| matches!(fact, Fact::Sent(_))).map(Attachment::blob) {
+            let text = (!writer.put(&blob)).then_some(blob.text);
+            record(state, (session, Fact::Kept { handle: blob.handle, text }))?;
+        }
+        record(state, (session, fact))?;
     }
     let most = state.spec.posture.as_ref().and_then(|root| state.postures.get(root)).map(|root| root.max_budget);
     let mut limits = launch.options.raise.or(state.spec.limits);

@@ -1,7 +1,7 @@
 //! Everything that can say no to a call, in order: authority, arguments, approval, its turn, the budget.
 
 use depute_actors::budget::Limit;
-use depute_actors::node::{SessionNode, Waiting};
+use depute_actors::node::{SessionNode, Spending, Waiting};
 use depute_actors::state::{Ending, Entry};
 use depute_actors::telemetry::Gauge;
 use depute_messages::event::EventKind;
@@ -25,6 +25,15 @@ impl Drop for AwaitingApproval<'_> {
     }
 }
 
+/// A call that may start.
+pub(super) struct Cleared<'a> {
+    pub(super) tool: &'a RegisteredTool,
+    pub(super) arguments: Value,
+    pub(super) permit: Option<OwnedSemaphorePermit>,
+    /// The hold of the tool's price.
+    pub(super) price: Option<Spending<'a>>,
+}
+
 /// Why a call does not run as it is.
 pub(super) enum Stopped {
     Denied(String),
@@ -41,7 +50,7 @@ impl From<String> for Stopped {
 pub(super) async fn clear<'a>(
     node: &'a Node,
     Made { key, call, asked, is_edit }: Made<'_>,
-) -> Result<(&'a RegisteredTool, Value, Option<OwnedSemaphorePermit>), Stopped> {
+) -> Result<Cleared<'a>, Stopped> {
     let context = &node.context;
     let tool = node
         .run
@@ -85,13 +94,20 @@ pub(super) async fn clear<'a>(
         }
         None => None,
     };
+    let price = match tool.parts.price {
+        Some(price) => Some(
+            Box::pin(context.spend(key, price, true)).await.map_err(|why| format!("the call was not made: {why}"))?,
+        ),
+        None => None,
+    };
+    let cleared = Cleared { tool, arguments, permit, price };
     // A correction that is in the store by now is in time to withdraw a write.
     if tool.parts.effect != Effect::Read {
         node.collect_messages().await;
     }
     // A call that started before the run was resumed has been counted.
     if context.read(|session| session.has_started(key)) {
-        return Ok((tool, arguments, permit));
+        return Ok(cleared);
     }
     let counted = loop {
         match context.run.budget.call_tool(context.member.payer).await {
@@ -100,7 +116,7 @@ pub(super) async fn clear<'a>(
         }
     };
     match counted {
-        Some(true) => Ok((tool, arguments, permit)),
+        Some(true) => Ok(cleared),
         Some(false) => {
             let why = "the budget has no tool calls left";
             context.record_step(Entry::at_limit(Ending::partial(why), key.turn.saturating_add(1), node.long_work()));

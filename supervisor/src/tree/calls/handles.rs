@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use depute_actors::node::SessionNode;
 use depute_actors::session;
-use depute_messages::CallKey;
 use depute_messages::chat::{ToolCall, ToolResult};
+use depute_messages::{Attachment, CallKey, ResultHandle, attachment};
 
 use super::deny;
 use crate::catalog::read_result::Query;
@@ -25,6 +25,12 @@ pub(super) fn set_aside(node: &Node, key: CallKey, result: &mut ToolResult) {
     }
 }
 
+/// Gives the session those of a tool's `attachments` that its `result` names, as the hooks have left that.
+pub(super) fn keep_attachments(node: &Node, attachments: &[Attachment], result: &ToolResult) {
+    let named = attachments.iter().filter(|attachment| result.content.contains(&attachment.handle().to_string()));
+    node.run.state().attach(node.context.caller.session(), named);
+}
+
 /// Whether `call` is of `read_result`, and the session has been offered that.
 pub(super) fn is_read(node: &Node, call: &ToolCall) -> bool {
     call.name == *node.resolved.template.reader.name && session::reads_handles(node)
@@ -38,11 +44,20 @@ pub(super) async fn read(node: &Node, call: &ToolCall) -> ToolResult {
     };
     let handle = query.handle;
     match node.context.read(|session| session.progress().handles.get(handle)) {
+        Some(held) if handle.is_attachment() && is_readable(node, handle, held.clone()).await => {
+            ToolResult::ok(attachment::marker(handle))
+        }
         Some(held) => look_up(node, query, held).await.map_or_else(ToolResult::error, ToolResult::ok),
         None => {
             deny(node, &call.name, format!("you were not given {handle}; use a handle from your task or your results"))
         }
     }
+}
+
+/// Whether a handle that looks like an attachment's is one, and not that of a text which only starts as a data URL does.
+async fn is_readable(node: &Node, handle: ResultHandle, held: Option<Arc<str>>) -> bool {
+    let stored = async { Attachment::stored(&node.context.run.recorder.text(handle, held).await.ok()?) };
+    Attachment::loaded(handle).is_some() || stored.await.is_some()
 }
 
 /// The answer to `query`. A search of what a summary replaced goes on in what older summaries replaced.

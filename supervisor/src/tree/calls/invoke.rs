@@ -7,7 +7,7 @@ use depute_actors::contain;
 use depute_actors::fault::{Checkpoint, Fault};
 use depute_messages::chat::ToolResult;
 use depute_messages::tool::{Body, Returned, ToolError};
-use depute_messages::{CallKey, text};
+use depute_messages::{Caller, text};
 use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -26,12 +26,11 @@ pub(super) enum Lost {
 
 pub(super) async fn invoke(
     node: &Node,
-    key: CallKey,
+    caller: Caller,
     tool: &RegisteredTool,
     arguments: Value,
     guards: Arc<dyn Send + Sync>,
 ) -> Result<Returned, Lost> {
-    let caller = node.context.caller.calling(key);
     let body = contain(async {
         match tool.parts.body.clone() {
             Body::Async(run) => run(arguments, caller).await,

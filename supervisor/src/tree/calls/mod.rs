@@ -3,6 +3,7 @@
 mod clear;
 mod handles;
 mod invoke;
+mod services;
 mod steering;
 mod tool;
 
@@ -63,7 +64,7 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
         Box::new(Hooked { call: call.clone(), _start: is_start.then(|| node.children(key).expect()) })
     });
     if let Some(Hooked { call: rewritten, .. }) = rewritten.as_deref_mut() {
-        if let Err(veto) = Box::pin(consult(node, Subject::Call(rewritten))).await? {
+        if let Err(veto) = Box::pin(consult(node, key, Subject::Call(rewritten))).await? {
             let denial = match node.is_route(&call.name) {
                 true => {
                     let refusal = Box::pin(node.children(key).disown(Refusal::Denied(veto.to_string()))).await;
@@ -91,7 +92,7 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
         },
     };
 
-    let mut is_lasting = invoked.is_some_and(|invoked| invoked.is_lasting);
+    let mut is_lasting = invoked.as_ref().is_some_and(|invoked| invoked.is_lasting);
     if hooked {
         let before = result.clone();
         is_lasting &= Box::pin(review(node, key, call, &mut result)).await;
@@ -104,6 +105,9 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
     }
     if key.turn >= 2 && !key.is_hosts() && (result.is_error || result.is_delegation) {
         node.context.read(|session| session.progress().log.note_repeat(key.index as usize, &mut result));
+    }
+    if let Some(invoked) = invoked.as_ref().filter(|invoked| !invoked.attachments.is_empty()) {
+        handles::keep_attachments(node, &invoked.attachments, &result);
     }
     if !is_read && handles::sets_aside(node, key) {
         handles::set_aside(node, key, &mut result);
@@ -139,16 +143,16 @@ fn wants_result(node: &Node, key: CallKey) -> bool {
     key.is_hosts() || !node.context.caller.is_stopping()
 }
 
-async fn consult(node: &Node, subject: Subject<'_>) -> Option<Result<(), Veto>> {
-    let context = &node.context;
-    context.unless_stopped(pin!(run_hooks(&context.run.services.hooks, &context.caller, subject))).await
+async fn consult(node: &Node, key: CallKey, subject: Subject<'_>) -> Option<Result<(), Veto>> {
+    let (context, caller) = (&node.context, node.context.caller.calling(key));
+    context.unless_stopped(pin!(run_hooks(&context.run.services.hooks, &caller, subject))).await
 }
 
 /// Passes `result` through the hooks, and returns whether they saw it. One that they did not see is withheld.
 async fn review(node: &Node, key: CallKey, call: &ToolCall, result: &mut ToolResult) -> bool {
-    let context = &node.context;
+    let (context, caller) = (&node.context, node.context.caller.calling(key));
     let verdict = {
-        let mut hooks = pin!(run_hooks(&context.run.services.hooks, &context.caller, Subject::Result(call, result)));
+        let mut hooks = pin!(run_hooks(&context.run.services.hooks, &caller, Subject::Result(call, result)));
         match context.unless_stopped(hooks.as_mut()).await {
             // The host reads its result even after a stop, so the hooks get the grace period to pass it.
             None if key.is_hosts() => timeout(node.run.grace(), hooks).await.ok(),

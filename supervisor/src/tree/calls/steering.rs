@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use depute_actors::state::Fact;
+use depute_messages::attachment;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::inbox::UserMessage;
 use depute_messages::{CallKey, Delegation, Refusal, SessionId, arguments, text};
@@ -71,6 +73,11 @@ async fn carry_out(parent: &Arc<Node>, key: CallKey, call: &ToolCall) -> Result<
             // The same after a resume, so that the child reads it once.
             message.id = parent.context.caller.calling(key).item_id().unwrap_or(message.id);
             message.withdraws = arguments["withdraw"] == true;
+            let given = parent.context.read(|session| session.progress().handles.named_in(&message.text));
+            for (handle, text) in given.iter() {
+                parent.run.state().record(child, Fact::Kept { handle, text });
+            }
+            attachment::mark(&mut message.text, given.iter().map(|(handle, _)| handle));
             Ok(parent.send(message).map_or_else(ToolResult::error, |()| ToolResult::ok("sent".to_owned())))
         }
         CANCEL => Ok(parent.read(key, &parent.children(key).cancel(id(&parse(&CANCEL_PARAMETERS)?["id"])?).await?)),

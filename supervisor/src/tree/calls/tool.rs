@@ -10,14 +10,15 @@ use depute_messages::chat::ToolResult;
 use depute_messages::event::EventKind;
 use depute_messages::inbox::{Decision, Item, ItemKind};
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, Wait, WriteOutcome, arguments};
+use depute_messages::{Attachment, CallKey, Funds, Wait, WriteOutcome, arguments};
 use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
-use super::clear::{Stopped, clear};
+use super::clear::{Cleared, Stopped, clear};
 use super::invoke::{Lost, error_kind, invoke, result_of};
+use super::services::Services;
 use super::{Made, WITHDRAWN, deny, handles};
 use crate::tree::cache::Reuse;
 use crate::tree::node::Node;
@@ -26,12 +27,13 @@ use crate::tree::node::Node;
 const LARGEST_RESULTS_A_TURN: usize = 16;
 
 /// A tool that started.
-#[derive(Clone, Copy)]
 pub(super) struct Invoked {
     /// The event of its start.
     pub(super) event: Option<u64>,
     /// Whether it is a write that came to an end, which must be recorded even if the node is stopping.
     pub(super) is_lasting: bool,
+    /// What the tool attached.
+    pub(super) attachments: Vec<Attachment>,
 }
 
 /// What came of a call of a tool.
@@ -56,7 +58,7 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
         cleared = async { context.unless_stopped(pin!(clear(node, made))).await } => cleared?,
         () = context.run.pausing.until(|| context.read(|it| it.is_withdrawn(key)).then_some(())) => return withdrawn(),
     };
-    let (tool, arguments, permit) = match cleared {
+    let Cleared { tool, arguments, permit, mut price } = match cleared {
         Ok(cleared) => cleared,
         Err(Stopped::Denied(reason)) => return Some(Ran::Returned(deny(node, &call.name, reason), None)),
         Err(Stopped::Edited(arguments)) => return Some(Ran::Edited(arguments)),
@@ -95,25 +97,25 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
     let guards = Arc::new((permit, node.run.cache.as_ref().filter(|_| is_write).map(|scope| scope.writing())));
     let traced = ToolSpan::open(&context.trace, context.caller.session(), call, !context.run.services.hooks.is_empty());
     let span = traced.span();
-    let mut running = Box::pin(async move {
-        let mut reruns = if effect == Effect::Write { 0 } else { node.run.settings.restart.max_restarts };
-        loop {
-            match invoke(node, key, tool, arguments.clone(), guards.clone()).instrument(span.clone()).await {
-                Err(Lost::Interrupted) if reruns > 0 && !context.is_stopping_or_late() => reruns -= 1,
-                other => return other,
-            }
+    price.iter_mut().for_each(|price| price.spent = tool.parts.price);
+    let mut services = Services::new(node, key, (&call.id, event), price);
+    let caller = context.caller.calling(key).served_by(services.port.clone());
+    // A price pays for one run of the tool.
+    let is_once = effect == Effect::Write || tool.parts.price.is_some();
+    let mut reruns = if is_once { 0 } else { node.run.settings.restart.max_restarts };
+    let returned = loop {
+        let running = invoke(node, caller.clone(), tool, arguments.clone(), guards.clone());
+        match services.during(until_stopped(node, is_write, running)).instrument(span.clone()).await {
+            Err(Lost::Interrupted) if reruns > 0 && !context.is_stopping_or_late() => reruns -= 1,
+            returned => break returned,
         }
-    });
-    let returned = tokio::select! {
-        biased;
-        returned = &mut running => returned,
-        () = context.stopped() => match is_write {
-            true => timeout(node.run.grace(), &mut running).await.unwrap_or(Err(Lost::Interrupted)),
-            false => Err(Lost::Interrupted),
-        },
     };
-    // That frees its permit, which a pending result must not hold.
-    drop(running);
+    if matches!(&returned, Ok(Err(error)) if error.is_rejection()) {
+        services.price.iter_mut().for_each(|price| price.spent = Some(Funds::default()));
+    }
+    // A pending result must hold neither the permit nor the price.
+    drop(guards);
+    let attachments = services.finish();
     let outcome = match &returned {
         Ok(Ok(_)) => Some(WriteOutcome::Done),
         Ok(Err(error)) if error.is_pending() => Some(WriteOutcome::Done),
@@ -127,12 +129,29 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
     if let Some(question) = returned.as_ref().ok().and_then(|it| it.as_ref().err()).filter(|it| it.is_pending()) {
         traced.ended(&ToolResult::ok(question.to_string()), None);
         let result = pending_result(node, key, name, question.to_string()).await?;
-        return Some(Ran::Returned(result, Some(Invoked { event, is_lasting: false })));
+        return Some(Ran::Returned(result, Some(Invoked { event, is_lasting: false, attachments })));
     }
     let is_lasting = is_write && outcome.is_some_and(|outcome| outcome != WriteOutcome::Unknown);
     let (error, result) = (error_kind(&returned), result_of(returned, is_write, max_result_bytes(node, key)));
     traced.ended(&result, error);
-    Some(Ran::Returned(result, Some(Invoked { event, is_lasting })))
+    Some(Ran::Returned(result, Some(Invoked { event, is_lasting, attachments })))
+}
+
+/// What a `running` tool returns, unless the node stops first. A write then still gets its grace period.
+async fn until_stopped<T>(
+    node: &Node,
+    is_write: bool,
+    running: impl Future<Output = Result<T, Lost>>,
+) -> Result<T, Lost> {
+    let mut running = Box::pin(running);
+    tokio::select! {
+        biased;
+        returned = &mut running => returned,
+        () = node.context.stopped() => match is_write {
+            true => timeout(node.run.grace(), running).await.unwrap_or(Err(Lost::Interrupted)),
+            false => Err(Lost::Interrupted),
+        },
+    }
 }
 
 /// Waits in the inbox for the result that `tool` has left pending with `question`.

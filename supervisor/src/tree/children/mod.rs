@@ -80,6 +80,7 @@ pub(crate) async fn start(parent: &Arc<Node>, key: CallKey, delegation: Delegati
         let route = route.inspect_err(|refusal| parent.refused(&delegation.posture, refusal))?;
         let asked = Fact::Backgrounded { key, id: SessionId::random(), delegation: Box::new(delegation.clone()) };
         let child = children.with(|active, state| {
+            state.attach(parent.context.caller.session(), &delegation.task.attachments);
             state.record(parent.context.caller.session(), asked);
             Pending::new(parent, key, active)
         });

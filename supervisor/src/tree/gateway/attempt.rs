@@ -9,12 +9,12 @@ use depute_actors::state::{Fact, Hit};
 use depute_messages::chat::{Message, Reply};
 use depute_messages::event::{Event, EventKind};
 use depute_messages::output::{Output, Status};
-use depute_messages::{Budget, Caller, Refusal, ResultHandle, SessionId, Stop, Task, Usage};
+use depute_messages::{Budget, Caller, Refusal, ResultHandle, SessionId, Stop, Task, Usage, attachment};
 
 use super::Order;
 use crate::catalog::{Admission, Digest, Resolved};
 use crate::tree::cache::{Miss, Reuse};
-use crate::tree::node::{Body, ChildGuard, Finished, Start, Strays};
+use crate::tree::node::{Body, ChildGuard, Finished, Node, Start, Strays};
 
 pub(super) async fn attempt(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result<Finished, Refusal> {
     // 1. The parent still runs.
@@ -37,7 +37,7 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
     // 2 to 5. There is a task, the route is held, the child is within its parent, and it is not too deep.
     let resolved = admit(order, &task, Admission::New)?;
     // 6. The cache has no answer.
-    let prompt = task.prompt();
+    let prompt = prompt(parent, &task);
     let miss = match look_up(order, &resolved, &prompt) {
         Some(Ok((result, reuse))) => return Ok(hit(order, task, prompt, result, reuse)),
         looked_up => looked_up.and_then(Result::err),
@@ -64,6 +64,15 @@ async fn fresh(order: &Order<'_>, task: Task, strays: Option<&Strays>) -> Result
         _ => finished.reuse = Reuse::Never,
     }
     Ok(finished)
+}
+
+/// The child's first message, which shows it each attachment that the task names and the parent holds.
+fn prompt(parent: &Node, task: &Task) -> String {
+    let (mut prompt, mut state) = (task.prompt(), parent.run.state());
+    state.attach(parent.context.caller.session(), &task.attachments);
+    let given = state.sessions[parent.context.index].progress().handles.named_in(&prompt);
+    attachment::mark(&mut prompt, given.iter().map(|(handle, _)| handle));
+    prompt
 }
 
 /// Pauses for more delegations if the run does, and returns whether to try again.

@@ -21,7 +21,7 @@ use crate::tree::node::Strays;
 struct Attempts<'a> {
     order: &'a Order<'a>,
     state: Mutex<State>,
-    strays: Strays,
+    strays: &'a Strays,
 }
 
 #[derive(Default)]
@@ -41,7 +41,8 @@ struct Running<'a>(&'a Mutex<State>);
 
 pub(super) async fn run(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
     let (context, run) = (&order.parent.context, &order.parent.run);
-    let attempts = Attempts { order, state: Mutex::default(), strays: Strays::default() };
+    let own_strays = Strays::default();
+    let attempts = Attempts { order, state: Mutex::default(), strays: order.strays.unwrap_or(&own_strays) };
     let result = {
         let mut chain = pin!(contain(Next::new(&run.settings.middleware, &attempts).run(task)));
         match context.unless_stopped(chain.as_mut()).await {
@@ -123,7 +124,7 @@ impl Gate for Attempts<'_> {
                 state.unaccounted += 1;
                 Running(&self.state)
             };
-            let finished = attempt(self.order, task, Some(&self.strays)).await;
+            let finished = attempt(self.order, task, Some(self.strays)).await;
             let mut state = self.state.lock();
             state.unaccounted -= 1;
             let finished = finished?;

@@ -15,7 +15,7 @@ use depute_messages::{Budget, CallKey, Refusal, SessionId, Task};
 use parking_lot::Mutex;
 
 use super::children::Children;
-use super::node::Node;
+use super::node::{Node, Strays};
 use crate::catalog::Route;
 
 /// What no middleware can change about a delegation.
@@ -31,6 +31,8 @@ pub(crate) struct Order<'a> {
     pub(crate) conversation: &'a [Message],
     /// The session that had that conversation, unless it came from the cache.
     pub(crate) after: Option<SessionId>,
+    /// Where the ending of a child goes if the delegation is dropped.
+    pub(crate) strays: Option<&'a Strays>,
     /// The children that this call started before the run was resumed. Each is `None` once it has been taken up.
     resumable: Mutex<Vec<Option<usize>>>,
     attempts: AtomicUsize,
@@ -39,8 +41,8 @@ pub(crate) struct Order<'a> {
 impl<'a> Order<'a> {
     pub(crate) fn new(parent: &'a Arc<Node>, key: CallKey, route: &'a Arc<Route>, overrides: Budget) -> Self {
         let resumable = parent.context.read(|session| session.attempts(key).map(Some).collect::<Vec<_>>()).into();
-        let (is_named, conversation, after, attempts) = Default::default();
-        Self { parent, route, overrides, key, is_named, conversation, after, resumable, attempts }
+        let (is_named, conversation, after, strays, attempts) = Default::default();
+        Self { parent, route, overrides, key, is_named, conversation, after, strays, resumable, attempts }
     }
 
     /// The parent's children, if this is to be one that it can name.
@@ -61,7 +63,7 @@ impl<'a> Order<'a> {
 /// Passes `task` through the middleware and the checks, and waits for the child.
 pub(crate) async fn delegate(order: &Order<'_>, task: Task) -> Result<Output, Refusal> {
     let result = match order.parent.run.settings.middleware.is_empty() {
-        true => attempt::attempt(order, task, None).await.map(|finished| finished.output),
+        true => attempt::attempt(order, task, order.strays).await.map(|finished| finished.output),
         false => Box::pin(chain::run(order, task)).await,
     };
     let left: Vec<_> = order.resumable.lock().iter().flatten().copied().collect();

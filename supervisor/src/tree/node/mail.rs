@@ -51,8 +51,8 @@ impl Node {
     fn take_in(&self, mail: Vec<Mail>) {
         let (shared, is_news) = (&self.context.run, !mail.is_empty());
         let root = self.run.node(0).filter(|_| is_news);
-        for mail in mail {
-            let mut state = self.run.state();
+        for mut mail in mail {
+            let (attachments, mut state) = (mail.take_attachments(), self.run.state());
             let Some((session, fact)) = state.fact_for(mail) else { continue };
             let (reader, kind) = match &fact {
                 Fact::Answered(answer) => (
@@ -62,6 +62,7 @@ impl Node {
                 Fact::Sent(message) => (Some(session), Some(EventKind::session_message(message.text.clone()))),
                 _ => (None, None),
             };
+            state.attach(session, attachments.iter().filter(|_| matches!(fact, Fact::Sent(_))));
             state.record(session, fact);
             let Some((index, kind)) = reader.and_then(|reader| state.index_of(reader)).zip(kind) else { continue };
             let caller = root.as_ref().map(|root| state.caller(&root.context.caller, index));

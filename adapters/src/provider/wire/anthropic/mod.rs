@@ -6,12 +6,13 @@
 
 mod reply;
 
-use depute_messages::chat::Message;
+use depute_messages::Attachment;
+use depute_messages::chat::{Message, Role};
 use depute_messages::model::ReasoningEffort;
 use depute_messages::text::is_plain_name;
 use serde_json::{Value, json};
 
-use super::prompt::{Part, not_blank, parts, push};
+use super::prompt::{Part, content, not_blank, parts, push};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, names, set, without};
 use crate::fingerprint::fingerprint;
@@ -85,9 +86,10 @@ impl Wire for Anthropic {
 }
 
 fn blocks(prompt: &Prompt<'_>, message: &Message, digest: &str) -> (&'static str, Vec<Value>) {
-    match message {
-        Message::User(words) => ("user", vec![text(not_blank(words))]),
-        Message::Assistant(turn) => {
+    let attached = prompt.attached(message, attachment);
+    match message.role() {
+        Role::User(words) => ("user", [text(not_blank(words))].into_iter().chain(attached).collect()),
+        Role::Assistant(turn) => {
             let layout = prompt.layout(turn);
             let is_in_place = layout.after.as_deref() == Some(digest);
             let block = |part| match part {
@@ -99,14 +101,18 @@ fn blocks(prompt: &Prompt<'_>, message: &Message, digest: &str) -> (&'static str
             };
             ("assistant", parts(turn, layout).into_iter().filter_map(block).collect())
         }
-        Message::Tool(result) => {
-            let (id, content) = (call_id(&result.call_id), not_blank(&result.content));
+        Role::Tool(result) => {
+            let (id, content) = (call_id(&result.call_id), content(not_blank(&result.content), "text", attached));
             let block =
                 json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error });
             ("user", vec![block])
         }
-        _ => ("user", Vec::new()),
     }
+}
+
+fn attachment(attachment: &Attachment) -> Value {
+    let source = json!({ "type": "base64", "media_type": attachment.media_type(), "data": attachment.base64() });
+    json!({ "type": if attachment.dimensions().is_some() { "image" } else { "document" }, "source": source })
 }
 
 fn text(text: &str) -> Value {

@@ -2,10 +2,11 @@
 
 mod reply;
 
-use depute_messages::chat::{Message, Turn};
+use depute_messages::Attachment;
+use depute_messages::chat::{Message, Role, Turn};
 use serde_json::{Value, json};
 
-use super::prompt::{Part, parts};
+use super::prompt::{Part, content, file_name, parts};
 use super::schema::Optional;
 use super::{Decoder, Prompt, Wire, names, set};
 use crate::provider::amend::Change;
@@ -21,7 +22,12 @@ impl Wire for Completions {
     fn encode(&self, prompt: &Prompt<'_>) -> (Value, Box<dyn Decoder>) {
         let system = prompt.system().map(|system| json!({ "role": "system", "content": system }));
         let mut messages = Vec::from_iter(system);
-        for next in prompt.messages().filter_map(|next| message(prompt, next)) {
+        let all = prompt
+            .messages_and_later_parts(|text| json!({ "type": "text", "text": text }), |it| attachment(prompt, it));
+        let all = all.flat_map(|(next, later)| {
+            [Some(message(prompt, next)), (!later.is_empty()).then(|| json!({ "role": "user", "content": later }))]
+        });
+        for next in all.flatten() {
             let follows_result = next["role"] == "user" && messages.last().is_some_and(|last| last["role"] == "tool");
             if follows_result && family::wants_answer_after_result(prompt.model, prompt.endpoint.vendor.prefix) {
                 messages.push(json!({ "role": "assistant", "content": "OK" }));
@@ -67,15 +73,26 @@ fn limit_field(prompt: &Prompt<'_>) -> &'static str {
     if newer { "max_completion_tokens" } else { "max_tokens" }
 }
 
-fn message(prompt: &Prompt<'_>, message: &Message) -> Option<Value> {
-    Some(match message {
-        Message::User(text) => json!({ "role": "user", "content": text }),
-        Message::Assistant(turn) => assistant(prompt, turn),
-        Message::Tool(result) => {
+fn message(prompt: &Prompt<'_>, message: &Message) -> Value {
+    match message.role() {
+        Role::User(text) => {
+            json!({ "role": "user", "content": content(text, "text", prompt.attached(message, |it| attachment(prompt, it))) })
+        }
+        Role::Assistant(turn) => assistant(prompt, turn),
+        Role::Tool(result) => {
             json!({ "role": "tool", "tool_call_id": call_id(prompt, &result.call_id), "content": result.content })
         }
-        _ => return None,
-    })
+    }
+}
+
+/// Without `detail`, OpenAI's newer models bill an image at its full size.
+fn attachment(prompt: &Prompt<'_>, attachment: &Attachment) -> Value {
+    let url = attachment.data_url();
+    match (attachment.dimensions(), prompt.endpoint.vendor.prefix) {
+        (Some(_), _) => json!({ "type": "image_url", "image_url": { "url": url, "detail": "high" } }),
+        (None, "mistral") => json!({ "type": "document_url", "document_url": url }),
+        (None, _) => json!({ "type": "file", "file": { "filename": file_name(attachment), "file_data": url } }),
+    }
 }
 
 fn assistant(prompt: &Prompt<'_>, turn: &Turn) -> Value {

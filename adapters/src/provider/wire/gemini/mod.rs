@@ -4,7 +4,8 @@ mod reply;
 
 use std::collections::HashMap;
 
-use depute_messages::chat::Message;
+use depute_messages::Attachment;
+use depute_messages::chat::Role;
 use depute_messages::model::ReasoningEffort;
 use serde_json::{Value, json};
 
@@ -81,10 +82,20 @@ fn contents(prompt: &Prompt<'_>) -> Vec<Value> {
     let mut contents = Vec::new();
     // A result names its function, and has an id only if the model gave the call one.
     let mut headings = HashMap::new();
-    for message in prompt.messages() {
-        match message {
-            Message::User(text) => push(&mut contents, "user", "parts", vec![json!({ "text": not_blank(text) })]),
-            Message::Assistant(turn) => {
+    let text = |text: &str| json!({ "text": not_blank(text) });
+    let inline = |it: &Attachment| json!({ "inlineData": { "mimeType": it.media_type(), "data": it.base64() } });
+    // Only newer models take attachments inside a result.
+    for (message, later) in prompt.messages_and_later_parts(text, inline) {
+        match message.role() {
+            Role::User(words) => {
+                push(
+                    &mut contents,
+                    "user",
+                    "parts",
+                    [text(words)].into_iter().chain(prompt.attached(message, inline)).collect(),
+                );
+            }
+            Role::Assistant(turn) => {
                 let is_foreign = turn.replay_for(prompt.name).is_none();
                 let mut stand_in =
                     (is_foreign && !gemini_name(prompt.model).starts_with("gemini-2")).then_some(UNSIGNED);
@@ -109,14 +120,14 @@ fn contents(prompt: &Prompt<'_>) -> Vec<Value> {
                 });
                 push(&mut contents, "model", "parts", written.collect());
             }
-            Message::Tool(result) => {
+            Role::Tool(result) => {
                 let mut response = headings.remove(result.call_id.as_str()).unwrap_or_default();
                 let field = if result.is_error { "error" } else { "output" };
                 response["response"] = json!({ field: result.content });
                 push(&mut contents, "user", "parts", vec![json!({ "functionResponse": response })]);
             }
-            _ => {}
         }
+        contents.extend((!later.is_empty()).then(|| json!({ "role": "user", "parts": later })));
     }
     contents
 }

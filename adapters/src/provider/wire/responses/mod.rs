@@ -2,10 +2,11 @@
 
 mod reply;
 
-use depute_messages::chat::{Message, Turn};
+use depute_messages::Attachment;
+use depute_messages::chat::{Role, Turn};
 use serde_json::{Value, json};
 
-use super::prompt::{Part, parts};
+use super::prompt::{Part, content, file_name, parts};
 use super::schema::Optional;
 use super::{Counting, Decoder, Prompt, Wire, names, set, without};
 use crate::provider::amend::Change;
@@ -25,13 +26,13 @@ impl Wire for Responses {
         let system = prompt.system().map(|system| json!({ "role": "system", "content": system }));
         let mut input = Vec::from_iter(system);
         for message in prompt.messages() {
-            match message {
-                Message::User(text) => input.push(json!({ "role": "user", "content": text })),
-                Message::Assistant(turn) => input.extend(assistant(prompt, turn)),
-                Message::Tool(result) => input.push(json!({
-                    "type": "function_call_output", "call_id": call_id(&result.call_id), "output": result.content,
+            let content = |text| content(text, "input_text", prompt.attached(message, attachment));
+            match message.role() {
+                Role::User(text) => input.push(json!({ "role": "user", "content": content(text) })),
+                Role::Assistant(turn) => input.extend(assistant(prompt, turn)),
+                Role::Tool(result) => input.push(json!({
+                    "type": "function_call_output", "call_id": call_id(&result.call_id), "output": content(&result.content),
                 })),
-                _ => {}
             }
         }
         let limit = prompt.output_limit().max(if prompt.endpoint.is_openai() { LOWEST_LIMIT } else { 0 });
@@ -68,6 +69,14 @@ impl Wire for Responses {
         // A lower output limit is raised, here or by a gateway. The margin of an inexact count pays for that.
         let is_exact = prompt.request.settings().extra_body.is_empty() && prompt.output_limit() >= LOWEST_LIMIT;
         Some(Counting { route, body, field: "input_tokens", is_exact })
+    }
+}
+
+/// Without `detail`, OpenAI's newer models bill an image at its full size.
+fn attachment(attachment: &Attachment) -> Value {
+    match attachment.dimensions() {
+        Some(_) => json!({ "type": "input_image", "image_url": attachment.data_url(), "detail": "high" }),
+        None => json!({ "type": "input_file", "filename": file_name(attachment), "file_data": attachment.data_url() }),
     }
 }
 
