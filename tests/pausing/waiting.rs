@@ -5,6 +5,7 @@ use std::time::Duration;
 use depute::inbox::{Decision, InboxError, ItemKind};
 use depute::journal::RunState;
 use depute::*;
+use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -16,7 +17,7 @@ async fn take_over_leaves_it_alone_until_it_is_answered_and_its_deadline_stops_m
     let (desk, (sink, mut reports), (offer, mut offers)) =
         (Desk::new(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let runtime = desk.builder().pause_on([ItemKind::Approval]).default_budget(Budget::new().timeout(secs(10)));
-    let runtime = runtime.on_finish(move |report| std::future::ready(sink.send(report).unwrap())).build().unwrap();
+    let runtime = runtime.on_finish(move |report| std::future::ready(sink.send(report)).map(drop)).build().unwrap();
     let item = only_item(&runtime.run("lead", "go").await.unwrap());
     let replica = runtime.clone();
     tokio::spawn(

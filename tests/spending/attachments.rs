@@ -70,8 +70,9 @@ async fn a_history_a_task_a_result_and_a_message_carry_them_and_no_record_or_eve
     told += &format!("{:?}{:?}{}", disk.records(), model.requests(), json!(report));
     assert!(all.iter().all(|it| !told.contains(it.base64())));
 
-    runtime.continue_run(report.run_id, "again").await.unwrap();
-    assert_eq!(shown(&model, "worker"), all);
+    let next = play([]);
+    runtime.continue_run(report.run_id, "again").model(next.clone()).await.unwrap();
+    assert_eq!(shown(&next, "worker"), all);
     assert_eq!(disk.journal().read_attachment(report.run_id, png(4).handle()).await, Ok(Some(png(4))));
 }
 
@@ -107,14 +108,11 @@ async fn a_child_gives_one_back_by_its_handle_and_the_parent_looks_only_if_it_wa
 
 #[tokio::test(start_paused = true)]
 async fn the_cache_tells_attachments_apart() {
-    let model = play([]);
+    let model = ScriptedModel::new(|_| Reply::text("a dent"));
     let runtime = team(&model, [Posture::new("clerk").allowed_tools([])]).cache(true).build().unwrap();
-    let model_says_no_handle = ScriptedModel::new(|_| Reply::text("a dent"));
     let mut requests = Vec::new();
     for seed in [1, 2, 1] {
-        let run = runtime
-            .delegate(Delegation::new("clerk", "what is it").attach(png(seed)))
-            .model(model_says_no_handle.clone());
+        let run = runtime.delegate(Delegation::new("clerk", "what is it").attach(png(seed)));
         requests.push(run.await.unwrap().usage.requests);
     }
     assert_eq!(requests, [1, 1, 0]);

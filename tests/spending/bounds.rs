@@ -52,10 +52,10 @@ impl Model for Knowing {
 #[tokio::test(start_paused = true)]
 async fn a_models_own_bound_is_held() {
     let runtime = trio(&AnyModel::new(Knowing { is_dear: true, counts: false })).strict(true).build().unwrap();
-    for (limit, requests) in [(20_000, 0), (200_000, 3)] {
+    for (limit, requests) in [(20_000, 0), (200_000, 2)] {
         let children = (0..20).map(|task| Delegation::new("worker", task.to_string()));
         let usage = runtime.delegate_all(children).budget(tokens(limit)).await.unwrap().usage;
-        assert!(usage.tokens <= limit && usage.overrun_tokens == 0 && usage.requests >= requests.min(2), "{usage:?}");
+        assert!(usage.tokens <= limit && usage.overrun_tokens == 0 && usage.requests >= requests, "{usage:?}");
     }
 }
 

@@ -38,7 +38,7 @@ async fn it_passes_the_sessions_authority_depth_and_limits() {
     let one = Budget::new().delegations(1);
     for (posture, depth, budget, sessions, why) in [
         ("lead", 3, Budget::new(), 1, "lead"),
-        ("worker", 1, Budget::new(), 1, "worker"),
+        ("worker", 1, Budget::new(), 1, "depth cap"),
         ("worker", 3, one, 2, "delegations"),
     ] {
         let model = asking(posture, &["a", "b"]);

@@ -29,12 +29,13 @@ pub(super) struct Bound {
 }
 
 /// Gives `request` the attachments that `model` is to see, the newest first, and none of the `suspects`. The provider has
-/// not counted the last `uncounted` bytes of its messages.
+/// `counted` so many of its messages.
 pub(super) async fn show(
     context: &NodeContext,
     model: &NamedModel,
     request: &mut Request,
-    (uncounted, suspects): (u64, &BTreeSet<ResultHandle>),
+    counted: usize,
+    suspects: &BTreeSet<ResultHandle>,
 ) -> Result<Bound, String> {
     let (mut shown, mut notes, mut left) = (BTreeMap::new(), Vec::new(), model.attachment_limits);
     for (position, message) in request.messages().iter().enumerate().rev() {
@@ -59,11 +60,8 @@ pub(super) async fn show(
     request.shown = Some(Arc::new(shown));
     context.attachments.lock().last_shown.clone_from(&request.shown);
 
-    let mut seen = 0;
-    let recent = request.messages().iter().rev().take_while(|message| {
-        seen += message.token_bound();
-        seen - message.token_bound() < uncounted
-    });
+    // A count is of no use once a note has changed the messages.
+    let recent = request.messages().iter().skip(if request.is_rewritten() { 0 } else { counted });
     let recent = Vec::from_iter(recent.flat_map(|message| request.attachments_of(message)));
     let is_loose = recent.iter().any(|attachment| attachment.dimensions().is_none());
     Ok(Bound { all: total(model, request.attachments()), uncounted: total(model, recent.into_iter()), is_loose })

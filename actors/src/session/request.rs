@@ -134,9 +134,9 @@ async fn show(
     unshown: &Request,
     suspects: &BTreeSet<ResultHandle>,
 ) -> Result<(), Failure> {
-    let uncounted = if prepared.counted == 0 { u64::MAX } else { prepared.bound.saturating_sub(prepared.counted) };
+    let counted = if prepared.counted == 0 { 0 } else { context.read(|it| it.progress().log.view().counted_messages) };
     (prepared.request, prepared.cut_to) = (unshown.clone(), None);
-    let shown = attachments::show(context, model, &mut prepared.request, (uncounted, suspects)).await;
+    let shown = attachments::show(context, model, &mut prepared.request, counted, suspects).await;
     prepared.attached = shown.map_err(|why| Failure::Final(Ending::error(why)))?;
     if prepared.request.is_rewritten() || prepared.counted == 0 {
         prepared.recount();

@@ -49,6 +49,8 @@ pub struct View {
     pub told: Vec<Message>,
     /// Whether compaction has changed any.
     pub is_compacted: bool,
+    /// How many of them the count in the `bound` covers, if it has one.
+    pub counted_messages: usize,
     /// Whether any has the marker of an attachment.
     pub has_attachments: bool,
     record: Record,
@@ -95,7 +97,7 @@ impl View {
     /// Notes that the provider counted so many `tokens` for the messages as they are.
     pub(super) fn counted(&mut self, tokens: u64) {
         self.bound = InputBound { counted: Some(tokens), since: 0 };
-        self.size.measured = Some((tokens, self.size.bytes));
+        (self.size.measured, self.counted_messages) = (Some((tokens, self.size.bytes)), self.messages.len());
     }
 
     pub(super) fn push(&mut self, message: Message) {
