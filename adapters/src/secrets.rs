@@ -35,6 +35,8 @@ impl Secrets {
     pub(crate) fn quote(&self, words: &str) -> String {
         let hidden = self.hide(words);
         let words = hidden.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+        // A server may quote an attachment back.
+        let words = words.map(|word| word.split_inclusive(";base64,").next().unwrap_or(word));
         text::cut(&words.collect::<Vec<_>>().join(" "), QUOTE_BYTES).into_owned()
     }
 }

@@ -107,3 +107,28 @@ fn a_run_is_free_to_resume_once_its_tokio_runtime_is_dropped() {
     let resumed = async { tokio::time::timeout(secs(60), runtime(&play([])).run("lead", "go").id(id)).await };
     assert!(tokio().block_on(resumed).expect("the run is still owned").is_ok());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn starts_that_are_refused_leave_nothing_and_cancelled_runs_are_charged_only_their_bills() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = || Sqlite::open(folder.path().join("journal.db")).unwrap();
+    let journal = Journal::new(store());
+    journal.top_up_tokens("acme", 1_000_000_000).await.unwrap();
+    let runtime = trio(&play([("lead", vec![to("worker", "a"), to("worker", "b")])]));
+    let runtime = runtime.journal(journal.clone()).cache(false).max_runs(20).build().unwrap();
+    let (mut started, mut billed) = (0, 0);
+    for _ in 0..10 {
+        let runs = (0..40).map(async |index| {
+            let run = runtime.run("lead", "go").stored_account("acme").start().await.ok()?;
+            tokio::time::sleep(std::time::Duration::from_millis(index)).await;
+            run.cancel();
+            Some(run.await.usage.tokens.get())
+        });
+        for tokens in futures_util::future::join_all(runs).await.into_iter().flatten() {
+            (started, billed) = (started + 1, billed + tokens);
+        }
+    }
+    assert_eq!(journal.balance("acme").await.unwrap().tokens_spent, billed);
+    let listed = depute::journal::store::Store::list(&store(), Default::default()).await.unwrap();
+    assert!(listed.len() == started && started < 400, "{} of {started}", listed.len());
+}

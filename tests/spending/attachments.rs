@@ -45,6 +45,7 @@ fn each_type_is_known_by_its_bytes_and_a_bad_file_is_refused_with_its_cause() {
         (png_bytes(8001, 3, 0, 0), AttachmentError::TooManyPixels(8001, 3)),
         (png_bytes(0, 3, 0, 0), AttachmentError::Damaged),
         (png_bytes(4, 3, 99, 0)[..80].to_vec(), AttachmentError::Damaged),
+        ([b"\xff\xd8\xff\xe1\0\x04\xff\xd9", &jpeg[2..21]].concat(), AttachmentError::Damaged),
         (b"%PDF-1.7\n1 0 obj".to_vec(), AttachmentError::Damaged),
     ] {
         assert_eq!(Attachment::new(bytes), Err(error));
@@ -251,4 +252,45 @@ async fn one_that_a_hook_withholds_is_not_kept() {
         .await
         .unwrap();
     assert_eq!((shown(&model, "worker"), disk.blob_bytes()), (vec![], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_for_size_costs_the_oldest() {
+    let model = ScriptedModel::from_async(async |request| match request.turn() {
+        _ if request.attachments().count() > 2 => Err(ModelError::Rejected("answered 413".to_owned())),
+        turn @ ..6 => Ok(Reply::calls([ToolCall::new("camera", json!({"seed": turn}))])),
+        _ => Ok(Reply::text("done")),
+    });
+    trio(&model).tool(camera()).build().unwrap().run("worker", "go").await.unwrap();
+    assert_eq!(shown(&model, "worker"), [4, 5].map(png));
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_of_the_last_turn_outlast_a_cut_and_a_compaction() {
+    let snapshot = async |it: Value, caller: Caller| {
+        Ok("text ".repeat(it["words"].as_u64().unwrap() as usize)
+            + &caller.attach(png(it["seed"].as_u64().unwrap() as u8)))
+    };
+    for (words, calls, compaction) in [(300_000, 1, false), (12_000, 1, true), (0, 12, true), (200, 12, true)] {
+        let model = play([(
+            "worker",
+            (0..calls).map(|seed| ToolCall::new("snapshot", json!({"words": words, "seed": seed}))).collect(),
+        )]);
+        let runtime =
+            trio(&model).tool(Tool::with_caller("snapshot", "", snapshot)).compaction(compaction).working_size(4000);
+        runtime.build().unwrap().run("worker", "go").await.unwrap();
+        assert_eq!(shown(&model, "worker"), Vec::from_iter((0..calls).map(png)), "{words} words");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_is_never_read_is_reported_without_its_bytes() {
+    let disk = Disk::default();
+    let run = trio(&play([])).journal(disk.journal()).build().unwrap().run("worker", "hang").start().await.unwrap();
+    run.suspend();
+    let (id, journal) = (run.await.run_id, disk.journal());
+    journal.send(id, UserMessage::new("look").attach(png(1))).await.unwrap();
+    journal.cancel(id).await.unwrap();
+    let report = journal.read(id).await.unwrap().unwrap().report;
+    assert!(report.undelivered.len() == 1 && !json!(report).to_string().contains("base64"));
 }

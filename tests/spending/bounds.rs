@@ -67,7 +67,9 @@ async fn pdfs_hold_their_count_or_else_one_window_and_only_until_they_have_been_
             .max_output_tokens(100)
             .build()
             .unwrap();
-        let task = Task::from("go").attach(pdf()).attach(Attachment::new("%PDF-2.0\n%%EOF").unwrap());
+        // With a note, which must not cost the count.
+        let task =
+            Task::from(format!("go {}", png(1))).attach(pdf()).attach(Attachment::new("%PDF-2.0\n%%EOF").unwrap());
         let ((_run, mut events), mut holds) = (runtime.run("worker", task).watch().await.unwrap(), Vec::new());
         while let Some(event) = events.next().await {
             if let EventKind::LlmRequest { held_tokens, .. } = event.kind {
@@ -76,4 +78,30 @@ async fn pdfs_hold_their_count_or_else_one_window_and_only_until_they_have_been_
         }
         assert!(first.contains(&holds[0]) && (4010..6000).contains(&holds[1]), "{holds:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_too_dear_costs_only_itself_unless_it_is_the_tasks_own() {
+    let read = Tool::with_caller("read", "", async |_: serde_json::Value, caller: Caller| Ok(caller.attach(pdf())));
+    let runtime =
+        trio(&Knowing { is_dear: false, counts: false }).tool(read).journal(crate::disk::Disk::default().journal());
+    let runtime = runtime.default_budget(tokens(50_000)).build().unwrap();
+    let report = runtime.run("worker", "go").await.unwrap();
+    assert_eq!((report.output.status, report.usage.tokens.get()), (Status::Success, 30));
+
+    let report = runtime.run("worker", Task::from("go").attach(pdf())).await.unwrap();
+    assert_says(&report.output.error, "whose attachments may cost 100000 tokens");
+    assert_eq!(runtime.continue_run(report.run_id, "then without it").await.unwrap().output.status, Status::Success);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pdf_that_fills_the_window_does_not_wedge_a_conversation() {
+    let model = testing::ScriptedModel::from_async(async |request| match request.attachments().count() {
+        0 => Ok(Reply::text("done")),
+        _ => Err(ModelError::ContextFull("prompt is too long".to_owned())),
+    });
+    let runtime = trio(&model).journal(crate::disk::Disk::default().journal()).build().unwrap();
+    let report = runtime.run("worker", Task::from("go").attach(pdf())).await.unwrap();
+    assert_eq!(report.output.status, Status::Partial);
+    assert_eq!(runtime.continue_run(report.run_id, "then without it").await.unwrap().output.status, Status::Success);
 }

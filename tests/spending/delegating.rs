@@ -83,3 +83,15 @@ async fn a_resume_repeats_no_child() {
         assert!(disk.journal().read(report.run_id).await.unwrap().unwrap().sessions.iter().all(|it| it.ended));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_can_delegate_inside_a_pools_job() {
+    let (model, broker) = (asking("worker", &["a", "b"]), crate::broker::Broker::default());
+    let mid = Posture::new("mid").pool("gpu").allowed_tools(["panel"]).delegates(["worker"]);
+    let machine = || team(&model, [mid.clone(), Posture::new("worker")]).tool(panel()).pools(broker.link());
+    let worker = machine().build().unwrap().worker("gpu");
+    tokio::spawn(async { worker.run_until(std::future::pending()).await.unwrap() });
+    let report = ask(&machine().build().unwrap(), "mid", "go").await.unwrap();
+    assert_eq!((statuses(&report), report.usage.tokens), (vec![Status::Success; 3], model.billed()));
+    assert_eq!(results(&model, "mid"), ["a done, b done"]);
+}

@@ -70,13 +70,18 @@ pub struct Streamed {
     pub(crate) flaw: Option<String>,
 }
 
+/// The position of a message, and an attachment of that.
+pub(crate) type Place = (usize, ResultHandle);
+
 /// What a session has learned of its attachments in this process.
 #[derive(Default)]
 pub(crate) struct Attachments {
     /// Those of its last request, which are kept in memory for the next.
     pub(crate) last_shown: Option<Arc<BTreeMap<ResultHandle, Attachment>>>,
-    /// Those that its provider does not take.
-    pub(crate) refused: BTreeSet<ResultHandle>,
+    /// Those without which a request went through that had failed, each with the reason.
+    pub(crate) withheld: BTreeMap<Place, &'static str>,
+    /// Those that any request went without, and that a count of the provider's may therefore lack.
+    pub(crate) ever_missing: BTreeSet<Place>,
 }
 
 /// What a node is, and what it needs only while this process runs it. All that it has done is in the run's state.

@@ -6,6 +6,7 @@ mod spending;
 mod task;
 mod wait;
 
+pub(crate) use context::Place;
 pub use context::{NodeContext, RunShared, Services, Streamed};
 pub use pause::Pausing;
 pub use spending::Spending;

@@ -83,7 +83,7 @@ impl Prepared {
     ) -> Result<Afforded, Failure> {
         if self.attached.is_loose && self.request.purpose != Purpose::ClosingAnswer {
             let afforded = Box::pin(self.economise(context, hold, model)).await;
-            return afforded.map_err(|denial| failure(denial, context, model));
+            return afforded.map_err(|denial| failure(denial, context, model, self.attached()));
         }
         match self.try_for(context, hold, model, self.input_bound(model), u64::MAX).await {
             Err(Denial::Exhausted { .. }) if self.request.purpose == Purpose::ClosingAnswer => {
@@ -92,7 +92,7 @@ impl Prepared {
             Err(Denial::Exhausted { .. }) => Box::pin(self.economise(context, hold, model)).await,
             other => other,
         }
-        .map_err(|denial| failure(denial, context, model))
+        .map_err(|denial| failure(denial, context, model, self.attached()))
     }
 
     async fn try_for(
@@ -132,12 +132,7 @@ impl Prepared {
         }
     }
 
-    /// Whether it has tools or attachments, which a closing answer can do without.
-    fn has_extras(&self) -> bool {
-        !self.request.preamble.tools.is_empty() || self.attached.all > 0
-    }
-
-    /// Leaves out the attachments and the tools, which are only there for the provider's cache, and then more and more of the transcript.
+    /// Leaves out the tools, which are only there for the provider's cache, and then more and more of the transcript.
     async fn shrink(
         &mut self,
         context: &NodeContext,
@@ -151,19 +146,20 @@ impl Prepared {
             let input = self.count(context, model).await;
             let max_input =
                 match self.try_for(context, hold, model, input, (input / 8).clamp(USEFUL_OUTPUT, ROOMY_OUTPUT)).await {
-                    Err(Denial::Exhausted { max_input, .. }) if allowed > fit::LEAST_BYTES || self.has_extras() => {
+                    Err(Denial::Exhausted { max_input, .. })
+                        if allowed > fit::LEAST_BYTES || !self.request.preamble.tools.is_empty() =>
+                    {
                         max_input
                     }
                     other => return other,
                 };
-            if !self.has_extras() {
+            if self.request.preamble.tools.is_empty() {
                 let share = (max_input as f64 / input.max(1) as f64).clamp(0.25, 0.85);
                 let bytes = allowed.min(bytes_of(self.request.messages()));
                 allowed = ((bytes as f64 * share) as u64).max(fit::LEAST_BYTES);
                 self.request.transcript = Arc::new(fit::within(&whole, &pinned, allowed));
             }
             Arc::make_mut(&mut self.request.preamble).tools.clear();
-            (self.request.shown, self.attached) = Default::default();
             self.recount();
         }
     }
@@ -210,11 +206,14 @@ impl Prepared {
     }
 }
 
-fn failure(denial: Denial, context: &NodeContext, model: &NamedModel) -> Failure {
+fn failure(denial: Denial, context: &NodeContext, model: &NamedModel, attached: u64) -> Failure {
     // A parent may have to read hundreds of these, so they are short.
     let is_unstarted = context.caller.depth() > 0 && context.read(|session| session.own.requests == 0);
     let unpaid = |limit: String| match is_unstarted {
         true => format!("{}: {limit} ran out", shorten::NOT_STARTED),
+        false if attached > 0 => {
+            format!("{limit} cannot pay for the next request, whose attachments may cost {attached} tokens")
+        }
         false => format!("{limit} cannot pay for the next request"),
     };
     let ending = match denial {

@@ -2,78 +2,165 @@
 //!
 //! Each marker either shows its attachment or makes way for a note that says why not, so none is lost in silence.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use depute_messages::attachment::{self, LARGE_WINDOW};
 use depute_messages::chat::Message;
-use depute_messages::model::{AttachmentLimits, NamedModel, Request};
-use depute_messages::{Attachment, ResultHandle, Tokens, attachment};
+use depute_messages::model::{AttachmentLimits, NamedModel, Purpose, Request};
+use depute_messages::output::Status;
+use depute_messages::{Attachment, ResultHandle, Tokens};
 
-use crate::node::NodeContext;
+use super::retry::Failure;
+use crate::node::{NodeContext, Place};
+use crate::state::Ending;
 
 const NOT_TAKEN: &str = "this model does not take it; a child with another model can be given its handle";
 const TOO_MUCH: &str = "one request has no room for it beside the later ones; read_result shows it again";
 const TOO_LARGE: &str = "it is too large for this model";
-const REFUSED: &str = "the provider refused the request that had it";
+const TOO_DEAR: &str = "the budget cannot pay for it";
+const REFUSED: &str = "the provider refused the request that had it; read_result tries it again";
+/// Words by which a refusal is about how much was attached, and not about one file.
+const ABOUT_SIZE: [&str; 6] = ["413", "too large", "too many", "at most", "up to", "exceed"];
 
 /// The bound of the tokens of a request's attachments.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Bound {
     /// Of all of them.
     pub(super) all: u64,
-    /// Of those that came after the provider's last count.
+    /// Of those that the provider's last count may lack.
     pub(super) uncounted: u64,
     /// Whether one of the latter is a PDF, whose bound is so loose that a count is always worth asking for.
     pub(super) is_loose: bool,
 }
 
-/// Gives `request` the attachments that `model` is to see, the newest first, and none of the `suspects`. The provider has
-/// `counted` so many of its messages.
-pub(super) async fn show(
-    context: &NodeContext,
-    model: &NamedModel,
-    request: &mut Request,
-    counted: usize,
-    suspects: &BTreeSet<ResultHandle>,
-) -> Result<Bound, String> {
-    let (mut shown, mut notes, mut left) = (BTreeMap::new(), Vec::new(), model.attachment_limits);
-    for (position, message) in request.messages().iter().enumerate().rev() {
-        for handle in Vec::from_iter(message.attachments()) {
-            let is_refused = suspects.contains(&handle) || context.attachments.lock().refused.contains(&handle);
-            match if is_refused { Err(REFUSED) } else { admit(context, model, handle, &mut left).await? } {
-                Ok(attachment) => _ = shown.insert(handle, attachment),
-                Err(why) => notes.push((position, handle, why)),
-            }
-        }
-    }
-    for (position, handle, why) in notes {
-        if why != REFUSED && !model.has_missed_attachment.swap(true, Relaxed) {
-            tracing::warn!(model = %model.name, "the model gets a note in place of an attachment: {why}");
-        }
-        match &mut request.messages_mut()[position] {
-            Message::User(text) => *text = attachment::withhold(text, handle, why),
-            Message::Tool(result) => result.content = attachment::withhold(&result.content, handle, why),
-            _ => {}
-        }
-    }
-    request.shown = Some(Arc::new(shown));
-    context.attachments.lock().last_shown.clone_from(&request.shown);
-
-    // A count is of no use once a note has changed the messages.
-    let recent = request.messages().iter().skip(if request.is_rewritten() { 0 } else { counted });
-    let recent = Vec::from_iter(recent.flat_map(|message| request.attachments_of(message)));
-    let is_loose = recent.iter().any(|attachment| attachment.dimensions().is_none());
-    Ok(Bound { all: total(model, request.attachments()), uncounted: total(model, recent.into_iter()), is_loose })
+/// An attachment at one place in a request.
+struct Shown {
+    place: Place,
+    attachment: Attachment,
+    bound: u64,
 }
 
-/// The attachment of `handle` if it fits what is `left`, or else why it is not shown. The outer error is the store's.
+/// The attachments of one request, through all its tries.
+#[derive(Default)]
+pub(super) struct Showing {
+    /// Those of the last try, the oldest first.
+    shown: Vec<Shown>,
+    /// Those that earlier tries are taken to have failed for, each with the reason.
+    withheld: BTreeMap<Place, &'static str>,
+}
+
+impl Showing {
+    /// Gives `request` the attachments that `model` is to see, the newest first. The provider has `counted` so many of its
+    /// messages. Returns their bound, and the bytes that notes have added to the text.
+    pub(super) async fn show(
+        &mut self,
+        context: &NodeContext,
+        model: &NamedModel,
+        request: &mut Request,
+        counted: usize,
+    ) -> Result<(Bound, u64), String> {
+        let places = request.messages().iter().enumerate();
+        let places = Vec::from_iter(
+            places.flat_map(|(position, message)| message.attachments().map(move |handle| (position, handle))),
+        );
+        let (mut left, mut added) = (model.attachment_limits, 0);
+        self.shown.clear();
+        for place @ (position, handle) in places.into_iter().rev() {
+            let withheld =
+                self.withheld.get(&place).copied().or_else(|| context.attachments.lock().withheld.get(&place).copied());
+            let why = match withheld {
+                Some(why) => why,
+                None => match admit(context, model, handle, &mut left).await? {
+                    Ok((attachment, bound)) => {
+                        self.shown.push(Shown { place, attachment, bound });
+                        continue;
+                    }
+                    Err(why) => why,
+                },
+            };
+            if withheld.is_none() && !model.has_missed_attachment.swap(true, Relaxed) {
+                tracing::warn!(model = %model.name, "the model gets a note in place of an attachment: {why}");
+            }
+            context.attachments.lock().ever_missing.insert(place);
+            added += note(&mut Arc::make_mut(&mut request.transcript)[position], handle, why);
+        }
+        self.shown.reverse();
+        request.shown = Some(Arc::new(self.shown.iter().map(|it| (it.place.1, it.attachment.clone())).collect()));
+
+        let mut known = context.attachments.lock();
+        known.last_shown.clone_from(&request.shown);
+        let uncounted = Vec::from_iter(
+            self.shown.iter().filter(|it| it.place.0 >= counted || known.ever_missing.contains(&it.place)),
+        );
+        let is_loose = uncounted.iter().any(|it| it.attachment.dimensions().is_none());
+        Ok((
+            Bound { all: total(model, self.shown.iter()), uncounted: total(model, uncounted.into_iter()), is_loose },
+            added,
+        ))
+    }
+
+    /// Withholds what may have caused the `failure` of `request`, which cost nothing. Returns whether there is any such thing.
+    ///
+    /// The task is not worth doing without its own files, so those stay unless the provider will not have them.
+    pub(super) fn withhold_after(&mut self, context: &NodeContext, request: &Request, failure: &Failure) -> bool {
+        let task = (request.purpose == Purpose::Turn).then(|| context.read(|it| it.progress().log.view().task));
+        let others = || self.shown.iter().filter(|it| Some(it.place.0) != task);
+        let (suspects, why): (Vec<_>, _) = match failure {
+            Failure::Unpaid(_) => {
+                let dearest = others().map(|it| it.bound).max().unwrap_or(0);
+                (others().filter(|it| it.bound >= dearest / 2).collect(), TOO_DEAR)
+            }
+            // Images are left to compaction, which knows their size.
+            Failure::Overflow(_) => (others().filter(|it| it.attachment.dimensions().is_none()).collect(), TOO_LARGE),
+            Failure::Declined(Ending::Short(Status::Error, why))
+                if ABOUT_SIZE.iter().any(|words| why.contains(words)) =>
+            {
+                (self.shown.iter().take(self.shown.len().div_ceil(2)).collect(), REFUSED)
+            }
+            Failure::Declined(Ending::Short(Status::Error, _)) => {
+                let answer = request.messages().iter().rposition(|message| matches!(message, Message::Assistant(_)));
+                let has_new = self.shown.last().is_some_and(|it| Some(it.place.0) > answer);
+                (self.shown.iter().filter(|it| !has_new || Some(it.place.0) > answer).collect(), REFUSED)
+            }
+            _ => return false,
+        };
+        self.withheld.extend(suspects.iter().map(|it| (it.place, why)));
+        !suspects.is_empty()
+    }
+
+    /// `request` has its reply, so what was withheld from a turn stays so. Returns whether anything was.
+    pub(super) fn succeeded(self, context: &NodeContext, request: &Request) -> bool {
+        let Some(why) = self.withheld.values().next_back() else { return false };
+        tracing::warn!(posture = request.posture(), "the model gets a note in place of an attachment: {why}");
+        context
+            .attachments
+            .lock()
+            .withheld
+            .extend(self.withheld.into_iter().filter(|_| request.purpose == Purpose::Turn));
+        true
+    }
+}
+
+/// Puts a note in place of the marker of `handle`, and returns by how many bytes `message` is longer.
+fn note(message: &mut Message, handle: ResultHandle, why: &str) -> u64 {
+    let before = message.token_bound();
+    match message {
+        Message::User(text) => *text = attachment::withhold(text, handle, why),
+        Message::Tool(result) => result.content = attachment::withhold(&result.content, handle, why),
+        _ => {}
+    }
+    message.token_bound() - before
+}
+
+/// The attachment of `handle` with its bound if it fits what is `left`, or else why it is not shown. The outer error is the store's.
 async fn admit(
     context: &NodeContext,
     model: &NamedModel,
     handle: ResultHandle,
     left: &mut AttachmentLimits,
-) -> Result<Result<Attachment, &'static str>, String> {
+) -> Result<Result<(Attachment, u64), &'static str>, String> {
     let Some(held) = context.read(|session| session.progress().handles.get(handle)) else {
         return Ok(Err("you were not given it"));
     };
@@ -94,28 +181,19 @@ async fn admit(
             left.count = 0;
             Err(TOO_MUCH)
         }
-        Some(_) => {
+        Some(bound) => {
             (left.count, left.bytes) = (left.count - 1, left.bytes - bytes);
-            Ok(attachment)
+            Ok((attachment, bound.get()))
         }
     })
 }
 
 /// The sum of the bounds. One that is the model's whole window covers all the others.
-fn total<'a>(model: &NamedModel, attachments: impl Iterator<Item = &'a Attachment>) -> u64 {
-    let bounds = Vec::from_iter(attachments.filter_map(|it| model.model.attachment_bound(it)).map(Tokens::get));
-    let whole = model.context_window.map(Tokens::get).filter(|window| bounds.contains(window));
-    whole.unwrap_or_else(|| bounds.into_iter().fold(0, u64::saturating_add))
-}
-
-/// Adds to the `suspects` what may have made the provider refuse `request`: the attachments that the model has yet to
-/// answer, or else all. Returns whether there are any.
-pub(super) fn suspect(request: &Request, suspects: &mut BTreeSet<ResultHandle>) -> bool {
-    let unanswered = request.messages().iter().rev().take_while(|message| !matches!(message, Message::Assistant(_)));
-    let before = suspects.len();
-    suspects.extend(unanswered.flat_map(|message| request.attachments_of(message)).map(Attachment::handle));
-    if suspects.len() == before {
-        suspects.extend(request.attachments().map(Attachment::handle));
+fn total<'a>(model: &NamedModel, shown: impl Iterator<Item = &'a Shown> + Clone) -> u64 {
+    let (window, bounds) = (model.context_window.map_or(LARGE_WINDOW, Tokens::get), shown.map(|it| it.bound));
+    if bounds.clone().any(|bound| bound == window) {
+        bounds.max().unwrap_or(window)
+    } else {
+        bounds.fold(0, u64::saturating_add)
     }
-    suspects.len() > before
 }

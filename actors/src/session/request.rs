@@ -2,19 +2,17 @@
 //!
 //! A request that was paid for and gave no whole reply starts again from the hooks, as any other request does.
 
-use std::collections::BTreeSet;
-
+use depute_messages::Wait;
 use depute_messages::chat::{self, Finish, Reply};
 use depute_messages::hook::Subject;
 use depute_messages::inbox::ItemKind;
 use depute_messages::model::{NamedModel, Purpose, Request};
-use depute_messages::output::Status;
-use depute_messages::{ResultHandle, Wait};
 use tokio::time::sleep;
 
+use super::RequestTemplate;
 use super::afford::Prepared;
+use super::attachments::{self, Showing};
 use super::retry::{self, Failure};
-use super::{RequestTemplate, attachments};
 use crate::budget::{Limit, Shortfall};
 use crate::node::{NodeContext, SessionNode, Streamed, Waiting};
 use crate::state::{Ending, InputBound};
@@ -46,7 +44,7 @@ pub(super) async fn serve(
     if request.turn() > 0 && !is_optional {
         context.run.services.outages.trust(first);
     }
-    let mut suspects = BTreeSet::new();
+    let mut showing: Option<Box<Showing>> = None;
     loop {
         let mut prepared = Prepared {
             request: request.clone(),
@@ -68,7 +66,7 @@ pub(super) async fn serve(
         let (mut model, unshown) = (first, has_attachments.then(|| Box::new(prepared.request.clone())));
         let served = loop {
             if let Some(unshown) = &unshown {
-                Box::pin(show(context, model, &mut prepared, unshown, &suspects)).await?;
+                Box::pin(show(context, model, &mut prepared, unshown, showing.get_or_insert_default())).await?;
             }
             prepared.request.output_limit = template.output_limit(model);
             match (retry::persist(context, model, &mut prepared).await, &model.fallback) {
@@ -96,9 +94,8 @@ pub(super) async fn serve(
                 *context.streamed.lock() = Streamed { text, flaw };
             }
             Ok((mut reply, shortfall)) => {
-                if !suspects.is_empty() {
-                    tracing::warn!(model = %model.name, "the provider refused a request until attachments were left out of it");
-                    context.attachments.lock().refused.append(&mut suspects);
+                if showing.is_some_and(|showing| showing.succeeded(context, &request)) {
+                    node.forbid_caching();
                 }
                 if !context.run.services.hooks.is_empty() {
                     Box::pin(review(node, &prepared.request, &mut reply)).await.map_err(Failure::Final)?;
@@ -115,12 +112,8 @@ pub(super) async fn serve(
             Err(Failure::Cut(why)) if cuts > 0 => {
                 return Err(Failure::Down(Ending::error(format!("{why} (tried {} times)", cuts + 1))));
             }
-            // One bad file must not end a session, and a refusal is free.
-            Err(Failure::Declined(Ending::Short(Status::Error, why)))
-                if attachments::suspect(&prepared.request, &mut suspects) =>
-            {
-                tracing::debug!(why, "trying the request again with fewer attachments");
-            }
+            // One bad or dear file must not end a session.
+            Err(failure) if showing.as_mut().is_some_and(|it| it.withhold_after(context, &request, &failure)) => {}
             Err(failure) => return Err(failure),
         }
     }
@@ -132,15 +125,19 @@ async fn show(
     model: &NamedModel,
     prepared: &mut Prepared,
     unshown: &Request,
-    suspects: &BTreeSet<ResultHandle>,
+    showing: &mut Showing,
 ) -> Result<(), Failure> {
-    let counted = if prepared.counted == 0 { 0 } else { context.read(|it| it.progress().log.view().counted_messages) };
     (prepared.request, prepared.cut_to) = (unshown.clone(), None);
-    let shown = attachments::show(context, model, &mut prepared.request, counted, suspects).await;
-    prepared.attached = shown.map_err(|why| Failure::Final(Ending::error(why)))?;
-    if prepared.request.is_rewritten() || prepared.counted == 0 {
-        prepared.recount();
-    }
+    let counted = match prepared.counted {
+        0 => {
+            prepared.recount();
+            0
+        }
+        _ => context.read(|it| it.progress().log.view().counted_messages),
+    };
+    let shown = showing.show(context, model, &mut prepared.request, counted).await;
+    let (attached, notes) = shown.map_err(|why| Failure::Final(Ending::error(why)))?;
+    (prepared.attached, prepared.bound) = (attached, prepared.bound.saturating_add(notes));
     Ok(())
 }
 

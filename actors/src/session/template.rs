@@ -20,7 +20,7 @@ pub struct RequestTemplate {
     pub max_output_tokens: Option<u64>,
     /// The form of its answer.
     pub shape: Option<Arc<Shape>>,
-    /// The tool that reads handles, which the preamble has only [`with_reader`](Self::with_reader).
+    /// The tool that reads handles, which the preamble has only in the copy that `with_reader` gives.
     pub reader: Arc<ToolSpec>,
     /// How much of the preamble's bound is for that tool.
     pub(super) reader_bound: u64,

@@ -113,7 +113,9 @@ impl TreeState {
     }
 
     /// The fact that `mail` comes to, unless the run has had it or no longer waits for it.
-    pub fn fact_for(&self, mail: Mail) -> Option<(SessionId, Fact)> {
+    /// It has only the markers of a message's attachments.
+    pub fn fact_for(&self, mut mail: Mail) -> Option<(SessionId, Fact)> {
+        mail.take_attachments();
         let root = self.sessions[0].id;
         match mail {
             Mail::Answer(answer, _) => {

@@ -34,9 +34,12 @@ pub(super) fn run(root: &Root, Arguments { path, offset }: Arguments, caller: &C
     }
     if offset == 0 && Attachment::media_type_of(&bytes).is_some() {
         file.take(Attachment::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(failed)?;
-        let attachment =
-            Attachment::new(bytes).map_err(|why| ToolError::rejected(format!("the file cannot be shown: {why}")))?;
-        return Ok(caller.attach(attachment));
+        match Attachment::new(&bytes) {
+            Ok(attachment) => return Ok(caller.attach(attachment)),
+            // A text may start as a PDF or a GIF does.
+            Err(_) if str::from_utf8(&bytes).is_ok() => {}
+            Err(why) => return Err(ToolError::rejected(format!("the file cannot be shown: {why}"))),
+        }
     }
     let shown = page_end(&bytes);
     let mut text = String::from_utf8_lossy(&bytes[..shown]).into_owned();

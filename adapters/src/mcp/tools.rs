@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use depute_messages::tool::{Effect, Tool, ToolError};
 use depute_messages::{Attachment, Caller, text};
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents};
@@ -119,9 +119,13 @@ fn wrap(server: &Server, name: &str, tool: &rmcp::model::Tool) -> Tool {
 
 /// Images and PDFs are attached, and anything else that is no text is named and left out.
 fn text_of(result: CallToolResult, caller: &Caller) -> String {
-    let attach = |base64: &str, name: &str| match Attachment::new(BASE64_STANDARD.decode(base64).unwrap_or_default()) {
-        Ok(attachment) => caller.attach(attachment),
-        Err(why) => format!("[{name} not shown: {why}]"),
+    let attach = |base64: &str, name: &str| match BASE64_STANDARD_NO_PAD
+        .decode(base64.replace(['\r', '\n', '='], ""))
+        .map(Attachment::new)
+    {
+        Ok(Ok(attachment)) => caller.attach(attachment),
+        Ok(Err(why)) => format!("[{name} not shown: {why}]"),
+        Err(_) => format!("[{name} not shown: it is not in base64]"),
     };
     if result.content.is_empty() {
         return result.structured_content.as_ref().map_or_else(|| "(no content)".to_owned(), Value::to_string);

@@ -5,6 +5,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use depute_messages::attachment::LARGE_WINDOW;
 use depute_messages::model::AttachmentLimits;
 use depute_messages::{Attachment, Tokens};
 
@@ -16,8 +17,6 @@ use super::vendor::Vendor;
 const FRAMING: u64 = 96;
 /// The most that any documented rule gives an image: eight tiles on gpt-4o-mini.
 const DEAREST_IMAGE: u64 = 48_169;
-/// What is held for a PDF if the model's window is not known.
-const LARGE_WINDOW: u64 = 1 << 20;
 /// Anthropic's limit on one image, in base64.
 const ANTHROPIC_IMAGE_BYTES: usize = 10 << 20;
 

@@ -73,5 +73,9 @@ fn children_that_read_one_image_put_one_copy_in_the_journal_and_a_bad_one_is_a_t
         .into_iter()
         .filter(|it| it.0.to_string().contains("image_url") && it.results()[1].contains("cut short"));
     assert_eq!(seen.count(), 20);
-    assert!((400_000..800_000).contains(&fs::metadata(world.path("journal.db")).unwrap().len()));
+    let journal = rusqlite::Connection::open(world.path("journal.db")).unwrap();
+    let bytes =
+        journal
+            .query_row("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [], |row| row.get(0));
+    assert!((400_000..800_000).contains(&bytes.unwrap_or(0_i64)));
 }

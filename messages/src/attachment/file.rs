@@ -60,12 +60,20 @@ fn dimensions(image: &[u8]) -> Result<(u32, u32), AttachmentError> {
     }
 }
 
+/// What follows the segments of a JPEG that come before its pixels. One of those may hold a thumbnail, with an end of its own.
+fn after_headers(mut jpeg: &[u8]) -> &[u8] {
+    while let &[0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = jpeg {
+        jpeg = jpeg.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    jpeg
+}
+
 /// Whether the file has the end that its type calls for. Cameras and editors put more after that.
 fn is_whole(media_type: &str, bytes: &[u8]) -> bool {
     let has = |end: &[u8]| bytes.windows(end.len()).rev().any(|window| window == end);
     match (media_type, bytes) {
         ("image/png", _) => has(b"IEND"),
-        ("image/jpeg", _) => has(b"\xff\xd9"),
+        ("image/jpeg", _) => after_headers(&bytes[2..]).windows(2).any(|window| window == b"\xff\xd9"),
         ("image/gif", _) => has(b"\0;"),
         ("image/webp", &[_, _, _, _, a, b, c, d, ref rest @ ..]) => {
             rest.len() >= u32::from_le_bytes([a, b, c, d]) as usize

@@ -17,6 +17,10 @@ use self::file::File;
 pub use self::shared::free_unused;
 use crate::{Blob, ResultHandle};
 
+/// What stands for the context window of a model that states none.
+pub const LARGE_WINDOW: u64 = 1 << 20;
+/// The most markers that outlast a cut, so that a text full of them can still be made short.
+const MOST_CUT: usize = 100;
 const MARKER: &str = "[attachment ";
 
 /// A PNG, JPEG, GIF, WebP or PDF that has been checked. All that have the same bytes share one copy.
@@ -127,6 +131,16 @@ pub fn mark(text: &mut String, handles: impl IntoIterator<Item = ResultHandle>) 
     for handle in handles.into_iter().filter(|handle| !marked.contains(handle)) {
         let _ = write!(text, "{}{}", if text.is_empty() { "" } else { "\n" }, marker(handle));
     }
+}
+
+/// The markers that `whole` has and its `start` lacks, a line each.
+pub fn markers_cut_from(whole: &str, start: &str) -> String {
+    let kept: BTreeSet<_> = marked_in(start).collect();
+    marked_in(whole)
+        .filter(|handle| !kept.contains(handle))
+        .take(MOST_CUT)
+        .map(|handle| marker(handle) + "\n")
+        .collect()
 }
 
 /// `text` with a note that says `why` not in place of the marker of `handle`.

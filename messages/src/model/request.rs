@@ -133,12 +133,16 @@ impl Request {
 
     /// The attachments to send with one of its messages, after that message's text. A hook sees none yet.
     pub fn attachments_of<'a>(&'a self, message: &'a Message) -> impl Iterator<Item = &'a Attachment> {
-        self.shown.iter().flat_map(|shown| message.attachments().filter_map(|handle| shown.get(&handle)))
+        let is_example = self.examples().as_ptr_range().contains(&std::ptr::from_ref(message));
+        self.shown
+            .iter()
+            .filter(move |_| !is_example)
+            .flat_map(|shown| message.attachments().filter_map(|handle| shown.get(&handle)))
     }
 
     /// The attachments of all its messages, in order. One that is in two messages is sent twice.
     pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
-        self.examples().iter().chain(self.messages()).flat_map(|message| self.attachments_of(message))
+        self.messages().iter().flat_map(|message| self.attachments_of(message))
     }
 
     /// The first user message: the task, after its context if it has one.

@@ -37,7 +37,18 @@ fn key(root: &RunHandle) -> Key {
 #[derive(Default)]
 struct Runs {
     roots: HashMap<Key, RunHandle>,
+    /// How many places are kept for runs that are starting.
+    reserved: usize,
     closed: bool,
+}
+
+/// A place among the live runs, for one that is starting.
+pub(crate) struct Place(Option<Arc<Live>>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|live| live.runs.lock().reserved -= 1);
+    }
 }
 
 /// A run's entry among the live ones, until its report has been to the sink.
@@ -68,20 +79,31 @@ impl Live {
     }
 
     fn room_in(&self, runs: &Runs) -> Result<usize, StartError> {
+        let taken = runs.roots.len() + runs.reserved;
         match runs.closed {
             true => Err(StartError::ShuttingDown),
-            false if runs.roots.len() >= self.max_runs => Err(StartError::Overloaded { max_runs: self.max_runs }),
-            false => Ok(self.max_runs - runs.roots.len()),
+            false if taken >= self.max_runs => Err(StartError::Overloaded { max_runs: self.max_runs }),
+            false => Ok(self.max_runs - taken),
         }
     }
 
+    pub(crate) fn reserve(self: &Arc<Self>) -> Result<Place, StartError> {
+        let mut runs = self.runs.lock();
+        self.room_in(&runs)?;
+        runs.reserved += 1;
+        Ok(Place(Some(self.clone())))
+    }
+
+    /// Registers a run, in its `place` if it has one.
     pub(crate) fn admit(
         self: &Arc<Self>,
         caller: &Caller,
+        place: Option<Place>,
     ) -> Result<(RunHandle, Delivery, oneshot::Receiver<Report>), StartError> {
         let root = RunHandle::new(caller);
         {
             let mut runs = self.runs.lock();
+            runs.reserved -= usize::from(place.and_then(|mut place| place.0.take()).is_some());
             self.room_in(&runs)?;
             let Entry::Vacant(registration) = runs.roots.entry(key(&root)) else {
                 return Err(StartError::InProgress(root.id()));

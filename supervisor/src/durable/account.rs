@@ -51,7 +51,8 @@ impl StoredAccount {
 
     /// Tells the store what has been settled.
     pub(crate) async fn sync(&self) -> Result<(), StoreError> {
-        if self.0.part.lock().changed {
+        // A draw in flight may be storing a hold that has since been given up.
+        if self.0.part.lock().changed || self.0.drawing.try_lock().is_err() {
             self.draw(None).await?;
         }
         Ok(())
@@ -62,6 +63,7 @@ impl StoredAccount {
         let this = self.0.clone();
         let task = tokio::spawn(async move {
             let _in_order = this.drawing.lock().await;
+            let more = more.filter(|(ticket, ..)| this.part.lock().holds.contains_key(ticket));
             let (ticket, amount, spare) = more.unwrap_or_default();
             let mut draw = Draw::default();
             {

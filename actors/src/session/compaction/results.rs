@@ -41,17 +41,18 @@ impl<'a> Shortened<'a> {
 
     /// Leaves only the handles of the results at `positions`.
     pub(super) fn cleared(mut self, messages: &[Message], positions: Range<usize>) -> Self {
-        results(messages, positions).for_each(|(position, result)| self.add(position, result, 0));
+        for (position, result) in results(messages, positions) {
+            match Vec::from_iter(messages[position].attachments()) {
+                handles if handles.is_empty() => self.add(position, result, 0),
+                handles => self.clear_attachments(position, result, &handles),
+            }
+        }
         self
     }
 
     /// Leaves so many bytes of the `start` of `result`. A child's `Output` keeps its keys, and only its `Result` is cut.
+    /// Attachments stay.
     pub(super) fn add(&mut self, position: usize, result: &ToolResult, start: usize) {
-        let marked =
-            Vec::from_iter(attachment::marked_in(&result.content).filter(|_| start == 0 && !result.is_delegation));
-        if !marked.is_empty() {
-            return self.clear_attachments(position, result, &marked);
-        }
         let mut is_changed = false;
         let session = self.session;
         let mut shorter =
@@ -60,7 +61,10 @@ impl<'a> Shortened<'a> {
             output.result = shorter(&output.result, uncut(session, &output)).map_or(output.result, Into::into);
             output.to_json()
         });
-        if let Some(content) = outputs.or_else(|| shorter(&result.content, None)).filter(|_| is_changed) {
+        let plain = || {
+            shorter(&result.content, None).map(|short| attachment::markers_cut_from(&result.content, &short) + &short)
+        };
+        if let Some(content) = outputs.or_else(plain).filter(|_| is_changed) {
             self.freed += result.content.len().saturating_sub(content.len()) as u64;
             self.contents.push((position, content));
         }

@@ -25,6 +25,10 @@ pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, S
         let exists = launch.options.id.is_some() && journal.state(id).await?.0.is_some();
         return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
     }
+    // A run that is refused after its claim leaves an empty entry in the store, which no retry reuses unless the id is the host's.
+    if plan.is_some() && launch.options.id.is_none() {
+        launch.options.place = Some(launch.runtime.0.live.reserve()?);
+    }
     match journal.claim(id, plan.is_some()).await? {
         Ok(claimed) => {
             let replay = Replay::new(id, launch.options.data.clone());

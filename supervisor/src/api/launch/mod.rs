@@ -21,6 +21,7 @@ use depute_messages::{Blob, Budget, Caller, CapabilitySet, HostData, LongWork, N
 use serde_json::Value;
 
 use self::plan::Plan;
+use super::live::Place;
 use super::{Run, Runtime};
 use crate::catalog::Choices;
 use crate::durable::Settlement;
@@ -58,6 +59,8 @@ pub(super) struct Options {
     pub(super) note: Value,
     pub(super) settlements: HashMap<String, Settlement>,
     pub(super) events: Bus,
+    /// The place that is kept for it while the journal is asked.
+    pub(super) place: Option<Place>,
 }
 
 /// Where a run comes from.
@@ -164,7 +167,7 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
         };
         (Caller::root(state.run, top, posture, launch.options.data).descendant(lineage), body, root.total())
     };
-    let (handle, delivery, report) = runtime.live.admit(&caller)?;
+    let (handle, delivery, report) = runtime.live.admit(&caller, launch.options.place)?;
 
     let account = account.or_else(|| {
         launch

@@ -7,7 +7,7 @@ use depute_actors::contain;
 use depute_actors::fault::{Checkpoint, Fault};
 use depute_messages::chat::ToolResult;
 use depute_messages::tool::{Body, Returned, ToolError};
-use depute_messages::{Caller, text};
+use depute_messages::{Caller, attachment, text};
 use futures_util::future::poll_immediate;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -86,7 +86,10 @@ pub(super) fn error_kind(returned: &Result<Returned, Lost>) -> Option<&'static s
 pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool, cap: usize) -> ToolResult {
     let why = match returned {
         Ok(Ok(content)) if content.len() <= cap => return ToolResult::ok(content),
-        Ok(Ok(content)) => return ToolResult::ok(text::cut(&content, cap).into_owned()),
+        Ok(Ok(content)) => {
+            let start = text::cut(&content, cap);
+            return ToolResult::ok(attachment::markers_cut_from(&content, &start) + &start);
+        }
         Ok(Err(error)) => return ToolResult::error(text::cut(&error.to_string(), MAX_ERROR_BYTES)),
         Err(Lost::Failed(why)) => why,
         Err(Lost::Interrupted) => "the call was interrupted".to_owned(),
