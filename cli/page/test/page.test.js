@@ -147,6 +147,22 @@ test("the policy refuses a load, and markup from a string", async (t) => {
   noise.length = 0;
 });
 
+test("an attached image is drawn in its session's transcript", async (t) => {
+  // A GIF of one pixel, none of whose bytes is above 127.
+  const gif = "GIF89a\x01\0\x01\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+  const files = { "dot.gif": gif };
+  const { page } = await visit(
+    t,
+    await pageOfRun({ task: "go", script: () => "a dot", flags: ["--attach", "dot.gif"], files }),
+  );
+  await page.getByRole("treeitem").first().click();
+  const width = page.locator("#panel img").evaluate(async (/** @type {HTMLImageElement} */ image) => {
+    await image.decode();
+    return image.naturalWidth;
+  });
+  assert.equal(await width, 1);
+});
+
 test("a run that was killed is interrupted, and its request has no end", async (t) => {
   const address = await pageOfRun({
     task: "go",

@@ -63,8 +63,9 @@ fn html(run: &StoredRun, attachments: &[Attachment]) -> String {
     // Without their imports the modules are one. A browser hashes both texts with plain line ends.
     let script = MODULES.lines().filter(|line| !line.starts_with("import ")).collect::<Vec<_>>().join("\n");
     let style = STYLE.replace('\r', "");
+    let images = if attachments.is_empty() { "'none'" } else { "data:" };
     let policy = format!(
-        "default-src 'none'; script-src {}; style-src {}; img-src data:; base-uri 'none'; form-action 'none'; \
+        "default-src 'none'; script-src {}; style-src {}; img-src {images}; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'",
         hash(&script),
         hash(&style),
