@@ -40,11 +40,13 @@ async fn a_run_is_free_as_soon_as_its_owner_is_gone_and_only_the_journal_is_left
 
 #[test]
 fn many_can_meet_at_a_new_file() {
-    let folder = tempfile::tempdir().unwrap();
-    std::thread::scope(|threads| {
-        let opening = [(); 8].map(|()| threads.spawn(|| Sqlite::open(folder.path().join("journal.db")).map(drop)));
-        assert_eq!(opening.map(|thread| thread.join().unwrap()), [const { Ok(()) }; 8]);
-    });
+    for _ in 0..20 {
+        let folder = tempfile::tempdir().unwrap();
+        std::thread::scope(|threads| {
+            let opening = [(); 8].map(|()| threads.spawn(|| Sqlite::open(folder.path().join("journal.db")).map(drop)));
+            assert_eq!(opening.map(|thread| thread.join().unwrap()), [const { Ok(()) }; 8]);
+        });
+    }
 }
 
 #[tokio::test]

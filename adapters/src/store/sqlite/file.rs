@@ -64,7 +64,8 @@ pub(super) fn prepare(path: &Path) -> Result<Connection, Failure> {
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON",
     )?;
-    let has_additions = |db: &Connection| db.table_exists(None, "inbox");
+    // Not `table_exists`, which answers from the schema that this connection read before another changed it.
+    let has_additions = |db: &Connection| db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'inbox'")?.exists([]);
     if !has_additions(&connection)? {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if !has_additions(&transaction)? {
