@@ -22,6 +22,8 @@ pub use depute_supervisor::{
     RuntimeBuilder, StartError,
 };
 
+#[cfg(feature = "commands")]
+pub use depute_adapters::commands::{Commands, CommandsError};
 #[cfg(feature = "files")]
 pub use depute_adapters::files::Workspace;
 #[cfg(feature = "local")]
@@ -121,6 +123,10 @@ struct PausingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/attachments.md")]
 struct AttachmentsPage;
+
+#[cfg(all(doctest, feature = "commands"))]
+#[doc = include_str!("../docs/commands.md")]
+struct CommandsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tools.md")]

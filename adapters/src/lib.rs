@@ -3,6 +3,8 @@
 //!
 //! This crate is internal to depute and may change in any release. Depend on `depute`.
 
+#[cfg(feature = "commands")]
+pub mod commands;
 #[cfg(feature = "files")]
 pub mod files;
 #[cfg(any(feature = "local", feature = "mcp", feature = "providers"))]
@@ -27,3 +29,5 @@ pub mod store;
 pub mod testing;
 #[cfg(any(feature = "mcp", feature = "providers"))]
 mod variables;
+#[cfg(any(feature = "commands", feature = "mcp"))]
+mod watchdog;

@@ -2,8 +2,10 @@
 
 use crate::secrets::REAL_SECRET_BYTES;
 
+/// As VS Code and Cursor name the project's folder.
+pub(crate) const WORKSPACE: &str = "workspaceFolder";
 /// Values that say where things are. Hiding them would only make errors useless.
-const NOT_SECRET: [&str; 5] = ["HOME", "PATH", "PWD", "TMPDIR", "USERPROFILE"];
+const NOT_SECRET: [&str; 6] = ["HOME", "PATH", "PWD", "TMPDIR", "USERPROFILE", WORKSPACE];
 
 pub(crate) struct Variables<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,

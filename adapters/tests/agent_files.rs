@@ -52,7 +52,7 @@ fn the_front_matter_is_the_settings_and_the_body_is_the_prompt() {
 fn each_way_to_write_a_list_names_the_same_tools() {
     for keys in [
         "tools: Read,Grep,",
-        "tools: Read Grep Bash # no more",
+        "tools: Read Grep WebFetch # no more",
         "tools: [Read, 'Grep']",
         "tools: \"Read\", \"Grep\"",
         "tools:\n- read\n- search_files",
@@ -67,9 +67,9 @@ fn each_way_to_write_a_list_names_the_same_tools() {
         "DisallowedTools: Write\ntools: Read, Grep, Write",
         "Tools: Read, Grep",
         "tools_allowed: Read, Grep",
-        "tools: Read,\nGrep, Bash(git add:*)",
+        "tools: Read,\nGrep, WebFetch(git add:*)",
         "tools: [\nRead,\nGrep\n]",
-        "tools: Read, Grep, Web Search, Bash(rm -r !x) # no more!",
+        "tools: Read, Grep, Web Search, WebFetch(rm -r !x) # no more!",
     ] {
         for before in ["", "description: Use when: asked\n"] {
             assert_eq!(fields(agent(&format!("{before}{keys}"))).allowed_tools, named(READS), "{before}{keys}");
@@ -95,7 +95,7 @@ fn a_description_that_is_not_yaml_is_read_as_meant() {
         (examples, examples),
         (chat, chat),
     ] {
-        let loaded = agent(&format!("description: {written}\ncolor: red\ntools: Read, Grep\nmaxTurns: 3"));
+        let loaded = agent(&format!("description: {written}\nmood: red\ntools: Read, Grep\nmaxTurns: 3"));
         assert_eq!(loaded.warnings.len(), 1, "{written}: {loaded:?}");
         let it = fields(loaded);
         assert_eq!((&*it.description, it.allowed_tools, it.default_budget.turns), (meant, named(READS), Some(3)));
@@ -107,9 +107,9 @@ fn a_description_that_is_not_yaml_is_read_as_meant() {
 #[test]
 fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
     for (keys, says) in [
-        ("tools: Bash", "`Bash` has no counterpart"),
-        ("tools: Bash(git add, Write)", "no counterpart"),
-        ("tools: [Write(docs/**)]", "cannot be enforced"),
+        ("tools: WebFetch", "`WebFetch` has no counterpart"),
+        ("tools: WebFetch(git add, Write)", "no counterpart"),
+        ("tools: [mcp__fs__put(docs/**)]", "cannot be enforced"),
         ("tools: All tools except Write, Edit", "exclude tools"),
         ("tools: All tools except Docker, Edit", "exclude tools"),
         ("tools: Read, no Write, Edit", "exclude tools"),
@@ -131,7 +131,7 @@ fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
         ("denied_tools: Write\ntools: '*'", "gets none"),
         ("disalowedTools: Write\ntools: Read, Write", "gets none"),
         ("tools_denied: Write\ntools: Read, Write\ndisallowedTools: Edit", "gets none"),
-        ("permissions: {deny: [Write]}\ntools: Read, Write", "gets none"),
+        ("permission: {edit: maybe}\ntools: Read, Write", "cannot be read"),
         ("tool_access: Read", "gets none"),
         ("tools Read", "gets none"),
         ("tools\n  - Read", "gets none"),
@@ -196,8 +196,9 @@ fn agent_and_task_name_the_delegates() {
 
 #[test]
 fn a_denial_that_cannot_be_narrowed_denies_the_whole_tool() {
-    let it = fields(agent("disallowedTools: Write(.env), pay, Agent(b), mcp__mail"));
-    assert_eq!((it.allowed_tools, it.denied), (Allowed::Inherit, ["write_file", "pay", "b", "mcp__mail"].into()));
+    let it = fields(agent("disallowedTools: Write(.env), pay, Agent(b), mcp__mail(x)"));
+    assert_eq!((it.allowed_tools, it.denied), (Allowed::Inherit, ["pay", "b", "mcp__mail"].into()));
+    assert_eq!(it.rules.denied, ["write_file(.env)".into()].into());
 }
 
 #[test]
@@ -228,7 +229,7 @@ fn unlimited_turns_are_the_default_with_a_warning() {
 
 #[test]
 fn front_matter_may_follow_comments() {
-    let loaded = load("<!-- One\n--- -->\n<!-- Two -->\n---\ntools: Read, Grep, Bash\n---\nBe brief.");
+    let loaded = load("<!-- One\n--- -->\n<!-- Two -->\n---\ntools: Read, Grep, WebFetch\n---\nBe brief.");
     assert_eq!(loaded.warnings[0].line(), Some(5));
     assert_eq!(fields(loaded).allowed_tools, named(READS));
 }
@@ -293,4 +294,79 @@ fn a_huge_file_an_alias_bomb_and_endless_keys_are_refused() {
     ] {
         assert!(agent(&keys).errors[0].message().contains(says), "{says}");
     }
+}
+
+#[test]
+fn a_rule_grants_its_tool_within_its_scope() {
+    let it = fields(agent("tools: Bash(git diff:*, pytest:*), Write(docs/**), Read(a), Read"));
+    assert_eq!(it.allowed_tools, named(&["run_command", "write_file", "read_file"]));
+    let rules = ["run_command(git diff:*)", "run_command(pytest:*)", "write_file(docs/**)"];
+    assert_eq!(it.rules.allowed, rules.map(Into::into).into());
+}
+
+#[test]
+fn each_form_of_permissions_narrows_and_none_widens() {
+    for form in [
+        "permission:\n  edit: deny\n  bash: deny\n  webfetch: deny",
+        "permission: {'*': deny, read: allow, list: allow}",
+        "permission: {read: allow, '*': deny}",
+        "permission: {edit: {'*': deny}, bash: false}",
+        "permissions:\n  - {action: edit, resource: '*', effect: deny}\n  - {action: shell, effect: deny}",
+        "permission: [{permission: edit, pattern: '*', action: deny}, {permission: bash, action: deny}]",
+        "permissions: {allow: [Grep], deny: [Write, Edit, Bash]}",
+    ] {
+        for description in ["", "description: Use when: asked\n"] {
+            let loaded = agent(&format!("{description}tools: Read, Write, Edit, Bash\n{form}"));
+            assert_eq!(loaded.warnings, [], "{form}");
+            assert_eq!(fields(loaded).allowed_tools, named(&["read_file"]), "{form}");
+        }
+    }
+    assert_eq!(fields(agent("permission: deny")).allowed_tools, named(&[]));
+    assert_eq!(fields(agent("permission: {'*': deny, grep: allow}")).allowed_tools, named(&["search_files"]));
+    assert!(fields(agent("permission: {my_mail_*: deny}")).denied.covers("mcp__my_mail__send"));
+    assert_eq!(
+        fields(agent("tools: Agent\npermission: {task: {'*': deny, b: allow}}")).delegates,
+        Delegates::Named(["b"].into())
+    );
+
+    let it = fields(agent(
+        "permission:\n  bash: {'*': deny, 'git diff*': allow}\n  read: {'*.env': ask}\n  edit: {'src/*': deny}",
+    ));
+    assert_eq!(it.rules.given, ["run_command(git diff*)".into()].into());
+    assert_eq!(it.rules.denied, ["read_file(*.env)", "write_file(src/**)", "edit_file(src/**)"].map(Into::into).into());
+}
+
+#[test]
+fn a_mode_that_only_reads_or_is_unknown_forbids_every_change() {
+    for (mode, read_only) in [
+        ("permissionMode: plan", true),
+        ("readonly: true", true),
+        ("permissionMode: paln", true),
+        ("permissionMode: default", false),
+    ] {
+        assert_eq!(fields(agent(mode)).rules.read_only, read_only, "{mode}");
+    }
+}
+
+#[test]
+fn other_programs_names_are_known_and_cosmetic_keys_and_skills_are_passed_over() {
+    for tools in ["['read', 'search', 'execute']", "[read_file, grep_search, glob, run_shell_command]"] {
+        let loaded = agent(&format!("color: red\ntools: {tools}"));
+        assert_eq!(loaded.warnings, []);
+        assert_eq!(fields(loaded).allowed_tools, named(&["read_file", "search_files", "find_files", "run_command"]));
+    }
+    let files = [("pdf/SKILL.md", &b"---\nname: pdf\n---\n"[..]), ("a.yaml", b"allowed_tools: [Read, Bash(ls:*)]")];
+    assert_eq!(fields(load_with(Loader::new(), &files)).allowed_tools, named(&["Read", "Bash"]));
+    let loaded = load_with(Loader::new().built_in_aliases_in_yaml(true), &files);
+    assert_eq!((loaded.postures.len(), fields(loaded).allowed_tools), (1, named(&["read_file", "run_command"])));
+}
+
+#[test]
+fn an_agent_file_has_a_schema_and_budgets_as_yaml_does() {
+    let keys = "maxTurns: 3\noutput_schema:\n  properties:\n    tools: {type: array}\ndefaultBudget: {max_tokens: 500}\nmax_budget:\n  max_cost: 0.25";
+    let it = fields(agent(keys));
+    assert!(it.output_schema.is_some() && it.allowed_tools == Allowed::Inherit);
+    assert_eq!((it.default_budget.turns, it.default_budget.tokens), (Some(3), Some(500.into())));
+    assert_eq!(it.max_budget.cost.unwrap().micros(), 250_000);
+    assert_eq!(agent("model: x\nmax_budget: {tokens: 5}").errors[0].line(), Some(4));
 }

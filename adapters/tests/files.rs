@@ -61,7 +61,8 @@ impl Bench {
 
     fn assert_all_tools_refuse(&self, path: &str, cause: &str) {
         for tool in ["read_file", "list_dir", "search_files", "write_file"] {
-            let error = self.rejected(tool, json!({"path": path, "pattern": ".", "content": "x"}));
+            let all = json!({"path": path, "pattern": ".", "content": "x"});
+            let error = self.rejected(tool, if tool == "read_file" { json!({"path": path}) } else { all });
             assert!(error.contains(cause), "{tool} {path}: {error}");
         }
         assert_eq!(fs::read_to_string(self.outer.path().join("secret")).unwrap(), "SECRET");
@@ -270,4 +271,70 @@ fn drafts_left_by_a_killed_process_with_the_same_id_do_not_fail_a_write() {
     (0..1000).for_each(|count| bench.put(&format!(".depute-{}-{count}", std::process::id()), ""));
     bench.call("write_file", json!({"path": "a.txt", "content": "new"})).unwrap();
     assert_eq!(fs::read_to_string(bench.path("a.txt")).unwrap(), "new");
+}
+
+#[test]
+fn a_range_of_lines_is_read_and_an_unknown_argument_is_refused() {
+    let bench = Bench::new();
+    bench.put("f", "one\r\ntwo\nthree");
+    let read =
+        |start: u64, end: u64| bench.call("read_file", json!({"path": "f", "start_line": start, "end_line": end}));
+    let ranges = [(2, 2, "two\n"), (2, 0, "two\nthree"), (0, 1, "one\r\n"), (3, 99, "three")];
+    ranges.into_iter().for_each(|(start, end, text)| assert_eq!(read(start, end).unwrap(), text));
+    assert!(read(4, 0).unwrap_err().to_string().contains("only 3 lines") && read(3, 2).is_err());
+    assert!(bench.rejected("read_file", json!({"path": "f", "offset": 2, "limit": 1})).contains("start_line"));
+    assert_eq!(bench.ok("read_file", json!({"path": "f", "offset": 5})), "two\nthree");
+}
+
+#[test]
+fn a_file_in_another_encoding_says_so_and_is_not_overwritten_with_what_was_shown() {
+    let bench = Bench::new();
+    bench.put("old", b"caf\xe9 au lait\n");
+    assert!(bench.ok("read_file", json!({"path": "old"})).contains("not UTF-8"));
+    assert!(
+        bench.rejected("write_file", json!({"path": "old", "content": "caf\u{fffd} noir\n"})).contains("not UTF-8")
+    );
+    bench.put("new", "é\u{fffd}");
+    assert!(!bench.ok("read_file", json!({"path": "new", "offset": 1})).contains("not UTF-8"));
+}
+
+#[test]
+fn an_edit_keeps_the_end_of_each_line_in_a_file_that_mixes_them() {
+    let bench = Bench::new();
+    for (old, new, edited) in [
+        ("a\nb\nc", "A\nB\nC", "A\r\nB\nC\r\nd"),
+        ("a", "a\nx", "a\r\nx\r\nb\nc\r\nd"),
+        ("b\nc\n", "", "a\r\nd"),
+        ("d", "d\ne", "a\r\nb\nc\r\nd\r\ne"),
+        ("a\r\n", "a\n", "a\nb\nc\r\nd"),
+    ] {
+        bench.put("f", "a\r\nb\nc\r\nd");
+        bench.ok("edit_file", json!({"path": "f", "old_string": old, "new_string": new}));
+        assert_eq!(fs::read_to_string(bench.path("f")).unwrap(), edited);
+    }
+}
+
+#[test]
+fn the_draft_of_a_killed_process_is_unseen_and_is_cleared_and_a_live_one_stays() {
+    let bench = Bench::new();
+    let [stale, live] = [(); 2].map(|()| format!(".depute-{}", RunId::random()));
+    [&*stale, &live, ".depute-notes"].into_iter().for_each(|name| bench.put(name, "half"));
+    let held = fs::File::open(bench.path(&live)).unwrap();
+    held.lock().unwrap();
+    assert_eq!(bench.ok("list_dir", json!({})), ".depute-notes");
+    bench.ok("write_file", json!({"path": "f", "content": "x"}));
+    assert_eq!([&*stale, &live, ".depute-notes"].map(|name| bench.path(name).exists()), [false, true, true]);
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs root, to give a file away"]
+fn an_edit_keeps_the_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let bench = Bench::new();
+    bench.put("f", "a");
+    chown(bench.path("f"), Some(4321), Some(1234)).unwrap();
+    bench.ok("edit_file", json!({"path": "f", "old_string": "a", "new_string": "b"}));
+    let metadata = bench.path("f").metadata().unwrap();
+    assert_eq!((metadata.uid(), metadata.gid()), (4321, 1234));
 }

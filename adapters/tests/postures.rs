@@ -115,6 +115,7 @@ fn a_timeout_is_a_time_or_plain_seconds() {
 
 #[test]
 fn a_provider_and_a_model_make_one_name() {
+    assert_eq!(fields("model: openai:small").model.as_deref(), Some("openai:small"));
     assert_eq!(fields("model: {provider: openai, model: small}").model.as_deref(), Some("openai:small"));
 }
 
@@ -129,7 +130,7 @@ fn an_error_gives_the_file_the_line_and_the_way_out() {
         ("output_schema: [report]", "a name, a .json file"),
         ("allowed_tools: read_file", "or `inherit`"),
         ("delegates: other", "expected a list"),
-        ("model: small", "keys with values"),
+        ("model: small", "PROVIDER:NAME"),
         ("model: {provider: openai}", "needs a `model`"),
         ("model: {temperature: -1}", "from 0 up"),
         ("model: {temperature: warm}", "such as 0.7"),

@@ -35,9 +35,9 @@ pub(crate) fn specialists() -> Vec<Posture> {
         Posture::new("writer")
             .description("Creates or changes a file.")
             .system(
-                "Call write_file with the file's whole text. To change a file, call read_file first. \
+                "To create a file, call write_file with its whole text. To change one, call read_file and then edit_file. \
                  Then say what you wrote, or why you could not.",
             )
-            .allowed_tools(["write_file", "read_file", "list_dir"]),
+            .allowed_tools(["write_file", "edit_file", "read_file", "list_dir"]),
     ]
 }

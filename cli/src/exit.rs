@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use depute::journal::StoreError;
 use depute::postures::LoadError;
-use depute::{BuildError, ProviderError, StartError, Status};
+use depute::{BuildError, CommandsError, ProviderError, StartError, Status};
 
 use crate::findings::Finding;
 use crate::print;
@@ -87,6 +87,8 @@ pub(crate) enum SetupError {
     Watch(io::Error),
     #[error("{0}")]
     Journal(String),
+    #[error("{}{}", .0, way_out(.0))]
+    Commands(#[from] CommandsError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -101,6 +103,13 @@ pub(crate) enum SetupError {
     Build(#[from] BuildError),
     #[error(transparent)]
     Start(StartError),
+}
+
+fn way_out(error: &CommandsError) -> &'static str {
+    match error {
+        CommandsError::Sandbox(_) => ". If depute is already in a container, you can pass --commands unsandboxed",
+        _ => "; mend `sandbox` in the configuration",
+    }
 }
 
 impl From<StartError> for SetupError {

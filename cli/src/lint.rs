@@ -3,11 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use depute::postures::Loaded;
-use depute::{CapabilitySet, Posture};
+use depute::{Budget, CapabilitySet, Posture, Runtime};
 
 use crate::config::Config;
 use crate::findings::Finding;
 use crate::models;
+use crate::tools::RUN_COMMAND;
+
+/// A session whose tools take more of each request than this gets a warning.
+const MANY_TOKENS: usize = 10_000;
+const BYTES_A_TOKEN: usize = 4;
 
 /// The loader's warnings, and those of [`unknown_names`].
 pub(crate) fn warnings(loaded: &Loaded, tools: &[String], config: &Config) -> Vec<Finding> {
@@ -45,9 +50,11 @@ pub(crate) fn unknown_names(postures: &[Posture], tools: &[String], config: &Con
             } else {
                 format!("delegations to this posture are refused; the tools are {}", tools.join(", "))
             };
-            warn(format!("there is no tool `{tool}`, so {outcome}"));
+            let way_out = if tool == RUN_COMMAND { "; pass --commands sandbox to have it" } else { "" };
+            let also = if tool == RUN_COMMAND { " (Bash)" } else { "" };
+            warn(format!("there is no tool `{tool}`{also}, so {outcome}{way_out}"));
         }
-        for name in posture.denied().filter(|name| !exists(name) && !names.contains(name)) {
+        for name in posture.denied().filter(|name| !exists(name) && !names.contains(name) && *name != RUN_COMMAND) {
             warn(format!("there is no tool or posture `{name}`, so to deny it has no effect"));
         }
         if let Some(name) = posture.named_schema().filter(|name| !config.schemas.contains_key(*name)) {
@@ -69,4 +76,22 @@ pub(crate) fn unknown_names(postures: &[Posture], tools: &[String], config: &Con
         }
     }
     warnings
+}
+
+/// A warning for each posture in a run of `root` whose tools are a large part of every request.
+pub(crate) fn large_tool_lists(runtime: &Runtime, root: &str) -> Vec<Finding> {
+    let size = |tool| serde_json::to_string(tool).map_or(0, |json| json.len() / BYTES_A_TOKEN);
+    let tools = runtime.tools();
+    let sizes: BTreeMap<&str, usize> = tools.iter().map(|tool| (&*tool.name, size(tool))).collect();
+    let survey =
+        (sizes.values().sum::<usize>() > MANY_TOKENS).then(|| runtime.survey(root, Budget::new()).ok()).flatten();
+    let Some(survey) = survey else { return Vec::new() };
+    let children = survey.postures.iter().filter(|it| it.depth.is_some() && it.name != survey.root.name);
+    let warning = |standing: &depute::survey::Standing| {
+        let tokens: usize = standing.tools.iter().filter_map(|tool| sizes.get(&**tool)).sum();
+        let way_out = "name fewer in its `allowed_tools`, or in a server's `includeTools`";
+        let message = format!("its tools take about {tokens} tokens of every request; {way_out}");
+        (tokens > MANY_TOKENS).then(|| Finding::new(&standing.name, message))
+    };
+    [&survey.root].into_iter().chain(children).filter_map(warning).collect()
 }

@@ -33,6 +33,7 @@ mod signals;
 mod telemetry;
 mod terminal;
 mod time;
+mod tools;
 mod watch;
 mod worker;
 

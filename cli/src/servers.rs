@@ -20,9 +20,13 @@ pub(crate) struct Servers {
 impl Servers {
     /// Starts them, within the time limit of `config`.
     pub(crate) async fn connect(&self, config: &Config) -> Result<&mcp::Servers, SetupError> {
-        let Some(file) = &config.mcp_config else { return Ok(self.started.get_or_init(Default::default)) };
+        if config.mcp_config.0.is_empty() {
+            return Ok(self.started.get_or_init(Default::default));
+        }
         let (start, limit) = (Instant::now(), config.budget().timeout.unwrap_or(Duration::MAX));
-        let listed = config.mcp_folder.iter().fold(mcp::Config::load(file)?, mcp::Config::started_in);
+        let files = config.mcp_config.0.iter().map(mcp::Config::load).collect::<Result<Vec<_>, _>>()?;
+        let listed = files.into_iter().fold(mcp::Config::default(), mcp::Config::merge).workspace(config.workspace());
+        let listed = config.mcp_folder.iter().fold(listed, mcp::Config::started_in);
         let connected = timeout(limit, mcp::Servers::connect(&listed)).await;
         let servers = connected.map_err(|_| SetupError::SlowServers)??;
         self.took.set(start.elapsed());

@@ -1,12 +1,11 @@
 //! Builds a runtime from the settings.
 
-use std::path::Path;
 use std::time::Duration;
 
 use depute::inbox::ItemKind;
 use depute::mcp;
 use depute::postures::Loaded;
-use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder, Workspace};
+use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder};
 
 use crate::config::{Config, Mode};
 use crate::exit::SetupError;
@@ -14,7 +13,7 @@ use crate::findings::Finding;
 use crate::flags::{Switch, Writes};
 use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
-use crate::{approval, builtin, findings, lint, models, print, question};
+use crate::{approval, builtin, findings, lint, models, print, tools};
 
 /// Lower than the library's, since one person's key has low rate limits.
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -29,14 +28,17 @@ pub(crate) async fn runtime(
 ) -> Result<(Runtime, String), SetupError> {
     let loaded = load(config);
     let mut postures = loaded.clone().into_result()?;
+    config.protect_sources(postures.iter().filter_map(Posture::file));
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, tools) = equipped(config, servers, journal)?;
+    let (builder, tools) = equipped(config, servers, journal).await?;
     findings::summarise(&lint::warnings(&loaded, &tools, config));
     let root = root(config, &mut postures);
     models::check_names(config)?;
     config.model = Some(models::default(config)?);
-    Ok((finish(builder, config, &postures).await?, root))
+    let runtime = finish(builder, config, &postures).await?;
+    findings::summarise(&lint::large_tool_lists(&runtime, &root));
+    Ok((runtime, root))
 }
 
 /// The runtime of a run that the journal has.
@@ -48,7 +50,7 @@ pub(crate) async fn stored_runtime(
     let StoredSetup { config, postures, .. } = run_setup;
     let servers = servers.connect(config).await?;
     servers.warnings().iter().for_each(print::warning);
-    let (builder, _) = equipped(config, servers, Some(journal))?;
+    let (builder, _) = equipped(config, servers, Some(journal)).await?;
     finish(builder, config, postures).await
 }
 
@@ -59,28 +61,28 @@ async fn finish(builder: RuntimeBuilder, config: &Config, postures: &[Posture]) 
 }
 
 /// All of a runtime but its models and postures, and the names of its tools.
-pub(crate) fn equipped(
+pub(crate) async fn equipped(
     config: &Config,
     servers: &mcp::Servers,
     journal: Option<&OpenJournal>,
 ) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
-    let folder = config.workspace.as_deref().unwrap_or(Path::new("."));
-    let workspace = Workspace::open_without(folder, journal.and_then(|opened| opened.location.file()).as_slice());
-    let mut tools = workspace.map_err(|error| SetupError::Workspace(folder.to_owned(), error))?.tools();
-    tools.extend(servers.tools());
+    let tools = tools::all(config, servers, journal.and_then(|opened| opened.location.file())).await?;
+    let names: Vec<String> = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
     let pauses = |kind| config.pause_on.contains(&kind);
-    // The host of a job decides whether its question waits.
-    tools.push(question::tool(config.mode == Mode::Host, pauses(ItemKind::Question) || config.mode == Mode::Worker));
-    let names = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
 
     let mut builder = Runtime::builder()
         .tools(tools)
+        .allow(tools::rules("--allow", &config.allow, &names, config)?)
+        .deny(tools::rules("--deny", &config.deny, &names, config)?)
         .max_concurrency(config.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY).min(Provider::max_connections()))
         .patience(config.patience())
         .trace_content(crate::telemetry::wants_content())
         .strict(config.strict.unwrap_or_default());
     if let Some(opened) = journal {
         builder = builder.journal(opened.journal.clone());
+    }
+    for instructions in &config.instructions {
+        builder = builder.instructions(instructions.load()?);
     }
     for (name, schema) in &config.schemas {
         builder = builder.schema(name.as_str(), schema.load()?);
@@ -126,7 +128,7 @@ pub(crate) fn equipped(
         // A worker asks the host of each run in any case.
         (Writes::Allow, _) | (Writes::Ask, Mode::Worker) => builder,
         (Writes::Ask, Mode::Host) => builder.approver(approval::Ask::new(
-            folder,
+            config.workspace(),
             journal.and_then(|opened| opened.location.file()),
             pauses(ItemKind::Approval),
         )),

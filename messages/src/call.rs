@@ -1,11 +1,13 @@
 //! What a tool can ask of the run while its call is under way: to spend, to delegate, to tell its progress and to attach a file.
 
 use std::fmt;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
 use crate::output::Output;
-use crate::{Attachment, Caller, Delegation, Funds, Refusal};
+use crate::rule::Access;
+use crate::{Attachment, Caller, Delegation, Funds, Name, Refusal};
 
 /// What stands behind the [`Caller`] of a tool.
 #[expect(missing_docs, reason = "each method is that of `Caller`")]
@@ -14,6 +16,9 @@ pub trait CallServices: fmt::Debug + Send + Sync {
     fn delegate(&self, delegation: Delegation) -> BoxFuture<'_, Result<Output, Refusal>>;
     fn progress(&self, message: String);
     fn attach(&self, attachment: Attachment);
+    fn access(&self) -> Arc<Access>;
+    fn last_seen(&self, file: &str) -> Option<u64>;
+    fn saw(&self, file: Name, version: u64);
 }
 
 /// Tokens and money that a tool may spend. Unless it is settled before its call ends, all of it is charged.
@@ -81,5 +86,23 @@ impl Caller {
         let marker = attachment.to_string();
         self.services().inspect(|services| services.attach(attachment));
         marker
+    }
+}
+
+#[doc(hidden)]
+impl Caller {
+    /// What the session of a tool's call may do.
+    pub fn access(&self) -> Arc<Access> {
+        self.services().map(CallServices::access).unwrap_or_default()
+    }
+
+    /// The version of `file` that an earlier call of this session [saw](Self::saw).
+    pub fn last_seen(&self, file: &str) -> Option<u64> {
+        self.services()?.last_seen(file)
+    }
+
+    /// Notes that the result of this call shows the session this `version` of `file`.
+    pub fn saw(&self, file: &str, version: u64) {
+        self.services().inspect(|services| services.saw(file.into(), version));
     }
 }

@@ -111,6 +111,11 @@ pub struct ToolResult {
     pub is_error: bool,
     /// Whether `content` is the `Output` of a delegation.
     pub is_delegation: bool,
+    /// A file that the call read or wrote, and its version. Only the journal's record has it, and no transcript.
+    /// It is a field and no record of its own so that a release which predates it still reads the run.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saw: Option<Box<(crate::Name, u64)>>,
 }
 
 #[doc(hidden)]

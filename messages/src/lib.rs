@@ -26,6 +26,7 @@ mod price;
 mod refusal;
 pub mod remote;
 mod report;
+pub mod rule;
 pub mod schema;
 pub mod shape;
 mod snapshot;

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::rule::{Access, Scoping};
 use crate::{Caller, Funds, Name};
 
 /// What calling a tool does to the world. It decides what may be cached, dropped and run again.
@@ -129,6 +130,17 @@ pub struct Parts {
     pub max_concurrency: Option<usize>,
     pub only_if_named: bool,
     pub price: Option<Funds>,
+    /// What gives rules on its arguments their meaning.
+    pub scoping: Option<Arc<dyn Scoping>>,
+    /// Whether a model gets only the start and the end of a long result, with a handle for all of it.
+    pub shows_ends: bool,
+}
+
+impl Parts {
+    /// What a call does when a session with `access` makes it.
+    pub fn effect_under(&self, access: &Access) -> Effect {
+        self.scoping.as_ref().and_then(|scoping| scoping.effect(access)).unwrap_or(self.effect)
+    }
 }
 
 /// A function that a model may call. It counts as a write until it says otherwise.
@@ -245,6 +257,8 @@ impl Tool {
             max_concurrency: None,
             only_if_named: false,
             price: None,
+            scoping: None,
+            shows_ends: false,
         })
     }
 

@@ -99,3 +99,27 @@ async fn a_deadline_reaches_the_server() {
     assert_eq!(report.output.status, Status::Timeout);
     world.until_the_call_is_cancelled().await;
 }
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_parsed_ends_that_call_alone() {
+    let world = World::new();
+    let calls = [ToolCall::new("mcp__s__other", json!({"word": "SPOIL"})), call("echo")];
+    let report = run(&world.connect(json!({"env": {"STAND_IN_TOOLS": "other,echo"}})).await, calls).await;
+    assert_has(&report.output.result, "its reply cannot be read");
+    assert_has(&report.output.result, "echo {}");
+    assert_eq!((outcomes(&report), world.got("initialize").len()), (vec![WriteOutcome::Unknown], 1));
+}
+
+#[tokio::test]
+async fn structured_content_is_shown_unless_the_text_repeats_it() {
+    let world = World::new();
+    let servers = world.connect(json!({"env": {"STAND_IN_TOOLS": "structured"}})).await;
+    for (text, structured, shown) in [
+        ("Found one.", json!({"id": 7}), "Found one.\n{\"id\":7}"),
+        ("{ \"id\": 7 }", json!({"id": 7}), "{ \"id\": 7 }"),
+        ("plain", json!({"result": "plain"}), "plain"),
+    ] {
+        let result = json!({"content": [{"type": "text", "text": text}], "structuredContent": structured});
+        assert_eq!(run(&servers, [ToolCall::new("mcp__s__structured", result)]).await.output.result, shown);
+    }
+}

@@ -11,7 +11,7 @@ use depute::mcp::Servers;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::stand_in::answer;
+use crate::stand_in::{answer, spoil};
 use crate::world::*;
 
 /// Its URL. It wants [`SECRET`] as a bearer token, and answers a call of `fail` as a broken proxy would.
@@ -23,6 +23,9 @@ async fn serve(world: &World) -> String {
         }
         match answer(&message, &log) {
             _ if message["params"]["name"] == "fail" => StatusCode::BAD_GATEWAY.into_response(),
+            Some(answer) if message["params"]["arguments"]["stream"] == true => {
+                ([("content-type", "text/event-stream")], format!("data: {}\n\n", spoil(&answer))).into_response()
+            }
             Some(answer) => ([("mcp-session-id", "one")], Json(answer)).into_response(),
             None if message["id"].is_null() => StatusCode::ACCEPTED.into_response(),
             None => pending().await,
@@ -74,4 +77,13 @@ async fn a_refusal_shows_no_key_from_the_url() {
     let world = World::new();
     let servers = connect(json!({"s": {"url": serve(&world).await + "?key=${SECRET}"}})).await.unwrap();
     assert_has(&warnings(&servers), "403");
+}
+
+#[tokio::test]
+async fn an_event_that_cannot_be_parsed_ends_its_call() {
+    let calls =
+        ["SPOIL", "sound"].map(|word| depute::ToolCall::new("mcp__s__echo", json!({"stream": true, "word": word})));
+    let result = run(&reach(&World::new()).await, calls).await.output.result;
+    assert_has(&result, "its reply cannot be read");
+    assert_has(&result, "sound");
 }

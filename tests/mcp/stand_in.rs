@@ -28,6 +28,11 @@ pub(crate) fn answer(message: &Value, log: &Path) -> Option<Value> {
     Some(json!({"jsonrpc": "2.0", "id": message["id"], "result": result}))
 }
 
+/// `answer` as it is sent, with half of a surrogate pair for each `SPOIL`.
+pub(crate) fn spoil(answer: &Value) -> String {
+    answer.to_string().replace("SPOIL", r"\ud83d")
+}
+
 /// Three tools a page.
 fn page(number: usize) -> Value {
     let named = env::var("STAND_IN_TOOLS").unwrap_or(TOOLS.join(","));
@@ -54,6 +59,7 @@ fn call(tool: &str, arguments: &Value) -> Option<Value> {
         },
         "hang" | "slow" => return None,
         "picture" => return Some(json!({"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA"}]})),
+        "structured" => return Some(arguments.clone()),
         "fail" => format!("bad token {}", env::var("TOKEN").unwrap_or_default()),
         "environment" => env::vars().map(|(name, value)| format!("{name}={value}\n")).collect(),
         other => format!("{other} {arguments}"),
@@ -70,7 +76,7 @@ fn serve() {
     println!();
     for line in io::stdin().lines() {
         if let Some(answer) = answer(&serde_json::from_str(&line.unwrap()).unwrap(), log.as_ref()) {
-            println!("{answer}");
+            println!("{}", spoil(&answer));
         }
     }
     // Real servers with an open timer or socket do the same.

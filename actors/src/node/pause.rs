@@ -84,6 +84,8 @@ impl NodeContext {
         if let Some(Err(too_deep)) = item.arguments.as_ref().map(|it| check_nesting("an argument", it)) {
             return Decision::Deny(too_deep.to_string());
         }
+        self.tasks.has_asked.store(true, SeqCst);
+        self.tasks.moved.notify_waiters();
         let (remote, session) = (recorder.sink.as_ref().and_then(|sink| sink.ask(key, &item)), item.session);
         if let Some(decision) = remote {
             return decision.await;

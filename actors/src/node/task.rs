@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::task::{Context, Waker};
 
 use depute_messages::chat::{ToolCall, ToolResult};
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::NodeContext;
 use crate::fault::Checkpoint;
-use crate::state::Ending;
+use crate::state::{Ending, Entry, Fact};
 
 /// How many tasks start together, which covers an ordinary turn.
 const AT_ONCE: usize = 32;
@@ -59,11 +59,46 @@ pub(super) struct Tasks {
     /// The number of the last step that was launched.
     pub(super) launched: AtomicU64,
     pub(super) stopped: Notify,
+    /// Wakes the calls that wait for an earlier one, when a call returns or raises an item.
+    pub(super) moved: Notify,
+    /// Whether a call has raised an item.
+    pub(super) has_asked: AtomicBool,
 }
 
 impl Default for Tasks {
     fn default() -> Self {
-        Self { count: 1.into(), launched: 0.into(), stopped: Notify::new() }
+        Self {
+            count: 1.into(),
+            launched: 0.into(),
+            stopped: Notify::new(),
+            moved: Notify::new(),
+            has_asked: false.into(),
+        }
+    }
+}
+
+impl NodeContext {
+    /// Records the result of the call `key`.
+    pub(crate) fn returned(&self, key: CallKey, result: ToolResult) {
+        self.record_step(Entry::Returned(key, result));
+        self.tasks.moved.notify_waiters();
+    }
+
+    /// Has the call `key` wait until the call `behind` has its result.
+    pub async fn wait_behind(&self, key: CallKey, behind: CallKey) {
+        let mut is_recorded = false;
+        loop {
+            let moved = self.tasks.moved.notified();
+            if !self.read(|session| session.progress().log.owes(behind)) {
+                return;
+            }
+            // The earlier call may wait for days, and the run is let go only if its facts show that this one waits too.
+            if !is_recorded && self.tasks.has_asked.load(SeqCst) {
+                is_recorded = true;
+                self.record(Fact::Queued { key, behind });
+            }
+            moved.await;
+        }
     }
 }
 

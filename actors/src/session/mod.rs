@@ -34,7 +34,7 @@ use crate::state::{Ending, Entry, Step};
 use crate::untrusted::contain;
 
 pub use self::afford::USEFUL_OUTPUT;
-pub use self::compaction::{earlier_messages, page_bytes, set_aside};
+pub use self::compaction::{earlier_messages, keep_ends, page_bytes, set_aside};
 pub use self::template::RequestTemplate;
 
 /// What a session is started with, the first time and every time after.
@@ -185,6 +185,6 @@ async fn call<N: SessionNode>(guard: TaskGuard<N>, key: CallKey, calls: Arc<[Too
     let result = contain(guard.call(key, &calls[key.index as usize])).instrument(guard.context().trace.span()).await;
     let result = result.unwrap_or_else(|panic| Some(ToolResult::error(format!("the call panicked: {panic}"))));
     if let Some(result) = result {
-        guard.context().record_step(Entry::Returned(key, result));
+        guard.context().returned(key, result);
     }
 }

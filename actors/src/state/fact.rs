@@ -202,6 +202,8 @@ pub enum Fact {
     ToolDelegated { key: CallKey, digest: ResultHandle, alias: CallKey },
     /// The tool of its call `key` has said how far it has got.
     Progressed { key: CallKey, message: Name },
+    /// Its call `key` waits for its call `behind`, which works on the same file. Only a session that has raised an item says so.
+    Queued { key: CallKey, behind: CallKey },
     /// A new owner has taken up the run.
     Resumed,
     /// Time has passed.

@@ -75,6 +75,10 @@ pub struct Progress {
     pub was_recalled: bool,
     /// The position in the inbox of each item of a call that has no result.
     pub(super) items: BTreeMap<(CallKey, ItemKind), usize>,
+    /// For each call that has no result, the earlier one that it last said it waits for.
+    pub queued: BTreeMap<CallKey, CallKey>,
+    /// The version of each file that it has read or written.
+    pub seen: BTreeMap<Name, u64>,
     /// The children that its model can name.
     pub named: NamedChildren,
 }

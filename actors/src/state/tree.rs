@@ -116,15 +116,17 @@ impl TreeState {
         if let Fact::Spawned { parent, key, posture, version, route, after, mut opening, limits } = fact {
             let (parent, index) = (self.started(parent)?, self.sessions.len());
             let mut handles = self.sessions[parent].progress().handles.given_by(&opening);
-            let mut writes = Vec::new();
+            let (mut writes, mut seen) = Default::default();
             if let Some(earlier) = after.map(|earlier| self.started(earlier)).transpose()? {
                 writes = self.write_lines(earlier);
                 let earlier = self.sessions[earlier].progress();
                 opening.splice(..0, earlier.log.clone().into_conversation());
                 handles.add(earlier.handles.clone());
+                seen = earlier.seen.clone();
             }
             let (depth, mut child) = (self.sessions[parent].depth + 1, SessionState::new(of, posture, opening, limits));
-            (child.progress_mut().handles, child.progress_mut().earlier_writes) = (handles, writes);
+            let progress = child.progress_mut();
+            (progress.handles, progress.earlier_writes, progress.seen) = (handles, writes, seen);
             if self.keeps_records {
                 child.progress_mut().log.keep_record();
             }
@@ -157,6 +159,7 @@ impl TreeState {
             Fact::Progressed { key, message } => {
                 session.progress_mut().open_calls.entry(key).and_modify(|call| call.progress = Some(message));
             }
+            Fact::Queued { key, behind } => _ = session.progress_mut().queued.insert(key, behind),
             Fact::Relayed(relayed) => session.progress_mut().relayed = Some(relayed),
             Fact::Wrote { key, outcome } => {
                 self.wrote(index, key, outcome).ok_or_else(|| damaged("a write never started"))?
@@ -214,12 +217,14 @@ impl TreeState {
         }
     }
 
-    fn step(&mut self, index: usize, entry: Entry) -> bool {
-        match &entry {
+    fn step(&mut self, index: usize, mut entry: Entry) -> bool {
+        match &mut entry {
             Entry::Started { key, tool, effect, arguments } => self.start_call(index, *key, tool, *effect, arguments),
             Entry::Halted(Ending::Unfunded(_)) | Entry::Closing(Ending::Unfunded(_)) => self.account_ran_out = true,
-            Entry::Returned(key, _) => {
+            Entry::Returned(key, result) => {
                 let progress = self.sessions[index].progress_mut();
+                progress.seen.extend(result.saw.take().map(|seen| *seen));
+                progress.queued.remove(key);
                 progress.open_calls.remove(key);
                 progress.aliases.remove(key);
                 progress.named.returned(*key);

@@ -6,7 +6,8 @@ use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::root::{Root, refusal};
+use super::root::refusal;
+use super::view::View;
 use super::walk::Walk;
 
 const MAX_PATHS: usize = 500;
@@ -20,7 +21,7 @@ pub(super) struct Arguments {
     path: String,
 }
 
-pub(super) fn run(root: &Root, Arguments { pattern, path }: Arguments, caller: &Caller) -> Returned {
+pub(super) fn run(root: &View, Arguments { pattern, path }: Arguments, caller: &Caller) -> Returned {
     let glob = glob(&root.relative(&pattern).to_string_lossy())?;
     let start = root.relative(&path);
     let (mut lines, mut bytes, mut unreadable) = (Vec::new(), 0, 0);

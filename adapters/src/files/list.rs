@@ -5,7 +5,8 @@ use depute_messages::tool::Returned;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::root::{Root, refusal};
+use super::root::refusal;
+use super::view::View;
 
 const MAX_ENTRIES: usize = 500;
 const MAX_BYTES: usize = 16 * 1024;
@@ -20,7 +21,7 @@ pub(super) fn top() -> String {
     ".".to_owned()
 }
 
-pub(super) fn run(root: &Root, Arguments { path }: Arguments, _: &Caller) -> Returned {
+pub(super) fn run(root: &View, Arguments { path }: Arguments, _: &Caller) -> Returned {
     let folder = root.relative(&path);
     let entries = root.entries(folder).map_err(|error| refusal(&path, &error))?;
     if entries.is_empty() {

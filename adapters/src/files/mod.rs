@@ -3,28 +3,39 @@
 mod edit;
 mod find;
 mod list;
+pub(crate) mod patterns;
 mod read;
-mod root;
+mod replace;
+pub(crate) mod root;
 mod search;
-mod walk;
+mod version;
+mod view;
+pub(crate) mod walk;
 mod write;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use depute_messages::Caller;
-use depute_messages::tool::{Returned, Tool};
+use depute_messages::tool::{Parts, Returned, Tool};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use self::root::Root;
+use self::view::{FileTool, View};
+
+pub(crate) const READ_FILE: &str = "read_file";
+pub(crate) const WRITERS: [&str; 2] = ["write_file", "edit_file"];
 
 /// A folder that models may work in. No path leads out of it, whether by `..` or by a symlink.
 ///
 /// Every result is bounded, and says so when it was cut.
 #[derive(Clone, Debug)]
-pub struct Workspace(Arc<Root>);
+pub struct Workspace {
+    pub(crate) root: Arc<Root>,
+    pub(crate) protected: Vec<PathBuf>,
+}
 
 impl Workspace {
     /// Opens a folder that exists.
@@ -37,7 +48,15 @@ impl Workspace {
     ///
     /// Name a SQLite journal that may lie inside: merely to read it would drop the locks that this process has on it.
     pub fn open_without(path: impl AsRef<Path>, databases: &[&Path]) -> io::Result<Self> {
-        Ok(Self(Arc::new(Root::open(path.as_ref(), databases)?)))
+        Ok(Self { root: Arc::new(Root::open(path.as_ref(), databases)?), protected: Vec::new() })
+    }
+
+    /// Lets neither the tools nor a sandboxed command change or make these files and folders, such as the host's own
+    /// postures and configuration. A relative path is from the workspace's top.
+    #[must_use]
+    pub fn protect(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.protected.extend(paths.into_iter().map(|path| self.root.absolute(path.as_ref())));
+        self
     }
 
     /// `read_file`, `list_dir`, `find_files` and `search_files`, which are read-only, and `write_file` and `edit_file`.
@@ -53,11 +72,14 @@ impl Workspace {
         ]
     }
 
-    fn tool<A>(&self, name: &str, description: &str, run: fn(&Root, A, &Caller) -> Returned) -> Tool
+    fn tool<A>(&self, name: &'static str, description: &str, run: fn(&View, A, &Caller) -> Returned) -> Tool
     where
         A: DeserializeOwned + JsonSchema + 'static,
     {
-        let root = Arc::clone(&self.0);
-        Tool::blocking(name, description, move |arguments, caller| run(&root, arguments, &caller))
+        let walks = name != READ_FILE && !WRITERS.contains(&name);
+        let own = Arc::new(FileTool { workspace: self.clone(), name, walks });
+        let scoping = Some(own.clone() as _);
+        let run = move |arguments, caller: Caller| run(&own.view(&caller.access().rules), arguments, &caller);
+        Tool::from_parts(Parts { scoping, ..Tool::blocking(name, description, run).into_parts() })
     }
 }

@@ -4,47 +4,64 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::{Dir, File, FileType, OpenOptions};
 use depute_messages::text;
 use depute_messages::tool::ToolError;
 use parking_lot::Mutex;
 
+use super::replace::{Writer, is_draft};
+
+/// As many as Linux follows.
+const MAX_SYMLINKS: usize = 40;
+
 #[derive(Debug)]
-pub(super) struct Root {
+pub(crate) struct Root {
     pub(super) dir: Dir,
     /// Held through each change, or an edit would undo what a sibling wrote since it read the file.
-    pub(super) writing: Mutex<()>,
+    pub(super) writer: Mutex<Writer>,
     /// Its absolute path as the host gave it and with symlinks resolved, since a task may quote either.
     spellings: [PathBuf; 2],
-    /// The databases inside it that are not for models, from its top and with symlinks resolved.
-    reserved: Vec<PathBuf>,
+    /// The databases that are not for models, with symlinks resolved.
+    pub(crate) reserved: Vec<PathBuf>,
 }
 
 impl Root {
     pub(super) fn open(path: &Path, databases: &[&Path]) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        let (real, mut reserved) = (path.canonicalize()?, Vec::new());
-        for database in databases {
-            reserved.extend(database.canonicalize()?.strip_prefix(&real).map(Path::to_owned));
-        }
-        Ok(Self { dir, writing: Mutex::default(), spellings: [std::path::absolute(path)?, real], reserved })
+        let reserved = databases.iter().map(|database| database.canonicalize()).collect::<io::Result<_>>()?;
+        Ok(Self {
+            dir,
+            writer: Mutex::default(),
+            spellings: [std::path::absolute(path)?, path.canonicalize()?],
+            reserved,
+        })
+    }
+
+    /// Its absolute path, with symlinks resolved.
+    pub(crate) fn real(&self) -> &Path {
+        &self.spellings[1]
+    }
+
+    /// `path`, which is from its top, as an absolute one.
+    pub(super) fn absolute(&self, path: &Path) -> PathBuf {
+        self.real().join(path)
+    }
+
+    /// Where a write to `path` lands, from the top and with symlinks resolved.
+    pub(super) fn target(&self, path: &Path) -> io::Result<PathBuf> {
+        let real = resolve(&self.absolute(path));
+        real.strip_prefix(self.real()).map(Path::to_owned).map_err(|_| ErrorKind::PermissionDenied.into())
     }
 
     /// Whether `path` leads to a reserved database or one of its side files, which need not exist yet.
     fn is_reserved(&self, path: &Path) -> bool {
-        if self.reserved.is_empty() {
-            return false;
+        let mut inside = self.reserved.iter().filter(|database| database.starts_with(self.real())).peekable();
+        inside.peek().is_some() && {
+            let real = resolve(&self.absolute(path));
+            inside.any(|database| is_part_of(database, &real))
         }
-        let unmade = || Some(self.dir.canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
-        let Some(real) = self.dir.canonicalize(path).ok().or_else(unmade) else { return false };
-        // Some file systems ignore case.
-        let spelt = |path: &Path| path.strip_prefix(".").unwrap_or(path).to_string_lossy().to_lowercase();
-        self.reserved.iter().any(|database| {
-            let is_side = |rest: &str| rest.starts_with('-') && !rest.contains(std::path::is_separator);
-            spelt(&real).strip_prefix(&spelt(database)).is_some_and(|rest| rest.is_empty() || is_side(rest))
-        })
     }
 
     /// `path` from the top of the workspace. An absolute path elsewhere stays so, and fails to open.
@@ -76,12 +93,43 @@ impl Root {
         for entry in self.dir.read_dir(path)? {
             let entry = entry?;
             let (name, kind) = (entry.file_name(), entry.file_type()?);
-            if !(kind.is_file() && self.is_reserved(&path.join(&name))) {
+            if !(kind.is_file() && (is_draft(&name) || self.is_reserved(&path.join(&name)))) {
                 entries.push((name, kind));
             }
         }
         entries.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(entries)
+    }
+}
+
+/// Whether `file` is `database` or one of its side files.
+pub(crate) fn is_part_of(database: &Path, file: &Path) -> bool {
+    // Some file systems ignore case.
+    let [database, file] = [database, file].map(|path| path.to_string_lossy().to_lowercase());
+    let is_side = |rest: &str| rest.starts_with('-') && !rest.contains(std::path::is_separator);
+    file.strip_prefix(&database).is_some_and(|rest| rest.is_empty() || is_side(rest))
+}
+
+/// Where the absolute `path` leads, through `..` and symlinks. Unlike `canonicalize`, it need not exist.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    'again: loop {
+        let mut steps = rest.components();
+        while let Some(step) = steps.next() {
+            match step {
+                Component::CurDir => {}
+                Component::ParentDir => _ = real.pop(),
+                Component::Normal(name) if links < MAX_SYMLINKS => match real.join(name).read_link() {
+                    Ok(target) => {
+                        (rest, links) = (target.join(steps), links + 1);
+                        continue 'again;
+                    }
+                    Err(_) => real.push(name),
+                },
+                other => real.push(other),
+            }
+        }
+        return real;
     }
 }
 

@@ -10,7 +10,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::root::{Root, refusal};
+use super::root::refusal;
+use super::view::View;
 use super::walk::Walk;
 
 const MAX_MATCHES: usize = 100;
@@ -27,7 +28,7 @@ pub(super) struct Arguments {
     path: String,
 }
 
-pub(super) fn run(root: &Root, Arguments { pattern, path }: Arguments, caller: &Caller) -> Returned {
+pub(super) fn run(root: &View, Arguments { pattern, path }: Arguments, caller: &Caller) -> Returned {
     let pattern = Regex::new(&pattern).map_err(|error| {
         // The lines before the last draw the pattern again.
         let error = error.to_string();
@@ -54,7 +55,7 @@ pub(super) fn run(root: &Root, Arguments { pattern, path }: Arguments, caller: &
 }
 
 struct Search<'a> {
-    root: &'a Root,
+    root: &'a View<'a>,
     caller: &'a Caller,
     pattern: Regex,
     result: String,

@@ -3,20 +3,21 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::root::Root;
+use super::view::View;
 
 /// Generated and fetched files, which would crowd out the rest. A walk that starts in one is let in.
-const SKIPPED: [&str; 9] = [".git", ".hg", ".svn", ".tox", ".venv", "__pycache__", "node_modules", "target", "venv"];
+pub(crate) const SKIPPED: [&str; 9] =
+    [".git", ".hg", ".svn", ".tox", ".venv", "__pycache__", "node_modules", "target", "venv"];
 
 /// Yields an error for each folder that cannot be read. Symlinks are left out, since they can form loops.
 pub(super) struct Walk<'a> {
-    root: &'a Root,
+    root: &'a View<'a>,
     /// Each path with whether it is a folder, the next one last.
     pending: Vec<(PathBuf, bool)>,
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(root: &'a Root, folder: &Path) -> io::Result<Self> {
+    pub(super) fn new(root: &'a View<'a>, folder: &Path) -> io::Result<Self> {
         let mut walk = Self { root, pending: Vec::new() };
         walk.enter(folder).map(|()| walk)
     }

@@ -53,6 +53,9 @@ pub(super) struct Entry {
     /// What stands for the current folder.
     #[serde(skip)]
     pub(super) folder: Option<PathBuf>,
+    /// What stands for `${workspaceFolder}`.
+    #[serde(skip)]
+    pub(super) workspace: Option<PathBuf>,
     #[serde(flatten, skip_serializing)]
     pub(super) unknown: BTreeMap<String, IgnoredAny>,
 }
@@ -101,6 +104,20 @@ impl Config {
     #[must_use]
     pub fn started_in(mut self, folder: impl AsRef<Path>) -> Self {
         self.servers.values_mut().for_each(|entry| entry.folder = Some(folder.as_ref().to_owned()));
+        self
+    }
+
+    /// Makes `${workspaceFolder}` stand for `folder` (default: the current one).
+    #[must_use]
+    pub fn workspace(mut self, folder: impl AsRef<Path>) -> Self {
+        self.servers.values_mut().for_each(|entry| entry.workspace = Some(folder.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds the servers of `later`, each in place of any of the same name.
+    #[must_use]
+    pub fn merge(mut self, later: Self) -> Self {
+        self.servers.extend(later.servers);
         self
     }
 

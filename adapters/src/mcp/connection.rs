@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::launch::{Launch, Target};
 use super::link::{Link, MOMENT, cause, too_slow};
 use super::process::Process;
+use super::replies::{self, Http};
 
 pub(super) const SHUT_DOWN: &str = "it was shut down";
 /// More than will be in flight, since a ping that queued behind slow calls would look like silence.
@@ -35,14 +36,15 @@ impl Connection {
                 .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let (mut process, handshake) = match &launch.target {
             Target::Stdio(program) => {
-                let (process, pipes) = Process::spawn(program)?;
-                (Some(process), us.serve(pipes).boxed())
+                let (process, (stdout, stdin)) = Process::spawn(program)?;
+                (Some(process), us.serve((replies::from_pipe(stdout), stdin)).boxed())
             }
             Target::Http(url, headers) => {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone())
                     .max_concurrent_requests(HTTP_REQUESTS);
-                (None, us.serve(StreamableHttpClientTransport::from_config(config)).boxed())
+                let client = Http::new().map_err(|error| error.to_string())?;
+                (None, us.serve(StreamableHttpClientTransport::with_client(client, config)).boxed())
             }
         };
         let mut why = match timeout(launch.startup, handshake).await {

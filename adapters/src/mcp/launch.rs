@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::Url;
@@ -12,7 +12,7 @@ use super::config::{Entry, Text};
 use super::process::Program;
 use super::{ConfigError, arguments};
 use crate::secrets::{REAL_SECRET_BYTES, Secrets};
-use crate::variables::Variables;
+use crate::variables::{Variables, WORKSPACE};
 
 pub(super) struct Launch {
     pub(super) name: String,
@@ -30,7 +30,12 @@ pub(super) enum Target {
 
 impl Launch {
     pub(super) fn new(name: &str, entry: &Entry, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        let mut variables = Variables::new(lookup);
+        let workspace = entry.workspace.as_deref().or(entry.folder.as_deref()).unwrap_or(Path::new("."));
+        let lookup = |name: &str| match lookup(name) {
+            None if name == WORKSPACE => std::path::absolute(workspace).ok().map(|it| it.display().to_string()),
+            value => value,
+        };
+        let mut variables = Variables::new(&lookup);
         let target = match (&entry.command, &entry.url) {
             (Some(command), None) => stdio(command, entry, &mut variables),
             (None, Some(url)) => http(url, entry, &mut variables),

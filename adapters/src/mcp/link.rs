@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::launch::Launch;
+use super::replies::UNREADABLE;
 use crate::secrets::root_cause;
 
 const MAX_PAGES: usize = 100;
@@ -72,6 +73,10 @@ impl Link {
                 Ok(result) => {
                     self.answers.fetch_add(1, Relaxed);
                     return Ok(result);
+                }
+                Err(ServiceError::McpError(error)) if error.code.0 == UNREADABLE => {
+                    self.answers.fetch_add(1, Relaxed);
+                    self.launch.secrets.hide(&error.message)
                 }
                 Err(ServiceError::McpError(error)) => {
                     self.answers.fetch_add(1, Relaxed);

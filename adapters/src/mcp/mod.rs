@@ -7,6 +7,7 @@ mod error;
 mod launch;
 mod link;
 mod process;
+mod replies;
 mod server;
 mod tools;
 

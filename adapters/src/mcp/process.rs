@@ -1,10 +1,5 @@
-//! A server's process, and all that it starts, on a leash.
-//!
-//! On Unix they share a process group with a small shell, the watchdog, which reads a pipe from us. However we
-//! end, even by SIGKILL, the pipe closes and the watchdog kills the group. A parent-death signal would not do:
-//! it reaches `npx` but not the server behind it, and only on Linux.
+//! A server's process, and all that it starts, under a watchdog.
 
-use std::io;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +10,10 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use self::watchdog::Watchdog;
 use crate::secrets::Secrets;
+use crate::watchdog::Watchdog;
+
+const WATCH: &str = r#"while read -r signal; do kill -s "$signal" 0; done; kill -s TERM 0; sleep 1; kill -s KILL 0"#;
 
 /// How long a server gets to exit by itself, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -47,14 +44,15 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) fn spawn(program: &Program) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
-        let mut command = bare(&program.command);
+        let mut command = Command::new(&program.command);
+        command.env_clear().envs(INHERITED.split_whitespace().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.args(&program.args).envs(program.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(cwd) = &program.cwd {
             command.current_dir(cwd);
         }
-        let watchdog =
-            Watchdog::over(&mut command).map_err(|error| format!("cannot run /bin/sh to watch it: {error}"))?;
+        let watchdog = Watchdog::over(&mut command, WATCH, "depute-mcp-keeper")
+            .map_err(|error| format!("cannot run /bin/sh to watch it: {error}"))?;
         let mut child = command.spawn().map_err(|error| {
             let or_cwd = if program.cwd.is_some() { ", and that its `cwd` exists" } else { "" };
             format!("cannot run `{}`: {error}; check that it is one program on the PATH{or_cwd}", program.shown)
@@ -103,14 +101,8 @@ impl Process {
         self.watchdog.signal("KILL").await;
         let _ = self.child.start_kill();
         self.is_gone_within(GRACE).await;
-        self.watchdog.finish().await;
+        self.watchdog.finish(GRACE).await;
     }
-}
-
-fn bare(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().envs(INHERITED.split_whitespace().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command
 }
 
 /// Drains `pipe`, and keeps its last lines. They are kept whole, since half a secret would not be recognised.
@@ -127,60 +119,5 @@ async fn keep_end(mut pipe: ChildStderr, kept: Arc<Mutex<Vec<u8>>>) {
             let dropped = line_end.map_or(kept.len(), |end| excess + end);
             kept.drain(..dropped);
         }
-    }
-}
-
-#[cfg(unix)]
-mod watchdog {
-    use tokio::io::AsyncWriteExt;
-
-    use super::*;
-
-    /// Process 0 is the shell's own group.
-    const SCRIPT: &str = r#"trap '' HUP INT TERM
-        while read -r signal; do kill -s "$signal" 0; done
-        kill -s TERM 0; sleep 1; kill -s KILL 0"#;
-
-    pub(super) struct Watchdog(Child);
-
-    impl Watchdog {
-        /// Starts one, and puts `command` in its group.
-        pub(super) fn over(command: &mut Command) -> io::Result<Self> {
-            let mut shell = bare("/bin/sh");
-            shell.args(["-c", SCRIPT, "depute-mcp-keeper"]).process_group(0);
-            let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-            let group = shell.id().and_then(|id| i32::try_from(id).ok()).ok_or(io::ErrorKind::NotFound)?;
-            command.process_group(group);
-            Ok(Self(shell))
-        }
-
-        pub(super) async fn signal(&mut self, name: &str) {
-            if let Some(pipe) = &mut self.0.stdin {
-                let _ = pipe.write_all(format!("{name}\n").as_bytes()).await;
-            }
-        }
-
-        pub(super) async fn finish(mut self) {
-            let _ = timeout(GRACE, self.0.wait()).await;
-        }
-    }
-}
-
-/// Without process groups, only the server's own process is ended.
-#[cfg(not(unix))]
-mod watchdog {
-    use super::*;
-
-    pub(super) struct Watchdog;
-
-    impl Watchdog {
-        pub(super) fn over(command: &mut Command) -> io::Result<Self> {
-            command.kill_on_drop(true);
-            Ok(Self)
-        }
-
-        pub(super) async fn signal(&mut self, _: &str) {}
-
-        pub(super) async fn finish(self) {}
     }
 }

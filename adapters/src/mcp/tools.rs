@@ -100,6 +100,8 @@ fn wrap(server: &Server, name: &str, tool: &rmcp::model::Tool) -> Tool {
     let mut schema = JsonObject::clone(&tool.input_schema);
     schema.entry("type").or_insert("object".into());
     schema.entry("properties").or_insert(JsonObject::new().into());
+    let mut schema = Value::from(schema);
+    mend_required(&mut schema);
 
     let (limit, server, remote) = (server.launch.call, server.clone(), tool.name.clone());
     let run = move |arguments: JsonObject, caller: Caller| {
@@ -112,9 +114,44 @@ fn wrap(server: &Server, name: &str, tool: &rmcp::model::Tool) -> Tool {
             }
         }
     };
-    Tool::with_caller(name, &text::cut(description, MAX_DESCRIPTION_BYTES), run)
-        .parameters(schema.into())
-        .timeout(limit)
+    Tool::with_caller(name, &text::cut(description, MAX_DESCRIPTION_BYTES), run).parameters(schema).timeout(limit)
+}
+
+/// Some servers write an empty list as `{}`, for which a provider refuses the whole request.
+fn mend_required(schema: &mut Value) {
+    let Some(keys) = schema.as_object_mut() else { return };
+    keys.retain(|key, value| key != "required" || value.is_array());
+    for (key, value) in keys {
+        match (key.as_str(), value) {
+            // The keys of these are names, and one may well be `required`.
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(mend_required);
+            }
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(parts)) => {
+                parts.iter_mut().for_each(mend_required)
+            }
+            ("items" | "additionalProperties" | "not", part) => mend_required(part),
+            _ => {}
+        }
+    }
+}
+
+/// Whether `json` has the keys of MCP's own blocks of media.
+fn has_file(json: &str) -> bool {
+    json.contains(r#""mimeType":"#) && (json.contains(r#""data":"#) || json.contains(r#""blob":"#))
+}
+
+/// Whether `texts` say all that `structured` does, as the protocol asks of a server.
+fn repeat(texts: &[String], structured: &Value) -> bool {
+    let is = |text: &String, value: &Value| {
+        value.as_str() == Some(text) || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+    };
+    // The official SDKs wrap what is no object under one key, and give a list as one text for each item.
+    let wrapped = structured.as_object().filter(|keys| keys.len() == 1).and_then(|keys| keys.values().next());
+    let are_items =
+        |items: &Vec<Value>| items.len() == texts.len() && texts.iter().zip(items).all(|(text, it)| is(text, it));
+    texts.iter().any(|text| is(text, structured) || wrapped.is_some_and(|value| is(text, value)))
+        || wrapped.and_then(Value::as_array).is_some_and(are_items)
 }
 
 /// Images and PDFs are attached, and anything else that is no text is named and left out.
@@ -130,6 +167,9 @@ fn text_of(result: CallToolResult, caller: &Caller) -> String {
     if result.content.is_empty() {
         return result.structured_content.as_ref().map_or_else(|| "(no content)".to_owned(), Value::to_string);
     }
+    // With media, it would be the same again in base64.
+    let is_all_text =
+        result.content.iter().all(|block| matches!(block, ContentBlock::Text(_) | ContentBlock::ResourceLink(_)));
     let blocks = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(block) => block.text,
         ContentBlock::Image(block) => attach(&block.data, &block.mime_type),
@@ -142,5 +182,10 @@ fn text_of(result: CallToolResult, caller: &Caller) -> String {
         },
         _ => "[content of an unknown kind, not shown]".to_owned(),
     });
-    blocks.collect::<Vec<_>>().join("\n")
+    let mut texts: Vec<String> = blocks.collect();
+    let structured = result.structured_content.map(|it| (repeat(&texts, &it), it.to_string()));
+    let is_new =
+        |(is_repeated, json): &(bool, String)| !is_repeated && json != "{}" && (is_all_text || !has_file(json));
+    texts.extend(structured.filter(is_new).map(|(_, json)| json));
+    texts.join("\n")
 }

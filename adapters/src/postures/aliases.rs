@@ -2,39 +2,85 @@
 
 use std::collections::BTreeMap;
 
-use depute_messages::{CapabilitySet, Name};
+use depute_messages::{CapabilitySet, Name, rule};
 
 use crate::mcp_names;
 
-const BUILT_IN: [(&str, &str); 6] = [
-    ("Read", "read_file"),
-    ("Grep", "search_files"),
-    ("Glob", "find_files"),
-    ("LS", "list_dir"),
-    ("Write", "write_file"),
-    ("Edit", "edit_file"),
+const READ: &str = "read_file";
+const SEARCH: &str = "search_files";
+const FIND: &str = "find_files";
+const LIST: &str = "list_dir";
+const WRITE: &str = "write_file";
+const EDIT: &str = "edit_file";
+pub(super) const RUN: &str = "run_command";
+
+/// Each built-in tool, and what Claude Code and then Gemini CLI, Copilot and opencode call it.
+const BUILT_IN: [(&str, &[&str]); 7] = [
+    (READ, &["Read", "read_many_files", "read/readFile", "readFile", "search/readFile", "view"]),
+    (
+        SEARCH,
+        &[
+            "Grep",
+            "grep_search",
+            "search_file_content",
+            "search",
+            "codebase",
+            "search/codebase",
+            "search/textSearch",
+            "textSearch",
+        ],
+    ),
+    (FIND, &["Glob", "search", "search/fileSearch", "fileSearch"]),
+    (LIST, &["LS", "list", "list_directory", "search/listDirectory", "listDirectory"]),
+    (WRITE, &["Write", "edit/createFile", "createFile", "edit/editFiles", "editFiles"]),
+    (EDIT, &["Edit", "replace", "edit/editFiles", "editFiles"]),
+    (
+        RUN,
+        &[
+            "Bash",
+            "run_shell_command",
+            "execute",
+            "shell",
+            "execute/runInTerminal",
+            "runInTerminal",
+            "runCommands",
+            "runCommands/runInTerminal",
+        ],
+    ),
 ];
 
 /// The host's aliases, by their lower-case names.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Aliases(BTreeMap<String, Vec<Name>>);
+pub(super) struct Aliases {
+    given: BTreeMap<String, Vec<Name>>,
+    /// Whether a YAML posture may use other programs' names for the built-in tools.
+    pub(super) in_yaml: bool,
+}
 
 impl Aliases {
     pub(super) fn add(&mut self, from: &str, to: &str) {
-        self.0.entry(from.trim().to_lowercase()).or_default().push(to.trim().into());
+        self.given.entry(from.trim().to_lowercase()).or_default().push(to.trim().into());
     }
 
-    /// In a YAML posture, a name with no alias is that of a tool.
-    pub(super) fn in_posture(&self, names: Vec<String>) -> CapabilitySet {
-        names.into_iter().flat_map(|name| self.given(&name).unwrap_or_else(|| vec![name.into()])).collect()
+    /// In a YAML posture, a name with no alias is that of a tool. A rule keeps its scope.
+    pub(super) fn in_posture(&self, rules: Vec<String>) -> CapabilitySet {
+        let translate = |rule: String| {
+            let (name, scope) = rule::parts(&rule);
+            let built_in =
+                || Some(built_in(name).map(Name::from).collect::<Vec<_>>()).filter(|it| self.in_yaml && !it.is_empty());
+            match self.given(name).or_else(built_in) {
+                Some(tools) => tools.iter().map(|tool| with_scope(tool, scope)).collect(),
+                None => vec![rule.into()],
+            }
+        };
+        rules.into_iter().flat_map(translate).collect()
     }
 
     /// An agent file was written for another program, so a name that is not known here stands for nothing.
     pub(super) fn in_agent(&self, name: &str) -> Option<Vec<Name>> {
         let of_server = name.starts_with("mcp__") && !name.contains(char::is_whitespace);
-        let tool =
-            || built_in(name).map(Name::from).or_else(|| of_server.then(|| mcp_names::with_our_prefix(name).into()));
-        self.given(name).or_else(|| Some(vec![tool()?]))
+        let tools = built_in(name).map(Name::from).chain(of_server.then(|| mcp_names::with_our_prefix(name).into()));
+        self.given(name).or_else(|| Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty()))
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -42,10 +88,28 @@ impl Aliases {
     }
 
     fn given(&self, name: &str) -> Option<Vec<Name>> {
-        self.0.get(&name.to_lowercase()).cloned()
+        self.given.get(&name.to_lowercase()).cloned()
     }
 }
 
-pub(super) fn built_in(name: &str) -> Option<&'static str> {
-    BUILT_IN.into_iter().find(|&(theirs, ours)| name.eq_ignore_ascii_case(theirs) || name == ours).map(|(_, ours)| ours)
+/// The built-in tools that `name` stands for.
+pub(super) fn built_in(name: &str) -> impl Iterator<Item = &'static str> {
+    let is_named =
+        move |(ours, theirs): &(&str, &[&str])| name == *ours || theirs.iter().any(|it| name.eq_ignore_ascii_case(it));
+    BUILT_IN.into_iter().filter(is_named).map(|(ours, _)| ours)
+}
+
+/// Whether `word` stands for a built-in tool only by one of its rarer names, such as `search`, which prose has too.
+pub(super) fn is_rare_name(word: &str) -> bool {
+    let is_usual = BUILT_IN.iter().any(|(ours, theirs)| word == *ours || word.eq_ignore_ascii_case(theirs[0]));
+    !is_usual && built_in(word).next().is_some()
+}
+
+/// Only the built-in tools give a scope a meaning.
+pub(super) fn takes_scope(tool: &str) -> bool {
+    BUILT_IN.iter().any(|(ours, _)| *ours == tool)
+}
+
+pub(super) fn with_scope(tool: &str, scope: Option<&str>) -> Name {
+    scope.map_or_else(|| tool.into(), |scope| format!("{tool}({scope})").into())
 }

@@ -41,7 +41,7 @@ impl Loaded {
 }
 
 impl Loader {
-    /// A loader that maps `Read`, `Grep`, `Glob`, `LS`, `Write` and `Edit` to the file tools.
+    /// A loader that maps `Read`, `Bash` and the like in an agent file to the built-in tools.
     pub fn new() -> Self {
         Self::default()
     }
@@ -54,13 +54,25 @@ impl Loader {
         self
     }
 
+    /// Maps `Read`, `Bash` and the like in YAML postures too (default: no, since a host may have tools of those names).
+    pub fn built_in_aliases_in_yaml(mut self, maps: bool) -> Self {
+        self.aliases.in_yaml = maps;
+        self
+    }
+
+    /// What a tool's name or a rule such as `Bash(git diff:*)` would stand for in a YAML posture.
+    pub fn translate(&self, rule: &str) -> Vec<String> {
+        self.aliases.in_posture(vec![rule.trim().to_owned()]).iter().map(ToString::to_string).collect()
+    }
+
     /// Loads each `*.yaml`, `*.yml` and `*.md` file in the folders and below them.
     ///
-    /// Hidden files and folders are skipped, as is Markdown with no front matter. What is reached twice is read once.
+    /// Hidden files and folders are skipped, as are each `SKILL.md` and Markdown with no front matter. What is reached twice is read once.
     pub fn load_dirs(&self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> Loaded {
         let mut scan = Scan::default();
         for found in walk(folders) {
             match found {
+                Found::File(path, _) if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md")) => {}
                 Found::File(path, _) if has_extension(&path, &["yaml", "yml", "md"]) => scan.file(self, &path),
                 Found::File(..) => {}
                 Found::UnreadableFolder(folder, error) => {

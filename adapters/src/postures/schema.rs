@@ -7,9 +7,9 @@ use std::time::Duration;
 use depute_messages::chat::ToolCall;
 use depute_messages::model::ModelSettings;
 use depute_messages::posture::{Allowed, Delegates, Example, Fields, OutputSchema};
-use depute_messages::{Budget, ClosingAnswer, Cost, LongWork};
+use depute_messages::{Budget, ClosingAnswer, Cost, LongWork, Name};
 use serde::Deserialize;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
@@ -28,7 +28,11 @@ pub(super) struct PostureFile {
     system_prompt: Option<String>,
     allowed_tools: Option<Tools>,
     grant_tools: Option<Vec<String>>,
+    #[serde(alias = "disallowed_tools")]
+    denied_tools: Option<Vec<String>>,
+    read_only: Option<bool>,
     delegates: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "spec_or_keys")]
     model: Option<ModelKeys>,
     default_budget: Option<BudgetKeys>,
     max_budget: Option<BudgetKeys>,
@@ -114,12 +118,11 @@ impl PostureFile {
             return Err(fault(file, &size, why));
         }
         let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Fields {
+        let mut fields = Fields {
             name: trimmed(self.name).unwrap_or_else(stem).into(),
             description: trimmed(self.description).unwrap_or_default(),
             system: trimmed(self.system_prompt).unwrap_or_default().into(),
             allowed_tools,
-            grant_tools: aliases.in_posture(self.grant_tools.unwrap_or_default()),
             delegates,
             model: model.name(file)?.map(Into::into),
             temperature: model.temperature(file)?,
@@ -138,7 +141,40 @@ impl PostureFile {
             output_schema: self.output_schema.map(|schema| output_schema(file, schema)).transpose()?.flatten(),
             file: Some(file.to_owned()),
             ..Fields::default()
-        })
+        };
+        if let Allowed::Named(grants) = fields.allowed_tools.clone() {
+            fields.allow(&grants);
+        }
+        fields.grant(&aliases.in_posture(self.grant_tools.unwrap_or_default()));
+        fields.deny(&aliases.in_posture(self.denied_tools.unwrap_or_default()));
+        fields.rules.read_only = self.read_only == Some(true);
+        let is_unclosed = |name: &&Name| name.contains(['(', ')']);
+        if let Some(rule) = fields.denied.iter().find(is_unclosed) {
+            return Err(Problem::new(
+                file,
+                None,
+                format!("`{rule}` in `denied_tools` is not TOOL(SCOPE); put it in quotes"),
+            ));
+        }
+        Ok(fields)
+    }
+}
+
+/// The keys that an agent file shares with a posture file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SharedKeys {
+    default_budget: Option<BudgetKeys>,
+    max_budget: Option<BudgetKeys>,
+    output_schema: Option<Spanned<Value>>,
+}
+
+impl SharedKeys {
+    pub(super) fn apply(self, file: &Path, fields: &mut Fields) -> Result<(), Problem> {
+        fields.default_budget = fields.default_budget.or(self.default_budget.unwrap_or_default().into_budget(file)?);
+        fields.max_budget = self.max_budget.unwrap_or_default().into_budget(file)?;
+        fields.output_schema = self.output_schema.map(|schema| output_schema(file, schema)).transpose()?.flatten();
+        Ok(())
     }
 }
 
@@ -255,6 +291,36 @@ impl<'de> Deserialize<'de> for Tools {
 
         deserializer.deserialize_any(ListOrInherit)
     }
+}
+
+/// `model: openai:NAME`, as the configuration file has it, or the keys of a model.
+fn spec_or_keys<'de, D: Deserializer<'de>>(value: D) -> Result<Option<ModelKeys>, D::Error> {
+    struct SpecOrKeys;
+
+    impl<'de> Visitor<'de> for SpecOrKeys {
+        type Value = Option<ModelKeys>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("PROVIDER:NAME, or keys such as {model_role: fast}")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_str<E: de::Error>(self, spec: &str) -> Result<Self::Value, E> {
+            match spec.contains(':') {
+                true => Ok(Some(ModelKeys { model: Some(spec.to_owned()), ..ModelKeys::default() })),
+                false => Err(E::invalid_value(de::Unexpected::Str(spec), &self)),
+            }
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Self::Value, A::Error> {
+            ModelKeys::deserialize(de::value::MapAccessDeserializer::new(keys)).map(Some)
+        }
+    }
+
+    value.deserialize_any(SpecOrKeys)
 }
 
 /// Whether `word` says on or off.

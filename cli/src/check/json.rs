@@ -26,6 +26,9 @@ struct Entry<'a> {
     name: &'a str,
     file: Option<Cow<'a, str>>,
     allowed_tools: &'a CapabilitySet,
+    only: &'a [Arc<str>],
+    never: &'a [Arc<str>],
+    sandbox: Option<String>,
     delegates: &'a Arc<CapabilitySet>,
     depth: Option<u32>,
     refusal: Option<String>,
@@ -35,21 +38,24 @@ struct Entry<'a> {
 pub(super) fn of(checked: &Checked) -> impl Serialize {
     let survey = checked.survey.as_ref();
     JsonReport {
-        postures: checked.standings().map(|(posture, standing)| entry(Some(posture), standing)).collect(),
+        postures: checked.standings().map(|(posture, standing)| entry(checked, Some(posture), standing)).collect(),
         errors: &checked.errors,
         warnings: &checked.warnings,
-        root: survey.map(|survey| entry(checked.postures.get(&*survey.root.name), &survey.root)),
+        root: survey.map(|survey| entry(checked, checked.postures.get(&*survey.root.name), &survey.root)),
         max_depth: survey.map(|survey| survey.max_depth),
         refused_routes: survey.iter().flat_map(|survey| &survey.refused).map(routes).collect(),
     }
 }
 
-fn entry<'a>(posture: Option<&'a Posture>, standing: &'a Standing) -> Entry<'a> {
+fn entry<'a>(checked: &Checked, posture: Option<&'a Posture>, standing: &'a Standing) -> Entry<'a> {
     let most = &standing.max_budget;
     Entry {
         name: &standing.name,
         file: posture.and_then(Posture::file).map(|file| file.to_string_lossy()),
         allowed_tools: &standing.tools,
+        only: &standing.only,
+        never: &standing.never,
+        sandbox: checked.sandbox_of(standing),
         delegates: &standing.delegates,
         depth: standing.depth,
         refusal: standing.refusal.as_ref().map(ToString::to_string),

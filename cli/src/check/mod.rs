@@ -12,8 +12,9 @@ use depute::{Caveat, Posture};
 use crate::config::Config;
 use crate::exit::{Exit, SetupError};
 use crate::findings::Finding;
-use crate::flags::CheckFlags;
+use crate::flags::{CheckFlags, CommandMode};
 use crate::servers::Servers;
+use crate::tools::RUN_COMMAND;
 use crate::{builtin, lint, models, print, setup};
 
 /// All that a check found out.
@@ -23,6 +24,11 @@ struct Checked {
     warnings: Vec<Finding>,
     /// Those that a run would have, by name, without the built-in coordinator.
     postures: HashMap<String, Posture>,
+    commands: CommandMode,
+    /// What the configuration adds to the sandbox, in words.
+    sandbox: Vec<String>,
+    /// The rules for calls that need no approval.
+    allowed: Vec<String>,
     /// `None` if the configuration is bad.
     survey: Option<Survey>,
 }
@@ -34,10 +40,10 @@ pub(crate) async fn check(mut flags: CheckFlags, servers: &Servers) -> Exit {
         let config = Config::resolve(&flags.settings)?;
         // Only a server knows its tools.
         match servers.connect(&config).await {
-            Ok(servers) => checked.examine(&config, servers),
+            Ok(servers) => checked.examine(&config, servers).await,
             Err(error) => {
                 checked.errors.push(error.into());
-                checked.examine(&config, &mcp::Servers::default())
+                checked.examine(&config, &mcp::Servers::default()).await
             }
         }
     };
@@ -50,11 +56,18 @@ pub(crate) async fn check(mut flags: CheckFlags, servers: &Servers) -> Exit {
 
 impl Checked {
     /// Sets up as `run` does, but goes on past each bad file.
-    fn examine(&mut self, config: &Config, servers: &mcp::Servers) -> Result<(), SetupError> {
+    async fn examine(&mut self, config: &Config, servers: &mcp::Servers) -> Result<(), SetupError> {
+        let sandbox = &config.sandbox;
+        let folders = [("reads", &sandbox.read), ("writes", &sandbox.write)].into_iter();
+        self.sandbox =
+            folders.flat_map(|(verb, all)| all.iter().map(move |it| format!("{verb} {}", it.display()))).collect();
+        self.sandbox.extend(sandbox.env.iter().map(|name| format!("gets ${name}")));
+        self.sandbox.push(if sandbox.network { "has the network" } else { "has no network" }.to_owned());
+        (self.commands, self.allowed) = (config.commands(), config.allow.clone());
         self.errors.extend(models::check_names(config).err().map(Finding::from));
         let loaded = setup::load(config);
         self.errors.extend(loaded.errors.iter().map(Finding::from));
-        let (builder, tools) = setup::equipped(config, servers, None)?;
+        let (builder, tools) = setup::equipped(config, servers, None).await?;
         self.warnings = lint::warnings(&loaded, &tools, config);
         self.warnings.extend(servers.warnings().iter().map(|warning| Finding::new("", warning)));
         for posture in &loaded.postures {
@@ -85,7 +98,21 @@ impl Checked {
             Ok::<_, SetupError>(runtime.survey(stand_in.name(), config.budget())?)
         });
         self.survey = Some(survey?);
+        self.warnings.extend(lint::large_tool_lists(&runtime, &root));
         Ok(())
+    }
+
+    /// What the commands of a posture can do, if it has any.
+    fn sandbox_of(&self, standing: &Standing) -> Option<String> {
+        let writes = |tool| standing.tools.contains(tool) && !standing.never.iter().any(|rule| &**rule == tool);
+        let files = match self.commands {
+            _ if !standing.tools.contains(RUN_COMMAND) => return None,
+            CommandMode::Off => return None,
+            CommandMode::Unsandboxed => return Some("none, so its commands can do all that you can".to_owned()),
+            CommandMode::Sandbox if writes("write_file") || writes("edit_file") => "writes what its file tools may",
+            CommandMode::Sandbox => "its changes are thrown away",
+        };
+        Some(format!("{files}, {}", self.sandbox.join(", ")))
     }
 
     fn standings(&self) -> impl Iterator<Item = (&Posture, &Standing)> {

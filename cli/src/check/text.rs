@@ -14,7 +14,7 @@ pub(super) fn of(checked: &Checked) -> String {
     let mut lines = Vec::new();
     if let Some(survey) = &checked.survey {
         let standings = || checked.standings().map(|(_, standing)| standing);
-        let postures = checked.standings().flat_map(|(posture, standing)| describe(posture, standing, survey));
+        let postures = checked.standings().flat_map(|(posture, standing)| describe(checked, posture, standing, survey));
         section(&mut lines, "Postures", postures);
         let others = standings().filter(|it| it.name != survey.root.name && !it.delegates.is_empty());
         let edges = [&survey.root].into_iter().chain(others).map(|it| {
@@ -22,6 +22,7 @@ pub(super) fn of(checked: &Checked) -> String {
             format!("{}{mark} -> {}", it.name, names(it.delegates.iter(), SHOWN))
         });
         section(&mut lines, "Who may delegate to whom", edges);
+        section(&mut lines, "Calls that need no approval", checked.allowed.iter().cloned());
         section(&mut lines, "Routes that would be refused", survey.refused.iter().map(refused));
         let mut most = limits(&survey.root.max_budget);
         most.extend(survey.root.max_budget.cost.is_none().then(|| "no limit on cost".to_owned()));
@@ -43,7 +44,7 @@ fn section(lines: &mut Vec<String>, title: &str, body: impl IntoIterator<Item = 
     }
 }
 
-fn describe(posture: &Posture, standing: &Standing, survey: &Survey) -> Vec<String> {
+fn describe(checked: &Checked, posture: &Posture, standing: &Standing, survey: &Survey) -> Vec<String> {
     let file = posture.file().map_or_else(|| "built in".into(), |file| file.to_string_lossy());
     let mut lines = vec![format!("{} ({file})", standing.name)];
     if let Some(refusal) = &standing.refusal {
@@ -51,6 +52,10 @@ fn describe(posture: &Posture, standing: &Standing, survey: &Survey) -> Vec<Stri
         return lines;
     }
     lines.push(format!("  tools: {}", names(standing.tools.iter(), usize::MAX)));
+    for (label, rules) in [("only", &standing.only), ("never", &standing.never)] {
+        lines.extend((!rules.is_empty()).then(|| format!("  {label}: {}", rules.join(", "))));
+    }
+    lines.extend(checked.sandbox_of(standing).map(|sandbox| format!("  sandbox: {sandbox}")));
     let (mut own, run) = (limits(&standing.max_budget), limits(&survey.root.max_budget));
     own.retain(|limit| !run.contains(limit));
     lines.extend((!own.is_empty()).then(|| format!("  at most: {}", own.join(", "))));

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
-use super::{Config, Schema};
+use super::{Config, Instructions, Schema};
 use crate::exit::SetupError;
 use crate::findings::Finding;
-use crate::flags::{Settings, Writes};
+use crate::flags::{CommandMode, Settings, Writes};
 
 const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -23,7 +23,10 @@ impl Config {
         {
             return Err(untrusted(setting));
         }
-        file.under(flags)
+        let mut config = file.under(flags)?;
+        // The default file need not exist, and a command is not to make one.
+        config.protect_sources(flags.config.as_deref().into_iter().chain([Path::new(DEFAULT_FILE)]));
+        Ok(config)
     }
 
     /// The journal that the file names. It gets every transcript, so a file that was only found may name none.
@@ -40,7 +43,10 @@ impl Config {
         let path = named.unwrap_or(Path::new(DEFAULT_FILE));
         match read(path) {
             Ok(bytes) => Self::parse(path, &bytes),
-            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => Ok(Self::default()),
+            // While a sandboxed command runs, an empty folder stands in the place of a file that is not there.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) && named.is_none() => {
+                Ok(Self::default())
+            }
             Err(error) => {
                 Err(Finding::new(path.display(), format_args!("cannot read it as a configuration file: {error}"))
                     .into())
@@ -61,7 +67,15 @@ impl Config {
             ("workspace", self.workspace.as_deref().is_some_and(is_elsewhere) && flags.workspace.is_none()),
             ("schemas", self.schemas.values().any(|it| matches!(it, Schema::File(file) if is_elsewhere(file)))),
             ("nats", self.nats.adds_to(&flags.nats)),
-            ("mcp_config", self.mcp_config.is_some() && flags.mcp_config.is_none()),
+            ("mcp_config", !self.mcp_config.0.is_empty() && flags.mcp_config.is_empty()),
+            ("commands", self.commands() != CommandMode::Off && flags.commands.is_none()),
+            ("sandbox", self.sandbox.widens()),
+            ("allow", !self.allow.is_empty()),
+            (
+                "instructions",
+                flags.instructions.is_empty()
+                    && self.instructions.iter().any(|it| matches!(it, Instructions::File(file) if is_elsewhere(file))),
+            ),
         ];
         settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
     }
@@ -87,8 +101,9 @@ impl Config {
         });
         let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
         let journal = config.journal.as_mut().filter(|journal| !is_address(journal));
-        for given in folders.chain(&mut config.mcp_config).chain(journal).chain(schema_files).chain(config.nats.files())
-        {
+        let instructions = config.instructions.iter_mut().filter_map(Instructions::file);
+        let files = config.mcp_config.0.iter_mut().chain(journal).chain(schema_files).chain(instructions);
+        for given in folders.chain(files).chain(config.nats.files()).chain(config.sandbox.paths()) {
             *given = match (given.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&given),
@@ -113,7 +128,7 @@ fn untrusted(setting: &str) -> SetupError {
     Finding::new(DEFAULT_FILE, message).into()
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES { Err(io::Error::other("it is over 1 MiB")) } else { Ok(bytes) }

@@ -4,7 +4,7 @@ mod file;
 mod sections;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use depute::inbox::ItemKind;
@@ -13,10 +13,10 @@ use depute::{Budget, ClosingAnswer, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) use self::file::is_address;
-use self::sections::{Dollars, Names, Rates, Role};
-pub(crate) use self::sections::{Schema, Server};
+use self::sections::{Dollars, Files, Names, Rates, Role, Sandbox, one_or_more};
+pub(crate) use self::sections::{Instructions, Schema, Server};
 use crate::exit::SetupError;
-use crate::flags::{Settings, Switch, Writes};
+use crate::flags::{CommandMode, Settings, Switch, Writes};
 use crate::nats::NatsSettings;
 use crate::time::Time;
 
@@ -53,7 +53,17 @@ pub(crate) struct Config {
     pub(crate) scan_dirs: Option<Vec<PathBuf>>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) writes: Option<Writes>,
-    pub(crate) mcp_config: Option<PathBuf>,
+    pub(crate) commands: Option<CommandMode>,
+    #[serde(default, deserialize_with = "empty_if_null", skip_serializing_if = "Sandbox::is_unset")]
+    pub(crate) sandbox: Sandbox,
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) allow: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) deny: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) instructions: Vec<Instructions>,
+    #[serde(default)]
+    pub(crate) mcp_config: Files,
     /// Where those servers start, if not in the current folder.
     #[serde(skip)]
     pub(crate) mcp_folder: Option<PathBuf>,
@@ -108,8 +118,18 @@ impl Config {
                 file.providers.entry(provider.to_owned()).or_default().base_url = url;
             }
         }
+        // Rules add up, so that a flag cannot drop a denial of the file's.
+        for (rules, more) in [(&mut file.allow, &flags.allow), (&mut file.deny, &flags.deny)] {
+            rules.extend(more.iter().cloned());
+            rules.sort();
+            rules.dedup();
+        }
+        if !flags.instructions.is_empty() {
+            file.instructions = flags.instructions.iter().cloned().map(Instructions::File).collect();
+        }
         Ok(Self {
             model,
+            commands: flags.commands.or(file.commands),
             max_output_tokens: flags.max_output_tokens.or(file.max_output_tokens),
             reasoning_effort: flags.reasoning_effort.or(file.reasoning_effort),
             compaction: flags.compaction.or(file.compaction),
@@ -119,9 +139,9 @@ impl Config {
             scan_dirs: Some(flags.postures.clone()).filter(|folders| !folders.is_empty()).or(file.scan_dirs),
             workspace: flags.workspace.clone().or(file.workspace),
             writes: flags.writes.or(file.writes),
-            mcp_config: flags.mcp_config.clone().or(file.mcp_config),
+            mcp_config: if flags.mcp_config.is_empty() { file.mcp_config } else { Files(flags.mcp_config.clone()) },
             nats: flags.nats.clone().or(file.nats),
-            mcp_folder: file.mcp_folder.filter(|_| flags.mcp_config.is_none()),
+            mcp_folder: file.mcp_folder.filter(|_| flags.mcp_config.is_empty()),
             max_depth: flags.max_depth.or(file.max_depth),
             max_tokens: flags.max_tokens.or(file.max_tokens),
             max_cost: flags.max_cost.map(Dollars).or(file.max_cost),
@@ -149,7 +169,38 @@ impl Config {
 
     pub(crate) fn loader(&self) -> Loader {
         let pairs = self.tool_aliases.iter().flat_map(|(from, names)| names.all().iter().map(move |to| (from, to)));
-        pairs.fold(Loader::new(), |loader, (from, to)| loader.alias(from, to))
+        pairs.fold(Loader::new().built_in_aliases_in_yaml(true), |loader, (from, to)| loader.alias(from, to))
+    }
+
+    pub(crate) fn commands(&self) -> CommandMode {
+        self.commands.unwrap_or_default()
+    }
+
+    pub(crate) fn workspace(&self) -> &Path {
+        self.workspace.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// If there are commands, keeps them from changing what depute loads, which is these settings' files and `more`.
+    pub(crate) fn protect_sources<'a>(&mut self, more: impl IntoIterator<Item = &'a Path>) {
+        if self.commands() == CommandMode::Off {
+            return;
+        }
+        let schemas =
+            self.schemas.values().filter_map(|it| if let Schema::File(path) = it { Some(path) } else { None });
+        let own = self.scan_dirs.iter().flatten().chain(&self.mcp_config.0).chain(schemas).cloned();
+        let mut sources: Vec<PathBuf> = own.chain(more.into_iter().map(Path::to_owned)).collect();
+        sources.extend(
+            self.instructions
+                .iter_mut()
+                .filter_map(|it| it.file().cloned())
+                .chain(self.nats.files().map(|it| it.clone())),
+        );
+        for source in sources {
+            let Ok(real) = source.canonicalize().or_else(|_| std::path::absolute(source)) else { continue };
+            if !self.sandbox.protect.iter().any(|protected| real.starts_with(protected)) {
+                self.sandbox.protect.push(real);
+            }
+        }
     }
 
     /// How long an outage is waited out. A number of `retries` alone says that it is not.

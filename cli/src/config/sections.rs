@@ -160,3 +160,109 @@ impl Names {
         }
     }
 }
+
+/// Files, of which a single one is written without a list.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Option<OneOrMore<PathBuf>>")]
+pub(crate) struct Files(pub(crate) Vec<PathBuf>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected one value, or a list of them")]
+enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl From<Option<OneOrMore<PathBuf>>> for Files {
+    fn from(files: Option<OneOrMore<PathBuf>>) -> Self {
+        Self(files.map(Vec::from).unwrap_or_default())
+    }
+}
+
+impl<T> From<OneOrMore<T>> for Vec<T> {
+    fn from(given: OneOrMore<T>) -> Self {
+        match given {
+            OneOrMore::One(one) => vec![one],
+            OneOrMore::More(all) => all,
+        }
+    }
+}
+
+/// As a release that took only one file reads it.
+impl Serialize for Files {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.as_slice() {
+            [] | [_] => self.0.first().serialize(serializer),
+            all => all.serialize(serializer),
+        }
+    }
+}
+
+pub(super) fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::<OneOrMore<T>>::deserialize(value)?.map(Vec::from).unwrap_or_default())
+}
+
+/// Text for every system prompt, or where to find it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Instructions {
+    File(PathBuf),
+    InPlace { text: String },
+}
+
+impl Instructions {
+    pub(crate) fn file(&mut self) -> Option<&mut PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    pub(crate) fn load(&self) -> Result<String, Finding> {
+        match self {
+            Self::InPlace { text } => Ok(text.clone()),
+            Self::File(path) => match super::file::read(path) {
+                Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")),
+                Err(error) => {
+                    Err(Finding::new(path.display(), format_args!("cannot read it as instructions: {error}")))
+                }
+            },
+        }
+    }
+}
+
+/// What commands get beside the workspace.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sandbox {
+    #[serde(deserialize_with = "one_or_more")]
+    pub(crate) read: Vec<PathBuf>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub(crate) write: Vec<PathBuf>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub(crate) protect: Vec<PathBuf>,
+    /// The names of the variables to pass on. Their values are never stored.
+    #[serde(deserialize_with = "variable_names")]
+    pub(crate) env: Vec<String>,
+    pub(crate) network: bool,
+    pub(crate) max_concurrency: Option<usize>,
+    pub(crate) timeout: Option<Time>,
+}
+
+impl Sandbox {
+    pub(super) fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether it lets a command do more.
+    pub(super) fn widens(&self) -> bool {
+        self.network || !(self.read.is_empty() && self.write.is_empty() && self.env.is_empty())
+    }
+
+    pub(crate) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.read.iter_mut().chain(&mut self.write).chain(&mut self.protect)
+    }
+}
+
+fn variable_names<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let names: Vec<String> = one_or_more(value)?;
+    let message = "`env` takes the names of variables, without values; set them in depute's own environment";
+    if names.iter().any(|name| name.contains('=')) { Err(serde::de::Error::custom(message)) } else { Ok(names) }
+}

@@ -235,9 +235,21 @@ pub(crate) struct Settings {
     /// Whether tools that change things may run; with no terminal, ask denies [default: ask]
     #[arg(long, value_name = "POLICY")]
     pub(crate) writes: Option<Writes>,
-    /// A JSON file of MCP servers, {"mcpServers": {…}}, whose tools postures may call
+    /// Whether there is a run_command tool, which agent files call Bash; sandbox needs bubblewrap [default: off]
+    #[arg(long, value_name = "MODE")]
+    pub(crate) commands: Option<CommandMode>,
+    /// Calls that run whatever --writes says, such as 'run_command(cargo test:*)' or 'write_file(docs/**)'; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub(crate) allow: Vec<String>,
+    /// Calls that never run, such as 'read_file(.env)', which also hides that file; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub(crate) deny: Vec<String>,
+    /// A file, such as AGENTS.md, to add to the system prompt of every session; repeatable
     #[arg(long, value_name = "FILE")]
-    pub(crate) mcp_config: Option<PathBuf>,
+    pub(crate) instructions: Vec<PathBuf>,
+    /// A JSON file of MCP servers, {"mcpServers": {…}}, whose tools postures may call; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub(crate) mcp_config: Vec<PathBuf>,
     /// The configuration file, which flags override [default: depute.yaml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
@@ -251,6 +263,16 @@ pub(crate) enum Writes {
     Deny,
     Ask,
     Allow,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum CommandMode {
+    #[default]
+    #[serde(alias = "false")]
+    Off,
+    Sandbox,
+    Unsandboxed,
 }
 
 /// `on` or `off`, in a flag or a file, with or without quotes.

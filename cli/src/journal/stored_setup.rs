@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::secret::{header_may_hold_secret, may_hold_secret};
-use crate::config::{Config, Schema};
+use crate::config::{Config, Instructions, Schema};
 use crate::exit::SetupError;
 use crate::flags::Settings;
 use crate::models;
@@ -49,6 +49,7 @@ impl StoredSetup {
     pub(crate) fn under(stored: &StoredRun, flags: &Settings) -> Result<Self, SetupError> {
         let mut setup = Self::read(stored)?;
         setup.config = setup.config.under(flags)?;
+        setup.config.protect_sources(setup.postures.iter().filter_map(Posture::file).chain([Path::new("depute.yaml")]));
         let file = Settings { config: flags.config.clone(), model: setup.config.model.clone(), ..Settings::default() };
         setup.with_secrets_of(|| if file.config.is_some() { Config::resolve(&file) } else { Ok(Config::default()) })
     }
@@ -109,16 +110,20 @@ impl StoredSetup {
         let config = &mut self.config;
         config.scan_dirs = None;
         config.workspace.get_or_insert_with(|| ".".into());
-        for path in config.workspace.iter_mut().chain(&mut config.mcp_config).chain(config.nats.files()) {
+        let paths = config.workspace.iter_mut().chain(&mut config.mcp_config.0).chain(config.sandbox.paths());
+        for path in paths.chain(config.nats.files()) {
             *path = std::path::absolute(&path).map_err(cannot_store)?;
         }
-        if config.mcp_config.is_some() {
+        if !config.mcp_config.0.is_empty() {
             self.mcp_folder =
                 Some(config.mcp_folder.take().map_or_else(std::env::current_dir, Ok).map_err(cannot_store)?);
         }
         let folder = config.model.as_deref().and_then(|spec| models::local_source(spec, config)).map(Path::new);
         if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
             config.model = Some(format!("local:{}", std::path::absolute(folder).map_err(cannot_store)?.display()));
+        }
+        for instructions in &mut config.instructions {
+            *instructions = Instructions::InPlace { text: instructions.load()? };
         }
         for schema in config.schemas.values_mut() {
             *schema = Schema::InPlace(schema.load()?);

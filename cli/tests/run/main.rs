@@ -32,5 +32,7 @@ mod starting;
 mod steering;
 mod telemetry;
 #[cfg(unix)]
+mod tools;
+#[cfg(unix)]
 mod watch;
 mod world;

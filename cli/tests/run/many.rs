@@ -45,8 +45,8 @@ fn a_server_follows_its_folders_and_outlives_a_broken_edit() {
     assert_eq!(client.call(delegate("worker", "work"))["Status"], "success");
     assert_eq!(world.requests().last().unwrap().0["messages"][0]["content"], "second");
 
-    world.put("team/new/helper.yaml", "allowed_tools: [shell]");
-    hear("there is no tool `shell`");
+    world.put("team/new/helper.yaml", "allowed_tools: [teleport]");
+    hear("there is no tool `teleport`");
     assert!(client.tools().to_string().contains("helper"));
     client.end(0);
 }

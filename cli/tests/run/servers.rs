@@ -111,3 +111,19 @@ fn a_signal_while_the_servers_start_is_a_cancel() {
     Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
     ended(child.wait_with_output(), 130);
 }
+
+#[test]
+fn lists_add_up_and_know_the_workspace_and_large_or_odd_schemas_are_dealt_with() {
+    let world = world("one.json", json!({}));
+    let schema =
+        json!({"required": {}, "properties": {"required": {"required": {}}}, "description": "long ".repeat(9000)});
+    world.put("in/server", &SERVER.replace(r#""inputSchema":{}"#, &format!(r#""inputSchema":{schema}"#)));
+    let entry = json!({"command": "/bin/sh", "args": ["${workspaceFolder}/server"]});
+    world.put("two.json", &json!({"servers": {"t": entry}}).to_string());
+    world.run("--mcp-config one.json --mcp-config two.json --workspace in", 0).assert_says("tokens of every request");
+    let tools = world.requests()[0].0["tools"].as_array().unwrap().clone();
+    let parameters =
+        |name| &tools.iter().find(|tool| tool["function"]["name"] == name).unwrap()["function"]["parameters"];
+    assert!(parameters("mcp__s__key").is_object() && parameters("mcp__t__key")["required"].is_null());
+    assert_eq!(parameters("mcp__t__key")["properties"], json!({"required": {}}));
+}

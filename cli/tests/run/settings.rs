@@ -112,9 +112,9 @@ fn a_posture_gets_the_model_that_it_names_at_the_same_base_url() {
 fn unknown_tools_delegates_and_providers_are_warnings() {
     let world = World::new(root_asks_the_worker);
     world.put("team/worker.yaml", "model: {provider: nowhere, model: small}");
-    world.put("team/odd.yaml", "allowed_tools: [shell, delegate]\ndelegates: [ghost, worker]");
+    world.put("team/odd.yaml", "allowed_tools: [teleport, delegate]\ndelegates: [ghost, worker]");
     let ended = world.run("--postures team", 0);
-    ended.assert_says("odd.yaml: there is no tool `shell`");
+    ended.assert_says("odd.yaml: there is no tool `teleport`");
     ended.assert_says("odd.yaml: there is no posture `ghost`");
     ended.assert_says("worker.yaml: openai:scripted serves in place of nowhere:small");
     assert_eq!((ended.stderr.matches("warning").count(), world.requests().len()), (3, 3));
@@ -169,10 +169,12 @@ fn a_folder_of_agent_files_runs_as_it_is_with_each_warning_once() {
     world.put("agents/other.md", "---\nname: other\ntools: Bash\n---\n");
     world.put("depute.yaml", "tool_aliases: {Fetch: read_file, WebSearch: []}\n");
     let ended = world.run("--postures agents", 0);
-    ended.assert_says("worker.md:3: `Bash` has no counterpart");
+    ended.assert_says("(Bash), so the agent runs without it; pass --commands sandbox");
     ended.assert_says("there is no tool `mcp__web`, so the agent runs without it");
     assert_eq!(ended.stderr.matches("warning").count(), 2, "{}", ended.stderr);
     let requests = world.requests();
     let offered: Vec<_> = requests[1].0["tools"].as_array().unwrap().iter().map(|it| &it["function"]["name"]).collect();
     assert_eq!(offered, ["find_files", "read_file"]);
+    assert!(requests[1].said_by("system")[0].contains("not available to you here: Bash, mcp__web."));
+    assert!(requests[0].0["tools"].to_string().contains("worker: (lacks Bash, mcp__web) Use: often"));
 }

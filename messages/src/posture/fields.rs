@@ -1,5 +1,6 @@
 //! A posture as plain data, which journals store and versions hash.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -8,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{AgentDescriptor, Example};
 use crate::model::ModelSettings;
+use crate::rule::{self, PostureRules};
 use crate::{Budget, CapabilitySet, LongWork, Name, PostureVersion};
 
 /// All that a [`Posture`](super::Posture) says.
@@ -30,6 +32,12 @@ pub struct Fields {
     pub grant_tools: CapabilitySet,
     #[serde(skip_serializing_if = "is_default")]
     pub denied: CapabilitySet,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: PostureRules,
+    /// The tools that its agent file counts on and a runtime may well lack, as the file spells them, each with the
+    /// tools that stand for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expected_tools: BTreeMap<Name, BTreeSet<Name>>,
     /// Whether a tool that it names and the runtime lacks is passed over, and not a cause for refusal.
     #[serde(skip_serializing_if = "is_default")]
     pub tools_are_optional: bool,
@@ -136,6 +144,35 @@ pub struct ChildRoute {
 }
 
 impl Fields {
+    /// Sets the tools that it may call, from names and rules.
+    pub fn allow(&mut self, grants: &CapabilitySet) {
+        let (tools, rules) = rule::split_grants(grants);
+        (self.allowed_tools, self.rules.allowed) = (Allowed::Named(tools), rules);
+    }
+
+    /// Sets the tools that it passes on, from names and rules.
+    pub fn grant(&mut self, grants: &CapabilitySet) {
+        (self.grant_tools, self.rules.granted) = rule::split_grants(grants);
+    }
+
+    /// Sets its denials, from names and rules.
+    pub fn deny(&mut self, denials: &CapabilitySet) {
+        (self.denied, self.rules.denied) = rule::split_denials(denials);
+    }
+
+    /// The rules that limit its descendants: for each tool, all that it may call or pass on.
+    pub fn rules_passed_on(&self) -> impl Iterator<Item = &Name> {
+        let PostureRules { allowed, granted, .. } = &self.rules;
+        let is_whole = |names: &CapabilitySet, rules: &BTreeSet<Name>, tool: &str| {
+            names.covers(tool) && rules.iter().all(|rule| rule::parts(rule).0 != tool)
+        };
+        allowed.iter().chain(granted).filter(move |rule| {
+            let tool = rule::parts(rule).0;
+            let may_call = matches!(&self.allowed_tools, Allowed::Named(names) if is_whole(names, allowed, tool));
+            !may_call && !is_whole(&self.grant_tools, granted, tool)
+        })
+    }
+
     /// The tools that it names, to call or to pass on.
     pub fn named_tools(&self) -> impl Iterator<Item = &Name> {
         let allowed = if let Allowed::Named(tools) = &self.allowed_tools { Some(tools) } else { None };

@@ -12,7 +12,7 @@ use serde_json::Value;
 pub use self::example::Example;
 pub use self::fields::{Allowed, ChildRoute, Delegates, Fields, OutputSchema};
 use crate::model::{ModelSettings, ReasoningEffort};
-use crate::{Budget, CapabilitySet, ClosingAnswer, Name, PostureVersion, Tokens, schema};
+use crate::{Budget, CapabilitySet, ClosingAnswer, Name, PostureVersion, Tokens, rule, schema};
 
 /// An agent: a prompt, the tools that it may call, the children that it may reach, and its limits.
 ///
@@ -96,18 +96,19 @@ impl Posture {
     /// Names the tools that it may call. A parent that lacks one cannot delegate to it.
     ///
     /// A [pattern](CapabilitySet::covers) such as `mcp__files__*` names each registered tool that it covers.
+    /// A rule such as `write_file(docs/**)` or `run_command(cargo test:*)` allows only those calls, to its descendants too.
     pub fn allowed_tools(self, tools: impl Into<CapabilitySet>) -> Self {
-        self.with(|fields| fields.allowed_tools = Allowed::Named(tools.into()))
+        self.with(|fields| fields.allow(&tools.into()))
     }
 
     /// Lets it call whatever its parent may call.
     pub fn inherit_tools(self) -> Self {
-        self.with(|fields| fields.allowed_tools = Allowed::Inherit)
+        self.with(|fields| (fields.allowed_tools, fields.rules.allowed) = (Allowed::Inherit, Default::default()))
     }
 
     /// Names tools that it holds only to pass them on to its own children.
     pub fn grant_tools(self, tools: impl Into<CapabilitySet>) -> Self {
-        self.with(|fields| fields.grant_tools = tools.into())
+        self.with(|fields| fields.grant(&tools.into()))
     }
 
     /// Names the postures that it reaches through the `delegate` tool.
@@ -116,8 +117,15 @@ impl Posture {
     }
 
     /// Names the tools, patterns and postures that neither it nor any descendant holds, whatever else they say.
+    ///
+    /// A rule such as `read_file(.env)` denies only those calls.
     pub fn deny(self, names: impl Into<CapabilitySet>) -> Self {
-        self.with(|fields| fields.denied = names.into())
+        self.with(|fields| fields.deny(&names.into()))
+    }
+
+    /// Denies it and each descendant any call that could change something (default: no).
+    pub fn read_only(self, read_only: bool) -> Self {
+        self.with(|fields| fields.rules.read_only = read_only)
     }
 
     /// Offers `agent` to its model as a tool of its own.
@@ -125,7 +133,8 @@ impl Posture {
     /// The child holds `capabilities` and nothing else, so list the routes that it is to use along
     /// with the tools. If it names tools, it may call only those among them.
     pub fn child(self, descriptor: AgentDescriptor, agent: Posture, capabilities: impl Into<CapabilitySet>) -> Self {
-        let route = ChildRoute { descriptor, posture: *agent.0, capabilities: capabilities.into() };
+        let (capabilities, rules) = rule::split_grants(&capabilities.into());
+        let route = ChildRoute { descriptor, posture: *agent.with(|it| it.rules.given = rules).0, capabilities };
         self.with(|fields| fields.children.push(route))
     }
 

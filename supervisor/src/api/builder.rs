@@ -40,6 +40,9 @@ pub struct RuntimeBuilder {
     tools: Vec<Tool>,
     postures: Vec<Posture>,
     schemas: Vec<(Name, Value)>,
+    allowed: Vec<Name>,
+    denied: Vec<Name>,
+    instructions: Vec<String>,
     hooks: Vec<Box<dyn DynHook>>,
     sink: Option<Sink>,
     journal: Option<Journal>,
@@ -151,6 +154,27 @@ impl RuntimeBuilder {
     /// make any call that it has the authority for.
     pub fn approver(mut self, approver: impl Approver) -> Self {
         self.settings.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// Lets the calls that `rules` cover run without approval. A rule is a tool or a pattern, or has a scope, as
+    /// `run_command(cargo test:*)` and `write_file(docs/**)` have. It gives no session a tool that it lacks.
+    pub fn allow(mut self, rules: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.allowed.extend(rules.into_iter().map(|rule| rule.as_ref().trim().into()));
+        self
+    }
+
+    /// Denies every session the calls that `rules` cover, whatever [allows](Self::allow) them.
+    ///
+    /// `read_file(.env)` also hides that file from the other file tools and from sandboxed commands.
+    pub fn deny(mut self, rules: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.denied.extend(rules.into_iter().map(|rule| rule.as_ref().trim().into()));
+        self
+    }
+
+    /// Adds `text`, such as a project's `AGENTS.md`, to the system prompt of every session, in pools too.
+    pub fn instructions(mut self, text: impl AsRef<str>) -> Self {
+        self.instructions.extend(Some(text.as_ref().trim().to_owned()).filter(|text| !text.is_empty()));
         self
     }
 
@@ -337,6 +361,10 @@ impl RuntimeBuilder {
             once(catalog.add_posture(route.clone())?, route.name.clone())?;
         }
         catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
+        self.allowed.iter().chain(&self.denied).try_for_each(|rule| catalog.check_rule(rule))?;
+        catalog.rules.deny(&self.denied);
+        (catalog.approved, catalog.instructions) =
+            (self.allowed.into_iter().collect(), self.instructions.join("\n\n").into());
 
         let permits = Permits::new(self.max_concurrency.unwrap_or(256), Wait::Permit);
         let ((pauses, quotas, surcharges), outages) = (Default::default(), Outages::new(self.patience));

@@ -21,8 +21,7 @@ impl Runtime {
         let (catalog, resolved) = (&resolver.catalog, resolver.root(Some(root), None, Admission::New)?);
         let route = &catalog.postures[root];
         let most = settings.run_limits(budget, Some(&route.posture));
-        let (tools, delegates) = (resolved.authority.callable.clone(), Arc::new(resolved.authority.reachable.clone()));
-        let root = Standing { name: root.into(), depth: Some(0), refusal: None, tools, delegates, max_budget: most };
+        let root = Standing { depth: Some(0), max_budget: most, ..standing(route, &resolved.authority) };
 
         let (host, mut reaches) = (Authority::host(catalog, catalog.everything(), u32::MAX), HashSet::new());
         let mut stand = |route: &Route| {
@@ -45,11 +44,23 @@ impl Runtime {
 
 fn under_host(catalog: &Catalog, host: &Authority, route: &Route) -> Standing {
     let admitted = host.admit(catalog, route).and_then(|authority| catalog.shape_of(route).map(|_| authority));
-    let (tools, delegates, refusal) = match (admitted, &route.posture.allowed_tools) {
-        (Ok(authority), _) => (authority.callable, authority.reachable, None),
-        (Err(refusal), Allowed::Named(tools)) => (tools.clone(), CapabilitySet::new(), Some(refusal)),
-        (Err(refusal), _) => (CapabilitySet::new(), CapabilitySet::new(), Some(refusal)),
-    };
-    let (name, delegates) = (route.name.clone(), Arc::new(delegates));
-    Standing { name, depth: None, refusal, tools, delegates, max_budget: Budget::new() }
+    admitted.map(|authority| standing(route, &authority)).unwrap_or_else(|refusal| {
+        let callable =
+            if let Allowed::Named(tools) = &route.posture.allowed_tools { tools.clone() } else { CapabilitySet::new() };
+        let named = Authority { callable, reachable: CapabilitySet::new(), ..host.clone() };
+        Standing { refusal: Some(refusal), ..standing(route, &named) }
+    })
+}
+
+fn standing(route: &Route, authority: &Authority) -> Standing {
+    Standing {
+        name: route.name.clone(),
+        depth: None,
+        refusal: None,
+        tools: authority.callable.clone(),
+        only: route.posture.rules.allowed.union(&route.posture.rules.given).cloned().collect(),
+        never: authority.rules.denials().cloned().collect(),
+        delegates: Arc::new(authority.reachable.clone()),
+        max_budget: Budget::new(),
+    }
 }

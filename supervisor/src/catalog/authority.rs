@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use depute_messages::posture::{Allowed, Delegates};
+use depute_messages::posture::{Allowed, Delegates, Fields};
+use depute_messages::rule::{Access, Rules};
 use depute_messages::tool::Effect;
 use depute_messages::{CapabilitySet, Name, Refusal, stands_for};
 
@@ -20,6 +21,8 @@ pub(crate) struct Authority {
     pub(crate) depth: u32,
     /// The least depth cap along its ancestry.
     pub(crate) depth_cap: u32,
+    /// The rules on arguments that hold for it and for all below it.
+    pub(crate) rules: Rules,
 }
 
 /// Whether a session is admitted for the first time.
@@ -45,7 +48,7 @@ impl Authority {
     /// The host's authority over a run that holds `held`.
     pub(crate) fn host(catalog: &Catalog, held: CapabilitySet, depth_cap: u32) -> Self {
         let (callable, reachable) = (among(catalog.tools.keys(), &held), among(catalog.postures.keys(), &held));
-        Self { held, callable, reachable, depth: 0, depth_cap }
+        Self { held, callable, reachable, depth: 0, depth_cap, rules: catalog.rules.clone() }
     }
 
     /// The root holds all that the host gave the run but what it denies, and uses what its posture names of that.
@@ -60,7 +63,16 @@ impl Authority {
             self.reachable = among(postures.iter(), &self.reachable);
         }
         self.depth_cap = self.depth_cap.min(posture.max_depth.unwrap_or(u32::MAX));
+        self.rules = narrowed(&self.rules, posture);
+        self.callable = usable(catalog, &self.callable, &self.rules);
         Ok(self.without(&posture.denied))
+    }
+
+    /// What its tools see of it, if it is the authority of `posture`.
+    pub(crate) fn access(&self, posture: Option<&Fields>) -> Access {
+        let mut rules = self.rules.clone();
+        rules.limit(posture.iter().flat_map(|posture| &posture.rules.allowed));
+        Access { callable: self.callable.clone(), rules }
     }
 
     /// The tools that it may call, and that a posture gets without naming them.
@@ -105,7 +117,8 @@ impl Authority {
                 held
             }
         };
-        let mut held = except(&held, &posture.denied);
+        let rules = narrowed(&self.rules, posture);
+        let mut held = usable(catalog, &except(&held, &posture.denied), &rules);
         if admission == Admission::Resumed {
             held = among(held.iter(), &self.held);
         }
@@ -126,7 +139,7 @@ impl Authority {
             Delegates::Named(postures) => among(postures.iter().filter(is_posture), &held),
         };
         let callable = among(wanted.iter().filter(|name| is_tool_for(catalog, route, name)), &held);
-        Ok(Self { held, callable, reachable, depth, depth_cap })
+        Ok(Self { held, callable, reachable, depth, depth_cap, rules })
     }
 
     /// The routes that `start` leads on to, so far as this parent holds them.
@@ -151,6 +164,26 @@ impl Authority {
         }
         names
     }
+}
+
+/// `inherited`, with what `posture` adds for itself and its descendants.
+fn narrowed(inherited: &Rules, posture: &Fields) -> Rules {
+    let mut rules = inherited.clone();
+    rules.limit(posture.rules_passed_on());
+    rules.limit(&posture.rules.given);
+    rules.deny(&posture.rules.denied);
+    rules.read_only |= posture.rules.read_only;
+    rules
+}
+
+/// `names`, less the tools that only write, if `rules` allow only reads.
+fn usable(catalog: &Catalog, names: &CapabilitySet, rules: &Rules) -> CapabilitySet {
+    if !rules.read_only {
+        return names.clone();
+    }
+    let access = Access { callable: CapabilitySet::new(), rules: rules.clone() };
+    let reads = |name: &&Name| catalog.tools.get(*name).is_none_or(|it| it.parts.effect_under(&access) == Effect::Read);
+    names.iter().filter(reads).cloned().collect()
 }
 
 /// Whether a session of `route` could call `name`, so far as this machine knows.

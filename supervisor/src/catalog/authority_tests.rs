@@ -80,6 +80,7 @@ fn admission_agrees_with_the_model() {
                 (callable, reachable, held, cap) =
                     (calls, child.delegates & held, calls | child.grants | routes, depth_cap);
                 let expected = Authority {
+                    rules: Default::default(),
                     held: names(held),
                     callable: names(callable),
                     reachable: names(reachable),

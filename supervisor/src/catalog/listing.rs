@@ -10,9 +10,8 @@ use depute_messages::tool::ToolSpec;
 use depute_messages::{arguments, text};
 use serde_json::{Value, json};
 
-use super::DELEGATE;
-use super::Route;
 use super::delegate_tool::PARAMETERS;
+use super::{Catalog, DELEGATE, Route, missing_tools};
 
 /// The name of the tool that searches the postures.
 pub(crate) const FIND: &str = "find_postures";
@@ -36,21 +35,21 @@ static FIND_PARAMETERS: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// The `delegate` tool, and `find_postures` if the list had to be cut.
-pub(crate) fn specs(reachable: &[&Route]) -> (ToolSpec, Option<ToolSpec>) {
-    if let Some(whole) = described(reachable, "Postures:", DESCRIPTION_BYTES) {
+pub(crate) fn specs(catalog: &Catalog, reachable: &[&Route]) -> (ToolSpec, Option<ToolSpec>) {
+    if let Some(whole) = described(catalog, reachable, "Postures:", DESCRIPTION_BYTES) {
         return (whole, None);
     }
     let heading = format!("Postures ({FIND} tells more of each):");
-    let cut = SHORTER.iter().find_map(|&bytes| described(reachable, &heading, bytes));
+    let cut = SHORTER.iter().find_map(|&bytes| described(catalog, reachable, &heading, bytes));
     let purpose = "Searches the postures that delegate accepts, by name and description. The best match comes first.";
     (cut.unwrap_or_else(|| named(reachable)), Some(ToolSpec::new(FIND, purpose, FIND_PARAMETERS.clone())))
 }
 
 /// Every posture with so many `bytes` of its description, if that fits.
-fn described(reachable: &[&Route], heading: &str, bytes: usize) -> Option<ToolSpec> {
+fn described(catalog: &Catalog, reachable: &[&Route], heading: &str, bytes: usize) -> Option<ToolSpec> {
     let mut description = format!("{PURPOSE} {heading}");
     for route in reachable {
-        description += &entry(route, bytes);
+        description += &entry(catalog, route, bytes);
         if description.len() > TOOL_BYTES {
             return None;
         }
@@ -81,13 +80,13 @@ fn json_bytes(text: &str) -> usize {
     Value::from(text).to_string().len()
 }
 
-fn entry(route: &Route, bytes: usize) -> String {
-    let one_line = route.description.split_whitespace().collect::<Vec<_>>().join(" ");
+fn entry(catalog: &Catalog, route: &Route, bytes: usize) -> String {
+    let one_line = missing_tools::for_parent(route, catalog).split_whitespace().collect::<Vec<_>>().join(" ");
     format!("\n- {}: {}", route.name, text::cut(&one_line, bytes))
 }
 
 /// The result of a call of `find_postures`.
-pub(crate) fn find(reachable: &[&Route], raw: &str) -> ToolResult {
+pub(crate) fn find(catalog: &Catalog, reachable: &[&Route], raw: &str) -> ToolResult {
     let arguments = match arguments::parse(raw, &FIND_PARAMETERS) {
         Ok(arguments) => arguments,
         Err(problem) => return ToolResult::error(problem),
@@ -101,7 +100,7 @@ pub(crate) fn find(reachable: &[&Route], raw: &str) -> ToolResult {
     };
     let (found, offset) = (ranked(reachable, query), usize::try_from(offset).unwrap_or(usize::MAX));
     let mut page = format!("{} of {} postures match.", found.len(), reachable.len());
-    page.extend(found.iter().skip(offset).take(PAGE).map(|route| entry(route, FOUND_BYTES)));
+    page.extend(found.iter().skip(offset).take(PAGE).map(|route| entry(catalog, route, FOUND_BYTES)));
     let next = offset.saturating_add(PAGE);
     if found.is_empty() {
         page += " Try other words, or leave out the query to list all.";

@@ -9,6 +9,7 @@ mod authority_tests;
 pub(crate) mod delegate_tool;
 mod digest;
 pub(crate) mod listing;
+mod missing_tools;
 mod models;
 pub(crate) mod read_result;
 mod resolver;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use depute_actors::limits::Permits;
 use depute_messages::model::{ModelSettings, ReasoningEffort};
 use depute_messages::posture::{Allowed, Delegates, Fields, OutputSchema};
+use depute_messages::rule::{self, Rules};
 use depute_messages::shape::Shape;
 use depute_messages::text::is_plain_name;
 use depute_messages::tool::Parts;
@@ -73,6 +75,12 @@ pub(crate) struct Catalog {
     pub(crate) has_model_settings: bool,
     /// What the runtime asks of the model for a posture that does not say.
     pub(crate) model_defaults: ModelDefaults,
+    /// The host's denials.
+    pub(crate) rules: Rules,
+    /// The host's rules for calls that need no approval.
+    pub(crate) approved: BTreeSet<Name>,
+    /// What the host adds to each system prompt.
+    pub(crate) instructions: Name,
     /// The tools that postures with a pool name. Those that are not registered can be held, but only called there.
     pub(crate) in_pools: BTreeSet<Name>,
     /// The postures that have had child routes, so that a new name is checked without a visit to all.
@@ -215,9 +223,25 @@ impl Catalog {
             if let Delegates::Named(postures) = &posture.delegates {
                 check(postures, "posture", &|name| self.postures.contains_key(name))?;
             }
+            posture.rules.all().try_for_each(|rule| self.check_rule(rule))?;
             if let Some(given) = &route.given {
                 check(given, "tool or route", &|name| is_tool(name) || self.has_route(name))?;
             }
+        }
+        Ok(())
+    }
+
+    /// Checks the form of a rule, and that its scope means something to each tool that it is about.
+    pub(crate) fn check_rule(&self, rule: &str) -> Result<(), BuildError> {
+        let bad = |why: &str| BuildError::BadSetting(format!("the rule `{}` {why}", rule.escape_debug()));
+        let (name, scope) = rule::parts(rule);
+        if !is_plain_name(name.trim_end_matches('*')) && name != "*" {
+            return Err(bad("is not TOOL or TOOL(SCOPE), as in write_file(docs/**)"));
+        }
+        for (tool, scope) in self.tools_under(&name.into()).filter_map(|tool| Some((tool, scope?))) {
+            let scoping = self.tools[tool].parts.scoping.as_ref();
+            let scoping = scoping.ok_or_else(|| bad(&format!("has a scope, and `{tool}` takes none")))?;
+            scoping.check(scope).map_err(|why| bad(&format!("cannot be used: {why}")))?;
         }
         Ok(())
     }

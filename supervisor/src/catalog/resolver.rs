@@ -8,13 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use depute_actors::session::RequestTemplate;
 use depute_messages::model::Preamble;
 use depute_messages::posture::Fields;
+use depute_messages::rule::Access;
 use depute_messages::shape::Shape;
 use depute_messages::tool::ToolSpec;
 use depute_messages::{CapabilitySet, Name, PostureVersion, Refusal};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{Admission, Authority, Catalog, Digest, Route, delegate_tool, listing, read_result, steering_tools};
+use super::{
+    Admission, Authority, Catalog, Digest, Route, delegate_tool, listing, missing_tools, read_result, steering_tools,
+};
 use crate::error::{BuildError, StartError};
 
 /// How many resolved postures are remembered. One that was forgotten is only worked out again.
@@ -29,6 +32,9 @@ pub(crate) struct Resolved {
     /// The route whose choice of model serves it: its own, or an ancestor's. None under the host.
     pub(crate) model_of: Option<Arc<Route>>,
     pub(crate) authority: Authority,
+    pub(crate) access: Arc<Access>,
+    /// What the host of its run adds to each system prompt.
+    pub(crate) instructions: Name,
     pub(crate) template: Arc<RequestTemplate>,
     /// Covers all that decides what a session here may do: its part of a cache key.
     pub(crate) fingerprint: [u8; 32],
@@ -41,8 +47,8 @@ enum Key {
     Child(u64, usize, Admission),
     /// The id of another `Resolved`, and the address of a shape, which this one keeps alive.
     Shaped(u64, usize),
-    /// The address of the route of a job, and what the job has been granted.
-    Granted(usize, Box<Authority>),
+    /// The address of the route of a job, and what the job has been granted and told.
+    Granted(usize, Box<Authority>, Name),
 }
 
 impl Resolved {
@@ -120,7 +126,8 @@ impl Resolver {
             let why = format!("`{name}` runs in the pool `{pool}`, and a root runs here; delegate to it instead");
             return Err(StartError::BadSetting(why));
         }
-        self.remembered(Key::Root(route.map(|route| route.name.clone()), held.clone(), admission), route, route, || {
+        let key = Key::Root(route.map(|route| route.name.clone()), held.clone(), admission);
+        self.remembered(key, route, route, &self.catalog.instructions, || {
             let (everything, held) = (self.catalog.everything(), held.map(|held| self.catalog.expand(&held)));
             let unknown: Vec<Name> =
                 held.iter().flat_map(CapabilitySet::iter).filter(|name| !everything.contains(name)).cloned().collect();
@@ -144,13 +151,21 @@ impl Resolver {
     ) -> Result<Arc<Resolved>, Refusal> {
         let key = Key::Child(parent.id, Arc::as_ptr(route).addr(), admission);
         let model_of = if route.posture.inherits_model { parent.model_of.as_ref() } else { Some(route) };
-        self.remembered(key, Some(route), model_of, || parent.authority.admit_as(admission, &self.catalog, route))
+        self.remembered(key, Some(route), model_of, &parent.instructions, || {
+            parent.authority.admit_as(admission, &self.catalog, route)
+        })
     }
 
     /// Resolves a job's child, whose parent has admitted it on another machine.
-    pub(crate) fn granted(&self, route: &Arc<Route>, authority: Authority) -> Result<Arc<Resolved>, Refusal> {
-        let key = Key::Granted(Arc::as_ptr(route).addr(), Box::new(authority.clone()));
-        self.remembered(key, Some(route), Some(route), || Ok(authority))
+    pub(crate) fn granted(
+        &self,
+        route: &Arc<Route>,
+        authority: Authority,
+        instructions: &Name,
+    ) -> Result<Arc<Resolved>, Refusal> {
+        let instructions = if instructions.is_empty() { &self.catalog.instructions } else { instructions };
+        let key = Key::Granted(Arc::as_ptr(route).addr(), Box::new(authority.clone()), instructions.clone());
+        self.remembered(key, Some(route), Some(route), instructions, || Ok(authority))
     }
 
     /// `resolved`, with `shape` in place of its posture's output schema.
@@ -160,7 +175,7 @@ impl Resolver {
             let mut digest = Digest::default();
             digest.add(resolved.fingerprint);
             digest.add(shape.schema().to_string());
-            let preamble = self.preamble(route, &resolved.authority);
+            let preamble = self.preamble(route, &resolved.authority, &resolved.instructions);
             let template = template(preamble, resolved.template.max_output_tokens, Some(shape.clone()));
             Arc::new(Resolved { template, fingerprint: digest.finish(), ..(**resolved).clone() })
         };
@@ -172,13 +187,14 @@ impl Resolver {
         key: Key,
         route: Option<&Arc<Route>>,
         model_of: Option<&Arc<Route>>,
+        instructions: &Name,
         authority: impl FnOnce() -> Result<Authority, E>,
     ) -> Result<Arc<Resolved>, E> {
         if let Some(resolved) = self.remembered.lock().get(&key) {
             return Ok(resolved.clone());
         }
         let authority = authority()?;
-        let preamble = route.map(|route| self.preamble(route, &authority)).unwrap_or_default();
+        let preamble = route.map(|route| self.preamble(route, &authority, instructions)).unwrap_or_default();
         let shape = route.map(|route| self.catalog.shape_of(route)).transpose()?.flatten();
         let max_output_tokens =
             route.and_then(|route| route.posture.max_output_tokens).or(self.catalog.model_defaults.max_output_tokens);
@@ -188,6 +204,8 @@ impl Resolver {
             route: route.cloned(),
             model_of: model_of.cloned(),
             fingerprint: fingerprint.unwrap_or_default(),
+            access: Arc::new(authority.access(route.map(|route| &route.posture))),
+            instructions: instructions.clone(),
             authority,
             template: template(preamble, max_output_tokens, shape),
         });
@@ -217,11 +235,11 @@ impl Resolver {
         if reachable.is_empty() || authority.depth >= authority.depth_cap {
             return Vec::new();
         }
-        let (delegate, find) = listing::specs(&reachable);
+        let (delegate, find) = listing::specs(&self.catalog, &reachable);
         [delegate].into_iter().chain(find).collect()
     }
 
-    fn preamble(&self, route: &Route, authority: &Authority) -> Preamble {
+    fn preamble(&self, route: &Route, authority: &Authority, instructions: &str) -> Preamble {
         let callable = authority.callable.iter().filter_map(|name| self.catalog.tools.get(name));
         let mut tools: Vec<_> = callable.map(|tool| tool.parts.spec.clone()).collect();
         if authority.depth < authority.depth_cap {
@@ -232,10 +250,12 @@ impl Resolver {
         let steering = reaching.first().filter(|_| route.posture.background_children).map(steering_tools::specs);
         let send = (steering.is_some() && route.posture.message_children).then(|| steering_tools::SEND_SPEC.clone());
         tools.extend(reaching.into_iter().chain(steering.into_iter().flatten()).chain(send).map(Arc::new));
-        let posture = &route.posture;
+        let (posture, missing) = (&route.posture, missing_tools::for_child(route, &authority.callable));
+        let mut system = vec![&*posture.system, instructions, missing.as_deref().unwrap_or_default()];
+        system.retain(|part| !part.is_empty());
         Preamble {
             posture: posture.name.clone(),
-            system: posture.system.clone(),
+            system: system.join("\n\n").into(),
             tools,
             temperature: posture.temperature,
             settings: self.catalog.model_settings(posture),
@@ -254,6 +274,8 @@ impl Resolver {
         let mut digest = Digest::default();
         digest.add(route.version.to_string());
         digest.add(model_of.map(|route| route.version.to_string()).unwrap_or_default());
+        digest.add(format!("{:?}", authority.rules));
+        digest.add(&*preamble.system);
         for name in authority.held.iter() {
             digest.add(&**name);
             digest.add([u8::from(authority.callable.contains(name)), u8::from(authority.reachable.contains(name))]);

@@ -1,5 +1,6 @@
 //! One job on a worker: ask its owner for the terms, run it, and keep in touch until the owner has its ending.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +34,7 @@ pub(crate) struct Job {
     /// The depth of the job's child.
     depth: u32,
     approves: bool,
+    approved: BTreeSet<Name>,
     grace: Duration,
     slot: Slot,
 }
@@ -58,6 +60,10 @@ impl JobOwner for Job {
 
     fn approves(&self) -> bool {
         self.approves
+    }
+
+    fn approved(&self) -> &BTreeSet<Name> {
+        &self.approved
     }
 
     fn approve<'a>(&'a self, approval: &'a Approval, key: CallKey, asked: &'a Value) -> BoxFuture<'a, Verdict> {
@@ -124,6 +130,7 @@ pub(crate) async fn serve<F: Future<Output = Result<Option<Output>, String>>>(
                     pool: pool.clone(),
                     depth,
                     approves: terms.approves,
+                    approved: terms.approved.clone(),
                     grace,
                     slot: slot.clone(),
                 },

@@ -12,7 +12,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 
 use super::holds::{self, RemoteHold};
-use crate::tree::approval::approve;
+use crate::tree::approval::{Waived, approve};
 use crate::tree::node::Node;
 
 /// A question that has been thought over. An answer that comes with a hold is not to be given before that is stored.
@@ -125,7 +125,7 @@ async fn approval(
         Err(error) => return Answer::No(format!("its arguments cannot be shown to the approver: {error}")),
     };
     approval.is_edit = edited.is_some();
-    match approve(node, &approval, key, &asked.unwrap_or_default()).await {
+    match approve(node, &approval, key, &asked.unwrap_or_default(), Waived::default()).await {
         Ok(None) => Answer::Yes,
         Ok(Some(arguments)) => decided(&Decision::ApproveWith(arguments)),
         Err(why) => Answer::No(why),

@@ -1,6 +1,6 @@
 //! What an owner asks of a worker, and how much of that the worker grants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use depute_messages::chat::Message;
 use depute_messages::inbox::ItemKind;
 use depute_messages::posture::Allowed;
 use depute_messages::remote::Lineage;
+use depute_messages::rule::Rules;
 use depute_messages::tool::Effect;
 use depute_messages::{Budget, CapabilitySet, LongWork, Name, PostureVersion, Refusal};
 use serde::{Deserialize, Serialize};
@@ -60,13 +61,20 @@ pub(crate) struct Terms {
     /// What the job had done when it was recalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) records: Vec<String>,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    rules: Rules,
+    /// The rules for the calls about which the owner need not be asked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) approved: BTreeSet<Name>,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub(crate) instructions: Name,
 }
 
 impl Terms {
     /// The job of `node`, as of now.
     pub(super) fn of(node: &Node, Start { opening, texts, records }: Start, worker_timeout: Duration) -> Self {
         let (caller, run) = (&node.context.caller, &node.run);
-        let Authority { held, callable, reachable, depth_cap, .. } = node.resolved.authority.clone();
+        let Authority { held, callable, reachable, depth_cap, rules, .. } = node.resolved.authority.clone();
         let version_of = |name: &Name| Some((name.clone(), run.resolver.catalog.postures.get(name)?.version));
         let shape = run.shape.as_ref().filter(|_| caller.parent_session().is_none());
         let turns = node.context.read(|it| it.progress().limits.turns);
@@ -90,6 +98,9 @@ impl Terms {
             long_work: run.long_work,
             pause_on: run.shared.pausing.kinds.clone(),
             records,
+            rules,
+            approved: run.approved_by_host().clone(),
+            instructions: node.resolved.instructions.clone(),
         }
     }
 
@@ -140,7 +151,10 @@ impl Terms {
             let suits = |effect| effect == Effect::Read || posture.allowed_tools != Allowed::ParentReads;
             effect.is_some_and(suits) && self.callable.covers(name)
         };
+        let mut rules = self.rules.clone();
+        rules.deny(catalog.rules.denials());
         Ok(Authority {
+            rules,
             callable: held.iter().filter(is_callable).cloned().collect(),
             reachable: self.reachable.iter().filter(|name| held.contains(name)).cloned().collect(),
             held,

@@ -11,10 +11,17 @@ use super::node::Node;
 /// The call may run, is to be made again with other arguments, or is denied for a reason.
 pub(crate) type Verdict = Result<Option<Value>, String>;
 
+/// Who need not be asked about a call, since a rule of theirs allows it. The two differ only on a worker.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Waived {
+    pub(crate) here: bool,
+    pub(crate) by_host: bool,
+}
+
 /// Decides on the call `key` of a session, which is that of `node` or one in its job.
 ///
 /// The call's arguments were `asked` before the hooks. An item has those, since what a hook adds may be a secret.
-pub(crate) async fn approve(node: &Node, approval: &Approval, key: CallKey, asked: &Value) -> Verdict {
+pub(crate) async fn approve(node: &Node, approval: &Approval, key: CallKey, asked: &Value, waived: Waived) -> Verdict {
     let (run, session) = (&node.run, approval.caller.session());
     let raised = {
         let state = run.state();
@@ -26,6 +33,7 @@ pub(crate) async fn approve(node: &Node, approval: &Approval, key: CallKey, aske
     let verdict = match &run.settings.approver {
         // The approver has had its say, before a resume.
         _ if raised.is_some() && !approval.is_edit => approval.defer(),
+        _ if waived.here => Ok(()),
         Some(approver) => {
             let verdict = contain(approver.approve(approval)).await;
             verdict.unwrap_or_else(|panic| Err(Veto::from(format!("the approver panicked: {panic}"))))
@@ -48,7 +56,7 @@ pub(crate) async fn approve(node: &Node, approval: &Approval, key: CallKey, aske
         }
         Err((veto, _)) => return Err(veto.to_string()),
     };
-    match run.owner.as_ref().filter(|owner| owner.approves()) {
+    match run.owner.as_ref().filter(|owner| owner.approves() && !waived.by_host) {
         _ if arguments != *asked => Ok(Some(arguments)),
         Some(owner) => owner.approve(approval, key, asked).await,
         None => Ok(None),

@@ -36,7 +36,8 @@ impl RunContext {
                 let is_wait =
                     calls[position as usize].name == steering_tools::WAIT && !progress.named.running.is_empty();
                 let waits = state.awaited_by(index, key).is_some() && !session.is_withdrawn(key);
-                waits || has_child(key) || (is_wait && !progress.log.has_message())
+                let is_queued = progress.queued.get(&key).is_some_and(|&earlier| progress.log.owes(earlier));
+                waits || is_queued || has_child(key) || (is_wait && !progress.log.has_message())
             }),
             // Once the run is out of money, a request that is queued behind the stalled ones cannot be paid for either.
             (_, Step::Ask(..) | Step::Close(..)) => {

@@ -1,5 +1,6 @@
 //! What the tree needs of pools, at each end of a job.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use depute_actors::node::TaskGuard;
@@ -29,6 +30,9 @@ pub(crate) trait JobOwner: Send + Sync {
 
     /// Whether the owner has an approver.
     fn approves(&self) -> bool;
+
+    /// The rules for the calls about which the owner need not be asked.
+    fn approved(&self) -> &BTreeSet<Name>;
 
     /// Asks the owner about the call `key`, whose arguments before the hooks were `asked`.
     fn approve<'a>(&'a self, approval: &'a Approval, key: CallKey, asked: &'a Value) -> BoxFuture<'a, Verdict>;

@@ -1,6 +1,6 @@
 //! What all the nodes of a run share. A handle keeps it after the run has ended, so it holds no host data.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -104,6 +104,11 @@ impl RunContext {
     pub(crate) fn approves(&self) -> bool {
         self.settings.approver.is_some()
             || self.owner.as_ref().map_or(self.shared.pausing.kinds.contains(&ItemKind::Approval), |it| it.approves())
+    }
+
+    /// The rules for the calls that the run's host has approved beforehand. The host of a job is its owner's.
+    pub(crate) fn approved_by_host(&self) -> &BTreeSet<Name> {
+        self.owner.as_ref().map_or(&self.resolver.catalog.approved, |owner| owner.approved())
     }
 
     pub(crate) fn node(&self, index: usize) -> Option<Arc<Node>> {

@@ -19,8 +19,8 @@ pub use self::summary::earlier_messages;
 use super::side::Question;
 use super::{RequestTemplate, SessionSetup, fit};
 use crate::budget::Want;
-use crate::node::SessionNode;
-use crate::state::{Edit, Ending, Entry, Size, View, bytes_of};
+use crate::node::{NodeContext, SessionNode};
+use crate::state::{Edit, Ending, Entry, Size, View, bytes_of, shorten};
 
 /// How much of a result that is set aside the model reads at once.
 const START_BYTES: usize = 2048;
@@ -71,6 +71,25 @@ pub fn set_aside(
         node.context().record_step(Entry::SetAside { key, whole, freed });
         result.content = content;
     }
+}
+
+/// Leaves the start and the end of a long `result` of the call `key`, and a handle for all of it.
+pub fn keep_ends(session: &NodeContext, key: CallKey, result: &mut ToolResult) {
+    const START: usize = 2 << 10;
+    /// A build or a test says how it went at its end.
+    const END: usize = 5 << 10;
+    let text = &result.content;
+    if text.len() <= START + END + 1024 {
+        return;
+    }
+    let (start, end) = (text.floor_char_boundary(START), text.ceil_char_boundary(text.len() - END));
+    let blob = Blob::new(text.as_str());
+    let (marker, whole) = (shorten::marker(&blob), Some(blob.handle));
+    let content = format!("{}\n[… {} bytes left out …]\n{}\n{marker}", &text[..start], end - start, &text[end..]);
+    let freed = (text.len() - content.len()) as u64;
+    session.compacted(Compaction::SetAside, vec![blob], freed);
+    session.record_step(Entry::SetAside { key, whole, freed });
+    result.content = content;
 }
 
 /// Whether to look at the transcript before a request is sent. A hook may shorten the request itself, so a session

@@ -15,6 +15,13 @@ pub(super) enum Key {
     AllowedTools,
     DisallowedTools,
     GrantTools,
+    /// Claude Code's `permissionMode`, and other programs' switches for an agent that only reads.
+    Mode,
+    /// opencode's rules.
+    Permissions,
+    OutputSchema,
+    DefaultBudget,
+    MaxBudget,
     Other,
 }
 
@@ -31,6 +38,11 @@ impl Key {
             "allowedtools" | "toolsallowed" => Self::AllowedTools,
             "disallowedtools" => Self::DisallowedTools,
             "granttools" => Self::GrantTools,
+            "permissionmode" | "readonly" | "sandboxmode" => Self::Mode,
+            "permission" | "permissions" => Self::Permissions,
+            "outputschema" => Self::OutputSchema,
+            "defaultbudget" => Self::DefaultBudget,
+            "maxbudget" => Self::MaxBudget,
             _ => Self::Other,
         }
     }
@@ -38,6 +50,12 @@ impl Key {
     /// Whether it lists the tools that the agent may call.
     pub(super) fn allows(self) -> bool {
         matches!(self, Self::Tools | Self::AllowedTools)
+    }
+
+    /// Whether a file that has it is taken for an agent. Other pages of Markdown have keys such as `permissions`.
+    pub(super) fn marks_agent(self) -> bool {
+        use Key::*;
+        self.is_list() || matches!(self, Name | Description | Model | MaxTurns | Compaction)
     }
 
     pub(super) fn is_list(self) -> bool {
@@ -157,6 +175,7 @@ fn ends_prose(key: &str, description: &Entry, has_allowed: bool) -> bool {
         _ if !is_capital(key) => !is_speaker(key),
         Key::Other => false,
         Key::DisallowedTools | Key::MaxTurns => true,
+        Key::Mode if folded(key) == "permissionmode" => true,
         key => is_capital(&description.written) || key.allows() && !has_allowed,
     }
 }

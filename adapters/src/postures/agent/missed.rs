@@ -2,7 +2,7 @@
 
 use super::entries::{Entry, Key, folded};
 use super::front_matter::Document;
-use super::rule::{Rule, bare_words};
+use super::rule::{bare_words, is_tool_word};
 use crate::postures::aliases::Aliases;
 
 const COLONS: [char; 3] = [':', '：', '='];
@@ -30,7 +30,12 @@ pub(super) fn limit(document: &Document, entries: &[Entry], aliases: &Aliases) -
     let overflow = document.overflow().filter(|(_, line)| {
         line.starts_with(|first: char| first.is_ascii_lowercase()) || line.starts_with("DisallowedTools")
     });
-    let lines: Vec<_> = document.head().chain(overflow).collect();
+    // What stands under one of these keys is no limit of its own, or is read as that key's.
+    let is_nested = |number| {
+        let above = entries.iter().rfind(|entry| entry.line <= number);
+        above.is_some_and(|it| matches!(it.key, Key::Permissions | Key::OutputSchema) && it.value.is_some())
+    };
+    let lines: Vec<_> = document.head().filter(|&(number, _)| !is_nested(number)).chain(overflow).collect();
     lines.iter().enumerate().find_map(|(index, &(number, line))| {
         let is_comment = line.trim_start().starts_with('#');
         let below = lines.get(index + 1).map_or("", |(_, line)| line);
@@ -69,5 +74,5 @@ fn keys(line: &str) -> impl Iterator<Item = (&str, &str, bool)> {
 fn starts_list(text: &str, aliases: &Aliases) -> bool {
     let start = &text[..text.floor_char_boundary(MAX_KEY_BYTES)];
     start.trim_start().starts_with("[]")
-        || bare_words(start).next().is_some_and(|word| Rule::of(word).is_known(aliases))
+        || bare_words(start).next().is_some_and(|word| is_tool_word(word, aliases))
 }

@@ -7,6 +7,7 @@ mod entries;
 mod front_matter;
 mod list;
 mod missed;
+mod permissions;
 mod rule;
 mod tools;
 
@@ -19,11 +20,33 @@ use depute_messages::posture::Fields;
 use self::entries::{Entry, Key};
 use self::front_matter::Document;
 use super::aliases::Aliases;
-use super::schema::is_on;
-use super::{Problem, within_limit};
+use super::schema::{SharedKeys, is_on};
+use super::{Problem, within_limit, yaml};
 
 /// How people write that `maxTurns` is to be no limit.
 const NO_LIMIT: [&str; 7] = ["unlimited", "no limit", "none", "infinite", "infinity", "inf", "-1"];
+
+/// Keys that only tell another program how to show the agent, or say who made it.
+const COSMETIC: [&str; 18] = [
+    "argumenthint",
+    "author",
+    "avatar",
+    "category",
+    "color",
+    "colour",
+    "displayname",
+    "emoji",
+    "hidden",
+    "icon",
+    "kind",
+    "license",
+    "metadata",
+    "mode",
+    "tags",
+    "title",
+    "userinvocable",
+    "version",
+];
 
 /// Where the problems of one file go.
 struct Diagnostics<'a> {
@@ -54,7 +77,7 @@ pub(super) fn read(
     let Some(document) = Document::find(&text) else { return Ok(None) };
     within_limit(file, bytes)?;
     let entries = document.entries(notes)?;
-    if entries.iter().all(|entry| matches!(entry.key, Key::Other | Key::Effort)) {
+    if entries.iter().all(|entry| !entry.key.marks_agent()) {
         if document.is_closed() {
             notes.warn(1, "its front matter has no `name` or `description`, so it is skipped as no agent");
         }
@@ -83,8 +106,26 @@ pub(super) fn read(
     };
     fields.model_settings.reasoning_effort = get(Key::Effort).and_then(|entry| effort(entry, notes));
     fields.long_work.compaction = get(Key::Compaction).and_then(|entry| compaction(entry, notes));
+    shared_keys(file, &entries)?.map(|keys| keys.apply(file, &mut fields)).transpose()?;
     tools::authorise(&mut fields, &document, &entries, aliases, notes)?;
     Ok(Some(fields))
+}
+
+/// The budgets and the schema, read as those of a YAML posture. Each keeps its line, for errors.
+fn shared_keys(file: &Path, entries: &[Entry]) -> Result<Option<SharedKeys>, Problem> {
+    let (mut text, mut line) = (String::new(), 1);
+    for entry in entries {
+        let name = match entry.key {
+            Key::OutputSchema => "output_schema",
+            Key::DefaultBudget => "default_budget",
+            Key::MaxBudget => "max_budget",
+            _ => continue,
+        };
+        text += &"\n".repeat(entry.line.saturating_sub(line) as usize);
+        text += &format!("{name}: {}\n", entry.raw);
+        line = text.lines().count() as u64 + 1;
+    }
+    (!text.is_empty()).then(|| yaml::parse(file, text.as_bytes())).transpose()
 }
 
 /// `Sonnet` is the role `sonnet`, but the full name of a model keeps its letter case.
@@ -123,7 +164,8 @@ fn warn_of_unused(entries: &[Entry], notes: &mut Diagnostics) {
     for (index, Entry { key, written, line, .. }) in entries.iter().enumerate() {
         let why = match (key, &*entries::folded(written)) {
             (Key::Other, "hooks" | "mcpservers") => "has no effect: a file never starts a process",
-            (Key::Other, "permissionmode" | "permission") => "has no effect: only the host sets approvals",
+            (Key::Other, key) if COSMETIC.contains(&key) => continue,
+            (Key::Mode | Key::Permissions, _) => continue,
             (Key::Other, _) => "is an unknown key, and has no effect",
             _ if entries[..index].iter().any(|earlier| earlier.key == *key) => "is given again; the first counts",
             _ => continue,

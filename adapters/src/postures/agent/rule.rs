@@ -1,11 +1,10 @@
 //! One item of a list of tools.
 
 use super::list::split;
-use crate::postures::aliases::Aliases;
+use crate::postures::aliases::{Aliases, RUN, is_rare_name};
 
-/// Common tools with no counterpart. They tell `Read Bash` from a sentence such as `Read not Write`.
-pub(super) const FOREIGN: [&str; 7] =
-    ["Bash", "MultiEdit", "NotebookEdit", "Skill", "TodoWrite", "WebFetch", "WebSearch"];
+/// Common tools with no counterpart. They tell `Read WebFetch` from a sentence such as `Read not Write`.
+pub(super) const FOREIGN: [&str; 6] = ["MultiEdit", "NotebookEdit", "Skill", "TodoWrite", "WebFetch", "WebSearch"];
 
 const NEGATIONS: [&str; 10] =
     ["but", "except", "exclude", "excluding", "minus", "never", "no", "nor", "not", "without"];
@@ -44,9 +43,18 @@ impl<'a> Rule<'a> {
 
     /// Whether it may take tools away from the rest of its list, as `!Write` and `all but Write` do.
     pub(super) fn may_exclude(&self, aliases: &Aliases) -> bool {
-        let is_telling = |word| Rule::of(word).is_known(aliases) || Rule::of(word).is_one_of(&NEGATIONS);
+        let is_telling = |word| is_tool_word(word, aliases) || Rule::of(word).is_one_of(&NEGATIONS);
         let is_signed = self.name.is_empty() || self.name.starts_with(['!', '-', '–', '~', '^']);
         !self.is_known(aliases) && (is_signed || bare_words(self.name).any(is_telling))
+    }
+
+    /// Its scopes for `tool`, or one `None`. People list several, as in `Bash(git diff:*, git log:*)`.
+    pub(super) fn scopes(&self, tool: &str) -> Vec<Option<&'a str>> {
+        match self.scope {
+            // A path's glob has commas of its own in braces.
+            Some(scope) if tool == RUN || !scope.contains('{') => scope.split(',').map(|it| Some(it.trim())).collect(),
+            scope => vec![scope],
+        }
     }
 
     /// `None` for all.
@@ -54,6 +62,11 @@ impl<'a> Rule<'a> {
         let names = split(self.scope?, |letter| letter == ',').unwrap_or_default();
         Some(names.into_iter().map(|name| name.strip_suffix(":*").unwrap_or(name)).collect())
     }
+}
+
+/// Whether `word`, from a phrase, is sure to mean a tool.
+pub(super) fn is_tool_word(word: &str, aliases: &Aliases) -> bool {
+    Rule::of(word).is_known(aliases) && (aliases.has(word) || !is_rare_name(word))
 }
 
 /// The words of `text` that could be names, without the signs around them.

@@ -1,21 +1,25 @@
 //! The authority that an agent file asks for: its tools, and the agents that it may start.
 
-use depute_messages::CapabilitySet;
+use std::collections::{BTreeMap, BTreeSet};
+
 use depute_messages::posture::{Allowed, Delegates, Fields};
+use depute_messages::{CapabilitySet, Name, rule};
 
 use super::entries::{Entry, Key};
 use super::front_matter::Document;
 use super::list::{List, is_joiner, split};
-use super::rule::{FOREIGN, Rule, bare_words};
-use super::{Diagnostics, Problem, missed};
+use super::rule::{FOREIGN, Rule, bare_words, is_tool_word};
+use super::{Diagnostics, Problem, missed, permissions};
 use crate::mcp_names;
-use crate::postures::aliases::{Aliases, built_in};
+use crate::postures::aliases::{Aliases, RUN, built_in, takes_scope, with_scope};
 
 /// What a list grants.
 #[derive(Default)]
 struct Grant {
     inherits: bool,
+    /// Names and rules.
     tools: CapabilitySet,
+    expected: BTreeMap<Name, BTreeSet<Name>>,
     all_agents: bool,
     agents: Option<CapabilitySet>,
 }
@@ -42,34 +46,40 @@ pub(super) fn authorise(
         None => Grant { inherits: true, ..Grant::default() },
     };
     if let Some((line, list)) = &passed_on {
-        fields.grant_tools = self::grant(*line, list, aliases, notes).tools;
+        fields.grant(&self::grant(*line, list, aliases, notes).tools);
     }
     if let Some(line) = missed::limit(document, entries, aliases) {
         let way_out = "give it an unindented line of the front matter, as `tools:` or `disallowedTools:`";
         notes.warn(line, format!("this line may be meant to limit the tools, so the agent gets none; {way_out}"));
-        (grant, fields.grant_tools) = Default::default();
+        grant = Grant::default();
+        fields.grant(&CapabilitySet::new());
     }
     if let Some((line, List { has_odd_part: true, .. })) = disallowed {
         return Err(notes.problem(line, "`disallowedTools` must be names, as in `Write, Edit`"));
     }
+    let mut denied = CapabilitySet::new();
     let switched_off = allowed.iter().map(|(line, list)| (line, &list.switched_off));
     for (line, items) in disallowed.iter().map(|(line, list)| (line, &list.items)).chain(switched_off) {
         for item in items.iter().flat_map(|item| denials(item, aliases)) {
-            deny(*line, &Rule::of(item), &mut grant, &mut fields.denied, aliases, notes);
+            deny(*line, &Rule::of(item), &mut grant, &mut denied, aliases, notes);
         }
     }
 
     fields.tools_are_optional = true;
-    fields.allowed_tools = if grant.inherits {
-        Allowed::Inherit
+    fields.deny(&denied);
+    if grant.inherits {
+        fields.allowed_tools = Allowed::Inherit;
     } else {
-        Allowed::Named(grant.tools.iter().filter(|tool| !fields.denied.covers(tool)).cloned().collect())
-    };
+        let tools = grant.tools.iter().filter(|rule| !fields.denied.covers(rule::parts(rule).0)).cloned().collect();
+        fields.allow(&tools);
+    }
+    fields.expected_tools = grant.expected;
     fields.delegates = match grant.agents {
         _ if grant.all_agents => Delegates::All,
         None if grant.inherits => Delegates::Unset,
         agents => Delegates::Named(agents.unwrap_or_default()),
     };
+    permissions::narrow(fields, entries, aliases, notes);
     Ok(())
 }
 
@@ -110,9 +120,21 @@ fn grant(line: u64, list: &List, aliases: &Aliases, notes: &mut Diagnostics) -> 
     }
     for item in items {
         let rule = Rule::of(item);
-        match (aliases.in_agent(rule.name), rule.scope) {
-            (Some(tools), None) => grant.tools.extend(tools),
-            (Some(_), Some(_)) => notes.warn(line, format!("`{item}` cannot be enforced, so it grants nothing")),
+        let tools = aliases.in_agent(rule.name);
+        let may_be_missing = match &tools {
+            Some(tools) => tools.iter().any(|tool| &**tool == RUN),
+            None => !rule.is_everything() && !rule.is_about_agents(),
+        };
+        if may_be_missing {
+            grant.expected.insert(rule.name.into(), tools.iter().flatten().cloned().collect());
+        }
+        match (tools, rule.scope) {
+            (Some(tools), scope) if scope.is_none() || tools.iter().all(|tool| takes_scope(tool)) => {
+                grant
+                    .tools
+                    .extend(tools.iter().flat_map(|tool| rule.scopes(tool).into_iter().map(|it| with_scope(tool, it))));
+            }
+            (Some(_), _) => notes.warn(line, format!("`{item}` cannot be enforced, so it grants nothing")),
             _ if rule.is_everything() => grant.inherits = true,
             _ if rule.is_about_agents() => match rule.agents() {
                 Some(agents) => grant.agents.get_or_insert_default().extend(agents),
@@ -144,11 +166,17 @@ fn deny(
         }
     } else if let Some(tools) = aliases.in_agent(name) {
         // An alias for `Write` does not make the built-in one any more welcome.
-        denied.extend(tools.iter().map(|tool| mcp_names::covering(tool)).chain(built_in(name).map(Into::into)));
-        if let Some(scope) = rule.scope {
-            notes.warn(line, format!("`{name}({scope})` cannot be enforced, so all of `{name}` is denied"));
+        for tool in tools.iter().map(|tool| mcp_names::covering(tool)).chain(built_in(name).map(Into::into)) {
+            if takes_scope(&tool) {
+                denied.extend(rule.scopes(&tool).into_iter().map(|scope| with_scope(&tool, scope)));
+                continue;
+            }
+            if let Some(scope) = rule.scope {
+                notes.warn(line, format!("`{name}({scope})` cannot be enforced, so all of `{tool}` is denied"));
+            }
+            denied.extend([tool]);
         }
-    } else if bare_words(name).any(|word| word != name && Rule::of(word).is_known(aliases)) {
+    } else if bare_words(name).any(|word| word != name && is_tool_word(word, aliases)) {
         // As in `Write/Edit` and `!Write`.
         bare_words(name).for_each(|word| deny(line, &Rule::of(word), grant, denied, aliases, notes));
     } else {

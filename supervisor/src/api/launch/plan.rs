@@ -190,7 +190,8 @@ impl Plan {
         if authority.depth > authority.depth_cap {
             return Err(format!("it is at depth {}, and the worker's cap is {}", authority.depth, authority.depth_cap));
         }
-        let resolved = resolver.granted(route, authority).map_err(|refusal| refusal.to_string())?;
+        let resolved =
+            resolver.granted(route, authority, &terms.instructions).map_err(|refusal| refusal.to_string())?;
         launch.options.shape = terms.schema.take().map(|schema| Shape::new(schema, None)).transpose()?;
         let (limits, work) =
             (terms.limits().within(launch.options.budget), Work::Session(std::mem::take(&mut terms.opening)));

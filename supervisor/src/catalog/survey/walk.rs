@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
+use depute_messages::rule::Rules;
 use depute_messages::{CapabilitySet, Name, Refusal};
 
 use super::{Obstacle, RefusedRoutes, Standing};
@@ -115,5 +116,8 @@ fn denied_routes(catalog: &Catalog, route: &Route) -> impl Iterator<Item = Name>
 
 fn tools_only(catalog: &Catalog, authority: &Authority) -> Authority {
     let held = authority.held.iter().filter(|name| catalog.tools.contains_key(*name)).cloned().collect();
-    Authority { held, reachable: CapabilitySet::new(), ..authority.clone() }
+    // Rules with a scope refuse no route, and would tell apart parents that are otherwise alike.
+    let mut rules = Rules::default();
+    rules.read_only = authority.rules.read_only;
+    Authority { held, reachable: CapabilitySet::new(), rules, ..authority.clone() }
 }

@@ -1,4 +1,4 @@
-//! Everything that can say no to a call, in order: authority, arguments, approval, its turn, the budget.
+//! Everything that can say no to a call, in order: authority, arguments, rules, approval, its turn, the budget.
 
 use depute_actors::budget::Limit;
 use depute_actors::node::{SessionNode, Spending, Waiting};
@@ -7,13 +7,13 @@ use depute_actors::telemetry::Gauge;
 use depute_messages::event::EventKind;
 use depute_messages::inbox::ItemKind;
 use depute_messages::tool::Effect;
-use depute_messages::{Approval, Wait, arguments, text};
+use depute_messages::{Approval, Wait, arguments, rule, text};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Made;
+use super::{Made, order};
 use crate::catalog::RegisteredTool;
-use crate::tree::approval::approve;
+use crate::tree::approval::{Waived, approve};
 use crate::tree::node::Node;
 
 /// Shows in a snapshot that the call of this id waits for an approver, until it is dropped.
@@ -28,6 +28,8 @@ impl Drop for AwaitingApproval<'_> {
 /// A call that may start.
 pub(super) struct Cleared<'a> {
     pub(super) tool: &'a RegisteredTool,
+    /// What the tool does when this session calls it.
+    pub(super) effect: Effect,
     pub(super) arguments: Value,
     pub(super) permit: Option<OwnedSemaphorePermit>,
     /// The hold of the tool's price.
@@ -52,6 +54,7 @@ pub(super) async fn clear<'a>(
     Made { key, call, asked, is_edit }: Made<'_>,
 ) -> Result<Cleared<'a>, Stopped> {
     let context = &node.context;
+    order::wait_for_earlier(node, key).await;
     let tool = node
         .run
         .resolver
@@ -65,10 +68,24 @@ pub(super) async fn clear<'a>(
     })?;
     let name = &tool.parts.spec.name;
     let mut arguments = arguments::parse(&call.arguments, &tool.parts.spec.parameters)?;
+    let (access, scoping) = (&node.resolved.access, tool.parts.scoping.as_deref());
+    let effect = tool.parts.effect_under(access);
+    if let Some(objection) = access.rules.objection(name, scoping, &arguments) {
+        return Err(format!("denied: {objection}").into());
+    }
+    if access.rules.read_only && effect != Effect::Read {
+        return Err("denied: this session may change nothing".to_owned().into());
+    }
+    let needs_approval = effect != Effect::Read && node.run.approves();
+    let covered_by = |rules| needs_approval && rule::cover(rules, name, scoping, &arguments);
+    let waived = Waived {
+        here: covered_by(&node.run.resolver.catalog.approved),
+        by_host: covered_by(node.run.approved_by_host()),
+    };
 
     // An item holds its call back also in a process that would not have raised it.
     let has_item = || node.run.state().item_of(context.index, key, ItemKind::Approval).is_some();
-    if (tool.parts.effect != Effect::Read && node.run.approves()) || has_item() {
+    if (needs_approval && !(waived.here && waived.by_host)) || has_item() {
         let request = context.emit(context.last_reply(), || {
             EventKind::approval_request(call.id.clone(), name.clone(), arguments.clone())
         });
@@ -78,7 +95,7 @@ pub(super) async fn clear<'a>(
         let _shown = AwaitingApproval(node, &call.id);
         let _waiting = (Waiting::on(context, Wait::Approval), Gauge::wait(Wait::Approval));
         let asked = arguments::parse(&asked.arguments, &Value::Null).unwrap_or_default();
-        let verdict = Box::pin(approve(node, &approval, key, &asked)).await;
+        let verdict = Box::pin(approve(node, &approval, key, &asked, waived)).await;
         context.emit(request, || EventKind::approval_result(call.id.clone(), verdict.is_ok()));
         if let Some(edited) = verdict.map_err(|veto| format!("denied: {veto}"))? {
             return Err(Stopped::Edited(edited));
@@ -100,9 +117,9 @@ pub(super) async fn clear<'a>(
         ),
         None => None,
     };
-    let cleared = Cleared { tool, arguments, permit, price };
+    let cleared = Cleared { tool, effect, arguments, permit, price };
     // A correction that is in the store by now is in time to withdraw a write.
-    if tool.parts.effect != Effect::Read {
+    if effect != Effect::Read {
         node.collect_messages().await;
     }
     // A call that started before the run was resumed has been counted.

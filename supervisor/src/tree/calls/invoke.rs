@@ -83,14 +83,17 @@ pub(super) fn error_kind(returned: &Result<Returned, Lost>) -> Option<&'static s
     }
 }
 
-pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool, cap: usize) -> ToolResult {
+/// The error of a tool that `shows_ends` may be as long as its result, since it is shortened later.
+pub(super) fn result_of(returned: Result<Returned, Lost>, is_write: bool, cap: usize, shows_ends: bool) -> ToolResult {
     let why = match returned {
         Ok(Ok(content)) if content.len() <= cap => return ToolResult::ok(content),
         Ok(Ok(content)) => {
             let start = text::cut(&content, cap);
             return ToolResult::ok(attachment::markers_cut_from(&content, &start) + &start);
         }
-        Ok(Err(error)) => return ToolResult::error(text::cut(&error.to_string(), MAX_ERROR_BYTES)),
+        Ok(Err(error)) => {
+            return ToolResult::error(text::cut(&error.to_string(), if shows_ends { cap } else { MAX_ERROR_BYTES }));
+        }
         Err(Lost::Failed(why)) => why,
         Err(Lost::Interrupted) => "the call was interrupted".to_owned(),
     };

@@ -3,6 +3,7 @@
 mod clear;
 mod handles;
 mod invoke;
+mod order;
 mod services;
 mod steering;
 mod tool;
@@ -11,7 +12,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use depute_actors::node::SessionNode;
-use depute_actors::run_hooks;
+use depute_actors::{run_hooks, session};
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::hook::{Subject, Veto};
@@ -58,6 +59,7 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
             false => deny(node, &call.name, WITHDRAWN.to_owned()),
         });
     }
+    order::enter(node, key, call);
     let hooked = !node.context.run.services.hooks.is_empty();
     let mut rewritten = hooked.then(|| {
         let is_start = node.resolved.steers() && call.name == steering_tools::START;
@@ -83,7 +85,8 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
         true if node.resolved.steers_with(&call.name) => (Box::pin(steering::call(node, key, call)).await?, None),
         true => (delegate(node, key, call).await?, None),
         false if call.name == listing::FIND && node.searches() => {
-            (listing::find(&node.run.resolver.reachable(&node.resolved.authority), &call.arguments), None)
+            let resolver = &node.run.resolver;
+            (listing::find(&resolver.catalog, &resolver.reachable(&node.resolved.authority), &call.arguments), None)
         }
         false if is_read => (node.context.unless_stopped(Box::pin(handles::read(node, call)).as_mut()).await?, None),
         false => match Box::pin(tool::run(node, Made { key, call, asked, is_edit })).await? {
@@ -108,6 +111,9 @@ pub(super) async fn call(node: &Arc<Node>, key: CallKey, call: &ToolCall, is_edi
     }
     if let Some(invoked) = invoked.as_ref().filter(|invoked| !invoked.attachments.is_empty()) {
         handles::keep_attachments(node, &invoked.attachments, &result);
+    }
+    if invoked.as_ref().is_some_and(|invoked| invoked.shows_ends) {
+        session::keep_ends(&node.context, key, &mut result);
     }
     if !is_read && handles::sets_aside(node, key) {
         handles::set_aside(node, key, &mut result);

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use depute_actors::node::Spending;
@@ -13,7 +13,8 @@ use depute_actors::state::Fact;
 use depute_messages::call::{CallServices, Hold, SpendError};
 use depute_messages::event::EventKind;
 use depute_messages::output::Output;
-use depute_messages::{Attachment, CallKey, Delegation, Funds, Refusal, ResultHandle};
+use depute_messages::rule::Access;
+use depute_messages::{Attachment, CallKey, Delegation, Funds, Name, Refusal, ResultHandle};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -39,11 +40,14 @@ enum Ask {
 /// The tool's end.
 #[derive(Debug)]
 pub(super) struct Port {
+    node: Weak<Node>,
+    access: Arc<Access>,
     asks: mpsc::UnboundedSender<Ask>,
     permits: Arc<Semaphore>,
     /// What the tool last said, until it is published.
     progress: Mutex<Option<String>>,
     attachments: Mutex<Vec<Attachment>>,
+    saw: Mutex<Option<(Name, u64)>>,
 }
 
 impl Port {
@@ -82,6 +86,18 @@ impl CallServices for Port {
     fn attach(&self, attachment: Attachment) {
         self.attachments.lock().push(attachment);
     }
+
+    fn access(&self) -> Arc<Access> {
+        self.access.clone()
+    }
+
+    fn last_seen(&self, file: &str) -> Option<u64> {
+        self.node.upgrade()?.context.read(|session| session.progress().seen.get(file).copied())
+    }
+
+    fn saw(&self, file: Name, version: u64) {
+        *self.saw.lock() = Some((file, version));
+    }
 }
 
 /// The call's end.
@@ -107,7 +123,9 @@ impl<'a> Services<'a> {
         price: Option<Spending<'a>>,
     ) -> Self {
         let ((sender, asks), permits) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(PERMITS as usize)));
-        let port = Arc::new(Port { asks: sender, permits, progress: Mutex::default(), attachments: Mutex::default() });
+        let (access, (progress, attachments, saw)) = (node.resolved.access.clone(), Default::default());
+        let port =
+            Arc::new(Port { node: Arc::downgrade(node), access, asks: sender, permits, progress, attachments, saw });
         Self { node, key, call, port, asks, price, asked: HashMap::new(), strays: Vec::new() }
     }
 
@@ -141,11 +159,11 @@ impl<'a> Services<'a> {
         output
     }
 
-    /// Ends the children from before a resume that the tool did not ask for again, and returns what it attached.
-    pub(super) fn finish(self) -> Vec<Attachment> {
+    /// Ends the children from before a resume that the tool did not ask for again, and returns what it attached and saw.
+    pub(super) fn finish(self) -> (Vec<Attachment>, Option<(Name, u64)>) {
         let children = self.node.context.read(|session| Vec::from_iter(session.children_of_tool(self.key)));
         gateway::end_abandoned(self.node, &children);
-        std::mem::take(&mut self.port.attachments.lock())
+        (std::mem::take(&mut self.port.attachments.lock()), self.port.saw.lock().take())
     }
 
     fn publish_progress(&self) {

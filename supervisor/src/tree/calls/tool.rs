@@ -34,6 +34,7 @@ pub(super) struct Invoked {
     pub(super) is_lasting: bool,
     /// What the tool attached.
     pub(super) attachments: Vec<Attachment>,
+    pub(super) shows_ends: bool,
 }
 
 /// What came of a call of a tool.
@@ -58,12 +59,12 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
         cleared = async { context.unless_stopped(pin!(clear(node, made))).await } => cleared?,
         () = context.run.pausing.until(|| context.read(|it| it.is_withdrawn(key)).then_some(())) => return withdrawn(),
     };
-    let Cleared { tool, arguments, permit, mut price } = match cleared {
+    let Cleared { tool, effect, arguments, permit, mut price } = match cleared {
         Ok(cleared) => cleared,
         Err(Stopped::Denied(reason)) => return Some(Ran::Returned(deny(node, &call.name, reason), None)),
         Err(Stopped::Edited(arguments)) => return Some(Ran::Edited(arguments)),
     };
-    let (name, effect) = (&tool.parts.spec.name, tool.parts.effect);
+    let (name, shows_ends) = (&tool.parts.spec.name, tool.parts.shows_ends);
     // It goes to the journal and to the parent's model, and what a hook adds may be a secret.
     let summary = (effect != Effect::Read).then(|| match call.arguments == asked.arguments {
         true => arguments::summary(&arguments),
@@ -115,7 +116,7 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
     }
     // A pending result must hold neither the permit nor the price.
     drop(guards);
-    let attachments = services.finish();
+    let (attachments, saw) = services.finish();
     let outcome = match &returned {
         Ok(Ok(_)) => Some(WriteOutcome::Done),
         Ok(Err(error)) if error.is_pending() => Some(WriteOutcome::Done),
@@ -129,12 +130,14 @@ pub(super) async fn run(node: &Arc<Node>, made: Made<'_>) -> Option<Ran> {
     if let Some(question) = returned.as_ref().ok().and_then(|it| it.as_ref().err()).filter(|it| it.is_pending()) {
         traced.ended(&ToolResult::ok(question.to_string()), None);
         let result = pending_result(node, key, name, question.to_string()).await?;
-        return Some(Ran::Returned(result, Some(Invoked { event, is_lasting: false, attachments })));
+        return Some(Ran::Returned(result, Some(Invoked { event, is_lasting: false, attachments, shows_ends })));
     }
     let is_lasting = is_write && outcome.is_some_and(|outcome| outcome != WriteOutcome::Unknown);
-    let (error, result) = (error_kind(&returned), result_of(returned, is_write, max_result_bytes(node, key)));
+    let error = error_kind(&returned);
+    let mut result = result_of(returned, is_write, max_result_bytes(node, key), shows_ends);
+    result.saw = saw.map(Box::new);
     traced.ended(&result, error);
-    Some(Ran::Returned(result, Some(Invoked { event, is_lasting, attachments })))
+    Some(Ran::Returned(result, Some(Invoked { event, is_lasting, attachments, shows_ends })))
 }
 
 /// What a `running` tool returns, unless the node stops first. A write then still gets its grace period.

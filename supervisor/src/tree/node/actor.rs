@@ -98,8 +98,9 @@ impl Actor for NodeActor {
         let max_turns = limits.turns.into_iter().chain(run.max_turns).min().unwrap_or(u32::MAX);
         // The cache's key names the model and the tools, and an earlier owner or a worker had its own.
         let reuse = if is_resumed || matches!(body, Body::Job(_)) { Reuse::Never } else { Reuse::Always }.into();
-        let (child_nodes, approvals, in_progress) = Default::default();
-        let node = Arc::new(Node { context, resolved, run, body, actor, child_nodes, reuse, approvals, in_progress });
+        let (child_nodes, approvals, places, in_progress) = Default::default();
+        let node =
+            Arc::new(Node { context, resolved, run, body, actor, child_nodes, reuse, approvals, places, in_progress });
         node.run.nodes.lock().insert(node.context.index, Arc::downgrade(&node));
         if node.context.read(|session| session.is_cancelled) {
             node.context.caller.mark(Stop::Cancelled);

@@ -16,6 +16,7 @@ use depute_actors::node::{NodeContext, SessionNode};
 use depute_actors::state::Ending;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::model::NamedModel;
+use depute_messages::rule::Place;
 use depute_messages::{CallKey, LongWork, Name, Refusal};
 use parking_lot::Mutex;
 use ractor::ActorRef;
@@ -41,6 +42,8 @@ pub(crate) struct Node {
     reuse: Mutex<Reuse>,
     /// The id and the tool of each call that waits for an approver.
     approvals: Mutex<Vec<(String, Name)>>,
+    /// Where the calls of its latest turn work, so far as their tools can tell.
+    pub(super) places: Mutex<Vec<(CallKey, Place)>>,
     /// The delegations that its model has in progress, if it can name them.
     in_progress: OnceLock<Box<InProgress>>,
 }
