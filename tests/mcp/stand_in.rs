@@ -28,9 +28,9 @@ pub(crate) fn answer(message: &Value, log: &Path) -> Option<Value> {
     Some(json!({"jsonrpc": "2.0", "id": message["id"], "result": result}))
 }
 
-/// `answer` as it is sent, with half of a surrogate pair for each `SPOIL`.
+/// `answer` as it is sent, with an escape that JSON lacks for each `SPOIL`.
 pub(crate) fn spoil(answer: &Value) -> String {
-    answer.to_string().replace("SPOIL", r"\ud83d")
+    answer.to_string().replace("SPOIL", r"\q")
 }
 
 /// Three tools a page.

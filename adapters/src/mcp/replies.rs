@@ -1,12 +1,12 @@
 //! Stands between a server and rmcp, which drops a reply that it cannot parse, so that the call would wait until its timeout.
 //!
-//! Such a reply is replaced by an error for the same call.
+//! Broken characters are mended. Any other such reply is replaced by an error for the same call.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::StreamExt;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
@@ -52,6 +52,10 @@ fn judge(message: &[u8], call: Option<&Value>) -> Verdict {
 
     let message = message.strip_prefix("\u{feff}".as_bytes()).unwrap_or(message);
     let Err(error) = serde_json::from_slice::<ServerJsonRpcMessage>(message) else { return Verdict::Pass };
+    let mended = mend(message);
+    if serde_json::from_str::<ServerJsonRpcMessage>(&mended).is_ok() {
+        return Verdict::Replace(mended);
+    }
     // The fields that this skips may be of any depth, and have any escapes.
     let id = match serde_json::from_slice(message) {
         Ok(Envelope { id: Some(id @ Value::Number(_)), method: None }) => Some(id),
@@ -66,6 +70,17 @@ fn judge(message: &[u8], call: Option<&Value>) -> Verdict {
     id.map_or(Verdict::Unattributable, |id| {
         Verdict::Replace(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string())
     })
+}
+
+/// `message` with U+FFFD for each broken character. A server in JavaScript that cuts a text may leave half of an emoji.
+fn mend(message: &[u8]) -> String {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\\\\|\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|(?<half>\\u(?i:d[89a-f][0-9a-f]{2}))").expect("it is valid")
+    });
+    let mended = ESCAPES.replace_all(message.trim_ascii(), |found: &Captures| {
+        if found.name("half").is_some() { br"\ufffd".to_vec() } else { found[0].to_vec() }
+    });
+    String::from_utf8_lossy(&mended).into_owned()
 }
 
 /// What a server writes to `stdout`. It ends at a broken reply with no id, which fails each call in flight.
@@ -168,14 +183,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn half_of_a_character_is_mended_and_the_rest_is_kept() {
+        let reply = |text: &str| format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"a":"{text}"}}}}"#);
+        let judged = judge(reply(r"\ude00 \\ud83d \ud83d\ude00 \uD83D").as_bytes(), None);
+        assert_eq!(judged, Verdict::Replace(reply(r"\ufffd \\ud83d \ud83d\ude00 \ufffd")));
+    }
+
+    #[test]
     fn a_reply_that_cannot_be_parsed_becomes_an_error_for_its_call() {
         let deep = format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"a":{}{}}}}}"#, "[".repeat(200), "]".repeat(200));
         let broken = [
             deep.as_bytes(),
-            br#"{"jsonrpc":"2.0","id":7,"result":{"a":"\ud83d"}}"#,
             br#"{"result":{"id":1,"a":NaN},"jsonrpc":"2.0","id":7}"#,
             br#"{"jsonrpc": "2.0", "id": 7, "result": {"a":"cut o"#,
-            b"{\"jsonrpc\":\"2.0\",\"id\":7,\"result\":{\"a\":\"\xff\"}}",
             br#"{"jsonrpc":"2.0","id":7}"#,
         ];
         for reply in broken {
@@ -184,7 +204,7 @@ mod tests {
         }
         assert_eq!(judge(br#"{"result":{"a":"cut o"#, None), Verdict::Unattributable);
         for other in
-            ["listening…", r#"{"level":"info"}"#, r#"{"jsonrpc":"2.0","id":7,"method":"x","params":{"a":"\ud83d"}}"#]
+            ["listening…", r#"{"level":"info"}"#, r#"{"jsonrpc":"2.0","id":7,"method":"x","params":NaN}"#]
         {
             assert_eq!(judge(other.as_bytes(), None), Verdict::Pass, "{other}");
         }
