@@ -13,13 +13,13 @@ pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
     Activity, Approval, Approver, Attachment, AttachmentError, Balance, Budget, Caller, CapabilitySet, ClosingAnswer,
-    Compaction, Cost, Delegation, Funds, ParseClosingAnswerError, ParseCostError, ParseIdError, PostureVersion, Price,
-    Refusal, Report, ResultHandle, RunId, SessionId, SessionReport, SessionView, Task, TokenUsage, Tokens, Usage,
-    Write, WriteOutcome,
+    Compaction, Cost, Delegation, Funds, MapCounts, ParseClosingAnswerError, ParseCostError, ParseIdError,
+    PostureVersion, Price, Problem, ProblemKind, Problems, Refusal, Report, ResultHandle, RunId, SessionId,
+    SessionReport, SessionView, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
-    Account, BuildError, Events, ExtractError, Load, RestartPolicy, Run, RunBuilder, RunHandle, Runtime,
-    RuntimeBuilder, StartError,
+    Account, BuildError, Events, ExtractError, Load, Map, MapBuilder, MapHandle, MapItem, MapProgress, MapResult,
+    RestartPolicy, Run, RunBuilder, RunHandle, Runtime, RuntimeBuilder, StartError,
 };
 
 #[cfg(feature = "commands")]
@@ -51,8 +51,10 @@ pub mod journal {
     pub use depute_adapters::store::Postgres;
     #[cfg(feature = "sqlite")]
     pub use depute_adapters::store::Sqlite;
-    pub use depute_messages::store::{Query, RunState, StoreError};
-    pub use depute_supervisor::{Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession, Wait};
+    pub use depute_messages::store::{Filter, Labels, Query, RunState, StoreError};
+    pub use depute_supervisor::{
+        GroupBy, Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession, Wait,
+    };
 
     /// What it takes to write a store of your own.
     pub mod store {
@@ -127,6 +129,10 @@ struct AttachmentsPage;
 #[cfg(all(doctest, feature = "commands"))]
 #[doc = include_str!("../docs/commands.md")]
 struct CommandsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/batches.md")]
+struct BatchesPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tools.md")]

@@ -16,6 +16,13 @@ use tokio::sync::{Semaphore, mpsc};
 /// The sending end.
 #[derive(Default)]
 pub struct Bus {
+    shared: Arc<Shared>,
+    /// Whether it is one of several ways into a stream, and so does not end that.
+    is_branch: bool,
+}
+
+#[derive(Default)]
+struct Shared {
     listening: AtomicBool,
     is_closed: AtomicBool,
     audience: Mutex<Option<Audience>>,
@@ -29,29 +36,34 @@ struct Audience {
 }
 
 impl Bus {
+    /// Another way into the same streams, which they outlast.
+    pub fn branch(&self) -> Self {
+        Self { shared: self.shared.clone(), is_branch: true }
+    }
+
     /// A stream of the events from now on, which keeps at most `capacity` unread.
     pub fn subscribe(&self, capacity: usize) -> Events {
         let (sender, receiver) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
-        let mut audience = self.audience.lock();
+        let mut audience = self.shared.audience.lock();
         let audience = audience.get_or_insert_default();
-        audience.subscribers.extend((!self.is_closed.load(Relaxed)).then_some(sender));
-        self.listening.store(true, Relaxed);
+        audience.subscribers.extend((!self.shared.is_closed.load(Relaxed)).then_some(sender));
+        self.shared.listening.store(true, Relaxed);
         let seen = *audience.last.lock();
         Events { receiver, seen, last: audience.last.clone(), after_gap: None }
     }
 
     /// Whether anybody listens.
     pub fn is_heard(&self) -> bool {
-        self.listening.load(Relaxed)
+        self.shared.listening.load(Relaxed)
     }
 
     /// Builds and publishes an event if someone listens, and returns its place in the stream.
     pub fn emit(&self, event: impl FnOnce() -> Event) -> Option<u64> {
-        self.listening.load(Relaxed).then(|| self.publish(event())).flatten()
+        self.shared.listening.load(Relaxed).then(|| self.publish(event())).flatten()
     }
 
     fn publish(&self, mut event: Event) -> Option<u64> {
-        let mut audience = self.audience.lock();
+        let mut audience = self.shared.audience.lock();
         let Audience { subscribers, last } = audience.as_mut()?;
         let mut last = last.lock();
         *last += 1;
@@ -60,14 +72,16 @@ impl Bus {
         subscribers.retain(|subscriber| {
             copies.next().is_some_and(|event| !matches!(subscriber.try_send(event), Err(TrySendError::Closed(_))))
         });
-        self.listening.store(!subscribers.is_empty(), Relaxed);
+        self.shared.listening.store(!subscribers.is_empty(), Relaxed);
         Some(*last)
     }
 
     /// Ends every stream, also those that are asked for later.
     pub fn close(&self) {
-        self.is_closed.store(true, Relaxed);
-        *self.audience.lock() = None;
+        if !self.is_branch {
+            self.shared.is_closed.store(true, Relaxed);
+            *self.shared.audience.lock() = None;
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `--attach`: files that go with a task or a message.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use depute::{Attachment, AttachmentError, ResultHandle};
 
 use crate::exit::SetupError;
 use crate::findings::Finding;
+use crate::print;
 
 /// A task gets a longer text by its handle, so that it cannot fill the window.
 pub(crate) const LONGEST_IN_A_TASK: usize = 64 << 10;
@@ -29,29 +31,19 @@ impl Attached {
             let content = all
                 .add(file, longest)
                 .map_err(|why| Finding::new(file.display(), format_args!("cannot attach it: {why}")))?;
-            let name = if file == Path::new("-") { "stdin".into() } else { file.to_string_lossy() };
+            let name = if print::is_standard(file) { "stdin".into() } else { file.to_string_lossy() };
             all.text += &format!("\n\n<file name={name:?}>\n{content}\n</file>");
         }
         Ok(all)
     }
 
     /// What stands for `file` in the text.
-    fn add(&mut self, file: &Path, longest: usize) -> Result<String, Box<dyn std::error::Error>> {
-        let source: Box<dyn Read> =
-            if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-        let mut bytes = Vec::new();
-        if source.take(Attachment::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > Attachment::MAX_BYTES {
-            return Err("it is over 20 MiB".into());
-        }
+    fn add(&mut self, file: &Path, longest: usize) -> Result<String, Box<dyn Error>> {
+        let bytes = if print::is_standard(file) { bytes(io::stdin()) } else { bytes(File::open(file)?) }?;
         let text = match Attachment::new(&bytes) {
-            Err(AttachmentError::UnknownType) => String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')),
+            Err(AttachmentError::UnknownType) => text(&bytes)?,
             attachment => return Ok(self.attachments.push_mut(attachment?).to_string()),
         };
-        let text = text.ok_or("it is no PNG, JPEG, GIF, WebP or PDF, and no UTF-8 text")?;
-        let text = text.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n");
-        if text.is_empty() {
-            return Err("it is empty".into());
-        }
         if text.len() <= longest {
             return Ok(text);
         }
@@ -59,4 +51,22 @@ impl Attached {
         self.long_texts.push(text);
         Ok(note)
     }
+}
+
+/// All of `source`, up to the size of an attachment.
+pub(crate) fn bytes(source: impl Read) -> Result<Vec<u8>, Box<dyn Error>> {
+    let mut bytes = Vec::new();
+    if source.take(Attachment::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > Attachment::MAX_BYTES {
+        return Err("it is over 20 MiB".into());
+    }
+    Ok(bytes)
+}
+
+/// `bytes` as text, with no byte-order mark and with plain line ends.
+pub(crate) fn text(bytes: &[u8]) -> Result<String, Box<dyn Error>> {
+    let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
+    if is_broken || text.contains('\0') {
+        return Err("it is no PNG, JPEG, GIF, WebP or PDF, and no UTF-8 text".into());
+    }
+    Ok(Some(text.trim_end().replace("\r\n", "\n")).filter(|text| !text.is_empty()).ok_or("it is empty")?)
 }

@@ -1,23 +1,27 @@
 //! A run's bill, for a person to read: who spent what, what failed, the writes, and the total.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use depute::{Report, SessionReport, Usage};
+use depute::{MapCounts, ProblemKind, Report, SessionReport, Status, Usage};
+
+use crate::print;
 
 const MAX_SESSIONS: usize = 20;
 const MAX_POSTURES: usize = 10;
 const MAX_WRITES: usize = 10;
-const MAX_ERRORS: usize = 5;
-const MAX_ERROR_CHARACTERS: usize = 100;
+const MAX_REASON_CHARACTERS: usize = 100;
 
 pub(crate) struct Bill<'a>(pub(crate) &'a Report);
 
 impl fmt::Display for Bill<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { usage, sessions, writes, .. } = self.0;
-        let lines = if sessions.len() <= MAX_SESSIONS { by_session(sessions) } else { by_posture(sessions) };
+        let mut lines = if sessions.len() <= MAX_SESSIONS { by_session(sessions) } else { by_posture(sessions) };
+        for line in lines.iter_mut().filter(|line| line.outcome == Status::Cancelled.to_string()) {
+            line.outcome = status_text(self.0, Status::Cancelled);
+        }
         let width = lines.iter().map(|line| line.label.chars().count()).max().unwrap_or(0).min(40);
         let outcome_width = lines.iter().map(|line| line.outcome.len()).max().unwrap_or(0).max(9);
         for Line { label, outcome, usage: own } in lines {
@@ -27,14 +31,8 @@ impl fmt::Display for Bill<'_> {
                 write!(f, "  {:>9}", if unknown { "no price".to_owned() } else { own.cost.to_string() })?;
             }
         }
-        // The root's error is printed whole, after the bill.
-        let mut told = HashSet::new();
-        let errors = sessions.iter().filter(|session| session.depth > 0);
-        let errors = errors.filter_map(|child| Some((&child.posture, child.error.lines().next()?)));
-        for (posture, error) in errors.filter(|&error| told.insert(error)).take(MAX_ERRORS) {
-            let more = if error.chars().count() > MAX_ERROR_CHARACTERS { "…" } else { "" };
-            write!(f, "\n{posture}: {error:.MAX_ERROR_CHARACTERS$}{more}")?;
-        }
+        self.0.items.iter().try_for_each(|&counts| write!(f, "\nitems: {}", items(counts)))?;
+        problems(self.0).iter().try_for_each(|line| write!(f, "\n{line}"))?;
         for write in writes.iter().take(MAX_WRITES) {
             write!(f, "\n{write}")?;
         }
@@ -54,6 +52,44 @@ impl fmt::Display for Bill<'_> {
         }
         Ok(())
     }
+}
+
+/// The word for a `status` in `report`. The JSON of a run that can be resumed says `cancelled`, though it has not ended.
+pub(crate) fn status_text(report: &Report, status: Status) -> String {
+    match status {
+        Status::Cancelled if report.resumable && report.waiting.is_empty() => "interrupted".to_owned(),
+        Status::Cancelled if report.resumable => "waiting".to_owned(),
+        _ => status.to_string(),
+    }
+}
+
+/// For each kind of problem that the run has had, a line with the count, and lines with the first few.
+pub(crate) fn problems(report: &Report) -> Vec<String> {
+    let kinds = [
+        (ProblemKind::Child, "child did not succeed", "children did not succeed"),
+        (ProblemKind::Refusal, "delegation was refused", "delegations were refused"),
+        (ProblemKind::Denial, "call was denied", "calls were denied"),
+    ];
+    let mut lines = Vec::new();
+    for (kind, one, many) in kinds {
+        match report.problems.of(kind) {
+            0 => continue,
+            number => lines.push(format!("{number} {}:", if number == 1 { one } else { many })),
+        }
+        for problem in report.first_problems.iter().filter(|problem| problem.kind == kind) {
+            let (name, reason) = (&problem.name, problem.reason.lines().next().unwrap_or_default());
+            let more = if reason.chars().count() > MAX_REASON_CHARACTERS { "…" } else { "" };
+            let colon = if name.is_empty() { "" } else { ": " };
+            lines.push(print::one_line(&format!("  {name}{colon}{reason:.MAX_REASON_CHARACTERS$}{more}")));
+        }
+    }
+    lines
+}
+
+/// What has become of a map's items.
+pub(crate) fn items(MapCounts { succeeded, failed, left, .. }: MapCounts) -> String {
+    let left = left.filter(|&left| left > 0).map(|left| format!(", {left} left")).unwrap_or_default();
+    format!("{succeeded} done, {failed} failed{left}")
 }
 
 /// The last line of a bill.

@@ -19,6 +19,8 @@ pub(crate) enum Exit {
     Usage = 2,
     Partial = 3,
     Waiting = 4,
+    /// A success with a problem that `--fail-on` names.
+    Problems = 5,
     Timeout = 124,
     Cancelled = 130,
 }

@@ -20,11 +20,14 @@ const LOOKS: (u32, Duration) = (6, Duration::from_millis(200));
 
 pub(crate) async fn list(flags: InboxFlags) -> Result<Exit, SetupError> {
     let mut query = InboxQuery::default();
-    (query.run, query.after, query.limit) = (flags.run.map(|run| run.id), flags.after, flags.limit);
-    let items = match flags.source.location()?.is_unused() {
-        true => Vec::new(),
-        false => flags.source.open(None).await?.journal.inbox(query).await?,
-    };
+    (query.after, query.limit) = (flags.after, flags.limit);
+    let mut items = Vec::new();
+    if let Some(opened) = flags.source.open_if_used().await? {
+        if let Some(name) = &flags.run {
+            query.run = Some(opened.id_of(name).await?);
+        }
+        items = opened.journal.inbox(query).await?;
+    }
     if flags.json {
         return Ok(Exit::after(print::json(&items)));
     }
@@ -75,6 +78,12 @@ pub(crate) async fn answer(flags: ItemFlags, decision: Decision) -> Result<Exit,
 pub(crate) async fn send(flags: SendFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(Some(&flags.run)).await?;
+    if stored.summary.items.is_some() {
+        return refused(InboxError::Invalid(format!(
+            "run {} is a map, which has no model to read a message",
+            stored.summary.id
+        )));
+    }
     let Attached { text, attachments, .. } = Attached::read(flags.text, &flags.attach, usize::MAX)?;
     let (run, mut message) =
         (stored.summary.id, attachments.into_iter().fold(UserMessage::new(text), UserMessage::attach));

@@ -17,8 +17,10 @@ mod journal;
 mod lint;
 #[cfg(feature = "local")]
 mod local;
+mod map;
 mod models;
 mod nats;
+mod outcome;
 mod page;
 mod print;
 mod question;
@@ -30,6 +32,8 @@ mod servers;
 mod setup;
 mod show;
 mod signals;
+mod stdin;
+mod table;
 mod telemetry;
 mod terminal;
 mod time;
@@ -39,7 +43,6 @@ mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use depute::inbox::Decision;
 
 use crate::exit::{Exit, SetupError};
@@ -47,7 +50,7 @@ use crate::flags::{Cli, Command};
 use crate::servers::Servers;
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::read().command;
     let threads = match tokio::runtime::Runtime::new() {
         Ok(threads) => threads,
         Err(error) => {
@@ -73,6 +76,7 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
     signals::install().map_err(SetupError::Signals)?;
     match command {
         Command::Run(flags) => run::run(flags, servers).await,
+        Command::Map(flags) => map::map(flags, servers).await,
         Command::Resume(flags) => resume::resume(flags, servers).await,
         Command::Inbox(flags) => inbox::list(flags).await,
         Command::Approve { item, arguments } => {
@@ -82,8 +86,10 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
         Command::Answer { item, text } => inbox::answer(item, Decision::Reply(text)).await,
         Command::Send(flags) => inbox::send(flags).await,
         Command::Runs(flags) => journal::runs(flags).await,
+        Command::Usage(flags) => journal::usage(flags).await,
         Command::Show(flags) => show::show(flags).await,
         Command::Cancel(flags) => journal::cancel(flags).await,
+        Command::Delete(flags) => journal::delete(flags).await,
         Command::Prune(flags) => journal::prune(flags).await,
         Command::Check(flags) => Ok(check::check(flags, servers).await),
         Command::Worker(flags) => worker::work(flags, servers).await,

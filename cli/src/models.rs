@@ -171,6 +171,10 @@ fn provider_fault(spec: &str, config: &Config) -> Option<ProviderError> {
 
 /// Refuses a misspelt provider, whose server, limits or price would else be passed over in silence. It needs no key.
 pub(crate) fn check_names(config: &Config) -> Result<(), SetupError> {
+    // First, since a base URL is filed under the model's provider, and the user may have written no such key.
+    if let Some(error) = config.model.as_deref().and_then(|spec| fault(spec, config)) {
+        return Err(error.into());
+    }
     for (name, server) in &config.providers {
         let key = format!("providers.{name}");
         if server.protocol.is_some() && server.base_url.is_none() {
@@ -188,7 +192,7 @@ pub(crate) fn check_names(config: &Config) -> Result<(), SetupError> {
             return Err(at(format!("roles.{name}"), error));
         }
     }
-    config.model.as_deref().and_then(|spec| fault(spec, config)).map_or(Ok(()), |error| Err(error.into()))
+    Ok(())
 }
 
 fn at(key: String, message: impl Display) -> SetupError {

@@ -4,7 +4,9 @@
 //! always spelled out: a pipe often ends in a terminal too. Nothing here panics on a closed pipe.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -69,6 +71,16 @@ pub(crate) fn moment(time: SystemTime) -> String {
         format_args!("{}", humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH))),
     );
     text
+}
+
+/// Whether `path` is `-`, which stands for stdin or stdout.
+pub(crate) fn is_standard(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// An empty file at `path`, or stdout for `-`.
+pub(crate) fn create(path: &Path) -> io::Result<Box<dyn Write + Send>> {
+    Ok(if is_standard(path) { Box::new(io::stdout()) } else { Box::new(File::create(path)?) })
 }
 
 fn to_stdout(text: &str) -> io::Result<()> {

@@ -1,33 +1,28 @@
 //! `depute resume`: takes up a run where it stopped, with the settings that it started with.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
-use depute::journal::{Query, RunState, Settlement, StoredRun};
-use depute::{Budget, RunId, StartError};
-use tokio::time::{Instant, sleep};
+use depute::journal::{RunState, Settlement, StoredRun};
+use depute::{Budget, StartError};
 
 use crate::exit::{Exit, SetupError};
 use crate::flags::{ResumeFlags, Settings};
-use crate::journal::{Location, OpenJournal, StoredSetup};
+use crate::journal::{StoredSetup, outwait_owner};
 use crate::servers::Servers;
-use crate::{drive, print, setup};
-
-/// A little more than the default lease in PostgreSQL.
-const LAPSE: Duration = Duration::from_secs(16);
-const POLL: Duration = Duration::from_millis(100);
+use crate::{drive, map, outcome, print, setup};
 
 pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit, SetupError> {
     let opened = flags.source.open(flags.lease).await?;
     let mut stored = opened.find(flags.which.run.as_ref()).await?;
     let id = stored.summary.id;
     if stored.summary.state == RunState::Running {
-        outwait_owner(&opened, id, flags.lease.map_or(LAPSE, |lease| LAPSE.max(lease + POLL))).await?;
+        outwait_owner(&opened, id, flags.lease).await?;
         stored = opened.read(id).await?.ok_or(StartError::NoSuchRun(id))?;
     }
     let settlements = settlements(&flags, &stored)?;
+    let output = flags.output.for_stored(&stored);
     if !stored.report.resumable {
-        return drive::print_stored_report(&stored.report, &flags.output, &opened);
+        return outcome::tell_again(&stored.report, &output, &opened).await;
     }
 
     let mut given = Settings { base_url: flags.base_url, config: flags.source.config, ..Settings::default() };
@@ -41,33 +36,16 @@ pub(crate) async fn resume(flags: ResumeFlags, servers: &Servers) -> Result<Exit
     (totals.tokens, totals.cost) = (flags.max_tokens.map(Into::into), flags.max_cost);
     (totals.delegations, totals.timeout) = (flags.max_delegations, flags.timeout);
     totals.tool_calls = flags.max_tool_calls;
+    if let Some((job, folder)) = &run_setup.map {
+        let plan =
+            map::Plan { job, config: &run_setup.config, runtime: &runtime, journal: Some(&opened), flags: &output };
+        return plan.resume(id, folder, totals).await;
+    }
     let request = runtime.resume(id).raise(totals);
     let request = settlements.into_iter().fold(request, |request, (key, how)| request.settle(key, how));
     // It has every transcript whole, and the run may go on for hours.
     drop(stored);
-    drive::drive(request, drive::Ownership::Owning, run_setup.config.drain(), flags.output, Some(&opened)).await
-}
-
-/// In PostgreSQL a dead owner looks alive until its lease lapses. SQLite knows at once.
-async fn outwait_owner(opened: &OpenJournal, id: RunId, patience: Duration) -> Result<(), SetupError> {
-    let mut deadline = Instant::now();
-    if let Location::Postgres(_) = opened.location {
-        print::note(format_args!(
-            "run {id} has an owner; waiting up to {} s for its lease to lapse",
-            patience.as_secs()
-        ));
-        deadline += patience;
-    }
-    while !opened.journal.runs(Query::default().run(id).state(RunState::Running)).await?.is_empty() {
-        if Instant::now() >= deadline {
-            let cancel = opened.location.command(format_args!("cancel {id}"));
-            return Err(SetupError::Journal(format!(
-                "run {id} is in progress in another process; wait for it, or end it with: {cancel}"
-            )));
-        }
-        sleep(POLL).await;
-    }
-    Ok(())
+    drive::drive(request, drive::Ownership::Owning, run_setup.config.drain(), output, Some(&opened)).await
 }
 
 fn settlements(flags: &ResumeFlags, stored: &StoredRun) -> Result<Vec<(String, Settlement)>, SetupError> {

@@ -5,14 +5,25 @@ use depute::journal::StoredRun;
 
 use crate::attach::{Attached, LONGEST_IN_A_TASK};
 use crate::config::Config;
-use crate::drive::{Ownership, drive, print_stored_report};
+use crate::drive::{Ownership, drive};
 use crate::exit::{Exit, SetupError};
+use crate::findings::Finding;
 use crate::flags::{RunFlags, Settings};
 use crate::journal::{OpenJournal, StoredSetup};
 use crate::servers::Servers;
-use crate::setup;
+use crate::stdin::{self, Unread};
+use crate::{outcome, print, setup};
 
-pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, SetupError> {
+pub(crate) async fn run(mut flags: RunFlags, servers: &Servers) -> Result<Exit, SetupError> {
+    let readers = flags.attach.iter().filter(|file| print::is_standard(file)).count() + usize::from(flags.task == "-");
+    let _unread = match readers {
+        0 => Some(Unread::watch("pass --attach - to send it with the task, or - as the task")),
+        1 => None,
+        _ => return Err(Finding::new("", "stdin can be read only once, so give - only once").into()),
+    };
+    if flags.task == "-" {
+        flags.task = stdin::task()?;
+    }
     let opened = flags.journal.open(flags.settings.config.as_deref()).await?;
     let id = flags.journal.id.as_ref().map(|name| name.id);
     if let (Some(opened), Some(id)) = (&opened, id)
@@ -29,13 +40,17 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
                 return Err(SetupError::Journal("give --continue either a run's id or --last".to_owned()));
             }
             let earlier = opened.find(earlier.as_ref()).await?;
-            let run_setup = next_setup(&earlier, &flags.settings)?;
+            let mut run_setup = next_setup(&earlier, &flags.settings)?;
+            // Each answer of a conversation has its own shape.
+            run_setup.config.output_schema = None;
+            run_setup.config.set_contract(flags.output_schema, &mut flags.output);
             let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
             let request = runtime.continue_run(earlier.summary.id, task);
             (flags.settings.posture.iter().fold(request, RunBuilder::posture), run_setup)
         }
         _ => {
             let mut config = Config::resolve(&flags.settings)?;
+            config.set_contract(flags.output_schema, &mut flags.output);
             if opened.is_none() {
                 config.forgo_pauses(&flags.settings)?;
             }
@@ -45,12 +60,13 @@ pub(crate) async fn run(flags: RunFlags, servers: &Servers) -> Result<Exit, Setu
     };
     request = long_texts.into_iter().fold(request.attachments(attachments), RunBuilder::set_aside);
     request = request.budget(servers.rest_of(run_setup.config.budget()));
+    if let Some(schema) = &run_setup.config.output_schema {
+        request = request.output_schema(schema.load()?);
+    }
+    request = flags.journal.identify(&run_setup.config.labels, request);
     let drain = run_setup.config.drain();
     if opened.is_some() {
         request = request.note(run_setup.into_note()?);
-    }
-    if let Some(id) = id {
-        request = request.id(id);
     }
     drive(request, Ownership::Owning, drain, flags.output, opened.as_ref()).await
 }
@@ -62,8 +78,12 @@ async fn attach(
     opened: &OpenJournal,
     servers: &Servers,
 ) -> Result<Exit, SetupError> {
+    if stored.summary.items.is_some() {
+        return Err(SetupError::Journal(format!("run {} is a map; give this run another --id", stored.summary.id)));
+    }
+    let output = flags.output.for_stored(stored);
     if !stored.report.resumable {
-        return print_stored_report(&stored.report, &flags.output, opened);
+        return outcome::tell_again(&stored.report, &output, opened).await;
     }
     let (id, run_setup) = (stored.summary.id, StoredSetup::unchanged(stored, &flags.settings)?);
     let runtime = setup::stored_runtime(&run_setup, opened, servers).await?;
@@ -71,7 +91,7 @@ async fn attach(
         runtime.run(&*stored.summary.posture, flags.task).id(id),
         Ownership::Attaching(id),
         flags.settings.drain.or(run_setup.config.drain()),
-        flags.output,
+        output,
         Some(opened),
     )
     .await

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use crate::exit::Exit;
-use crate::terminal;
+use crate::{print, terminal};
 
 /// `timeout` and some shells signal both the process and its group. That is one request, not two.
 const ECHO: Duration = Duration::from_millis(500);
+
+const DEFAULT_DRAIN: Duration = Duration::from_secs(30);
 
 static LISTENERS: Mutex<VecDeque<oneshot::Sender<()>>> = Mutex::new(VecDeque::new());
 
@@ -42,6 +44,36 @@ pub(crate) fn listen() -> oneshot::Receiver<()> {
     let (interrupt, interrupted) = oneshot::channel();
     listeners().push_back(interrupt);
     interrupted
+}
+
+/// The signals that stop a run or a map.
+pub(crate) struct Interruption {
+    to_drain: Option<(Duration, oneshot::Receiver<()>)>,
+    to_stop: oneshot::Receiver<()>,
+}
+
+impl Interruption {
+    /// `drain` is how long a first signal lets what is in flight finish, if the user has said.
+    pub(crate) fn listen(drain: Option<Duration>, has_journal: bool) -> Self {
+        // With no journal, a reply that is waited for is lost all the same.
+        let by_default = (has_journal && terminal::is_attended()).then_some(DEFAULT_DRAIN);
+        let drain = drain.or(by_default).filter(|limit| !limit.is_zero());
+        Self { to_drain: drain.map(|limit| (limit, listen())), to_stop: listen() }
+    }
+
+    /// Calls `drain` at a first signal, if that is wanted, and returns at the signal that is to cut the work.
+    pub(crate) async fn wait(self, drain: impl FnOnce(Duration)) {
+        if let Some((limit, signal)) = self.to_drain
+            && signal.await.is_ok()
+        {
+            let time = humantime::format_duration(limit);
+            print::note(format_args!("letting what is in flight finish, for up to {time}; interrupt again to cut it"));
+            drain(limit);
+        }
+        if self.to_stop.await.is_err() {
+            std::future::pending().await
+        }
+    }
 }
 
 fn next_listener() -> Option<oneshot::Sender<()>> {

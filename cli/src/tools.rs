@@ -23,9 +23,11 @@ pub(crate) async fn all(
     let unopened = |error| SetupError::Workspace(folder.to_owned(), error);
     let protected = config.sandbox.protect.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>();
     let workspace = Workspace::open_without(folder, journal.as_slice()).map_err(unopened)?;
-    // The file tools too, or they would be a way to plant what the sandbox forbids.
-    let git = (config.commands() != CommandMode::Off).then_some(".git");
-    let workspace = workspace.protect(protected.map_err(unopened)?).protect(git);
+    let mut workspace = workspace.protect(protected.map_err(unopened)?);
+    if config.commands() != CommandMode::Off {
+        // Or the file tools would be a way to plant what the sandbox forbids.
+        workspace = workspace.protect_git();
+    }
     let mut tools = workspace.tools();
     tools.extend(run_command(config, &workspace).await?);
     tools.extend(servers.tools());

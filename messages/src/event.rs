@@ -1,15 +1,15 @@
 //! What happens in a run, or to a runtime, as it happens.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::inbox::{Answer, Item};
 use crate::output::{Output, Status};
-use crate::{Caller, Compaction, Cost, Name, PostureVersion, SessionId, Tokens};
+use crate::{Caller, Compaction, Cost, Name, PostureVersion, RunId, SessionId, Tokens};
 
-/// One thing that happened. It serialises to one flat object with a `type` and a `causation`.
+/// One thing that happened. It serialises to one flat object with a `type`, a `time`, a `run_id` and a `causation`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Event {
@@ -23,12 +23,14 @@ pub struct Event {
     pub kind: EventKind,
     /// Whether it was read from the journal, for a client that attached to a run which it does not own.
     pub is_replayed: bool,
+    /// When it happened, or if it is replayed, when it was read.
+    pub time: SystemTime,
 }
 
 impl Event {
     #[doc(hidden)]
     pub fn new(caller: Option<Caller>, parent_sequence: Option<u64>, kind: EventKind) -> Self {
-        Self { sequence: 0, parent_sequence, caller, kind, is_replayed: false }
+        Self { sequence: 0, parent_sequence, caller, kind, is_replayed: false, time: SystemTime::now() }
     }
 }
 
@@ -267,6 +269,8 @@ impl EventKind {
 struct Line<'a> {
     #[serde(flatten)]
     kind: &'a EventKind,
+    time: String,
+    run_id: Option<RunId>,
     causation: Causation,
     #[serde(rename = "_source", skip_serializing_if = "Option::is_none")]
     source: Option<String>,
@@ -298,6 +302,8 @@ impl Serialize for Event {
         };
         let line = Line {
             kind: &self.kind,
+            time: humantime::format_rfc3339_millis(self.time.max(SystemTime::UNIX_EPOCH)).to_string(),
+            run_id: caller.map(Caller::run),
             causation: Causation {
                 agent_id,
                 depth: caller.map_or(0, Caller::depth),

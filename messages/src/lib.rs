@@ -23,6 +23,7 @@ pub mod model;
 pub mod output;
 pub mod posture;
 mod price;
+mod problems;
 mod refusal;
 pub mod remote;
 mod report;
@@ -45,8 +46,9 @@ pub use handle::{Blob, ResultHandle};
 pub use id::{CallKey, ParseIdError, PostureVersion, RunId, SessionId};
 pub use long_work::{ClosingAnswer, Compaction, LongWork, ParseClosingAnswerError};
 pub use price::{Price, TokenUsage};
+pub use problems::{Problem, ProblemKind, Problems};
 pub use refusal::Refusal;
-pub use report::{Report, SessionReport, Write, WriteOutcome};
+pub use report::{MapCounts, Report, SessionReport, Write, WriteOutcome};
 pub use snapshot::{Activity, SessionView, Wait};
 pub use task::{Delegation, Task};
 

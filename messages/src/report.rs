@@ -4,13 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::inbox::{Item, UserMessage};
 use crate::output::{Output, Status};
-use crate::{CallKey, HostData, Name, Refusal, RunId, SessionId, Usage};
+use crate::{CallKey, HostData, Name, Problem, Problems, Refusal, RunId, SessionId, Usage};
 
 /// The whole account of one run, however it ended.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The run.
@@ -29,9 +30,23 @@ pub struct Report {
     /// Whether a session ended as `partial` because the run's account, and not its own budget, could not pay for a request.
     pub account_ran_out: bool,
     /// The items that have no answer yet, if the run is `resumable`.
+    #[serde(default)]
     pub waiting: Vec<Item>,
     /// The messages that came too late for their session's model to read.
+    #[serde(default)]
     pub undelivered: Vec<UserMessage>,
+    /// What went wrong below the root.
+    #[serde(default)]
+    pub problems: Problems,
+    /// The first three problems of each kind that differ.
+    #[serde(default)]
+    pub first_problems: Vec<Problem>,
+    /// The result as JSON, if the run was given an output schema and succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Value>,
+    /// What became of its items, if the run is a map. A map's report has no `sessions`, and only its first 1,000 `writes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<MapCounts>,
     /// The delegations that the host itself asked for, in the order that it asked.
     #[serde(skip)]
     pub delegated: Vec<Result<Output, Refusal>>,
@@ -53,6 +68,10 @@ impl Report {
             account_ran_out: false,
             waiting: vec![],
             undelivered: vec![],
+            problems: Problems::default(),
+            first_problems: vec![],
+            answer: None,
+            items: None,
             delegated: vec![],
             data,
         }
@@ -64,8 +83,20 @@ impl Report {
     }
 }
 
+/// How far a map has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MapCounts {
+    /// The items that have an answer.
+    pub succeeded: u64,
+    /// The items that have ended without one.
+    pub failed: u64,
+    /// The items that have not ended, if it is known how many there are in all.
+    pub left: Option<u64>,
+}
+
 /// One session's line in a [`Report`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionReport {
     /// The session.
@@ -114,7 +145,7 @@ impl SessionReport {
 }
 
 /// A call of a tool that may have changed something.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Write {
     /// The call's [idempotency key](crate::Caller::idempotency_key).

@@ -143,16 +143,12 @@ pub struct Place {
     pub path: PathBuf,
     /// Whether the call may change something there.
     pub changes: bool,
-    /// Whether the call may just as well leave it alone, as a command may. Two such calls are not ordered.
-    pub is_guess: bool,
 }
 
 impl Place {
     /// Whether it matters which of two calls comes first.
     pub fn conflicts_with(&self, other: &Self) -> bool {
-        (self.changes || other.changes)
-            && !(self.is_guess && other.is_guess)
-            && (self.path.starts_with(&other.path) || other.path.starts_with(&self.path))
+        (self.changes || other.changes) && (self.path.starts_with(&other.path) || other.path.starts_with(&self.path))
     }
 }
 

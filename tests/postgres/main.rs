@@ -122,3 +122,22 @@ async fn a_newer_format_and_a_wrong_password_are_refused_and_the_password_is_not
     let error = Postgres::connect(&database.0.replace('@', "-hunter2@")).await.unwrap_err().to_string();
     assert!(error.contains("password authentication failed") && !error.contains("hunter2"), "{error}");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_migration_that_is_killed_halfway_leaves_the_journal_as_it_was() {
+    let (database, run) = (Database::new(), RunId::random());
+    let schema =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/adapters/src/store/postgres/schema.sql"));
+    psql(&database.0, &schema.unwrap());
+    psql(&database.0, &format!("INSERT INTO depute_runs (id, leased_until) VALUES ('{run}', 0)"));
+    let kills = "CREATE FUNCTION kill() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF to_regclass('depute_labels') IS NOT NULL THEN PERFORM pg_terminate_backend(pg_backend_pid()); END IF;
+        END $$; CREATE EVENT TRIGGER halfway ON ddl_command_end EXECUTE FUNCTION kill()";
+    psql(&database.0, kills);
+    assert!(Postgres::connect(&database.0).await.is_err());
+    psql(&database.0, "DROP EVENT TRIGGER halfway; DO $$ BEGIN ASSERT to_regclass('depute_inbox') IS NULL; END $$");
+
+    let store = Postgres::connect(&database.0).await.unwrap();
+    assert!(store.keeps_labels() && matches!(store.claim(run, false).await, Ok(Claim::Won(_))));
+}

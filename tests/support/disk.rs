@@ -186,6 +186,10 @@ impl Store for Disk {
         self.store.read_blob(handle)
     }
 
+    fn reopen(&self, run: RunId) -> StoreFuture<'_, ()> {
+        self.store.reopen(run)
+    }
+
     fn keeps_inbox(&self) -> bool {
         self.keeps_blobs()
     }

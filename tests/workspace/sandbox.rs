@@ -122,7 +122,7 @@ async fn what_may_not_be_read_and_the_journal_are_hidden() {
         let builder = boxed(&site).await.deny(["read_file(.env)", "read_file(b/vault/**)"]);
         let calls = ["mv .env e; mv b c; ln a/.env h; echo SEEN > open", "grep -rs SE . ; cat .env j.db"];
         let (results, _) = outcome(builder, posture, calls.map(shell).into()).await;
-        assert!(!results.concat().contains("SECRET") && results[1].contains("Permission denied"), "{results:?}");
+        assert!(!results.concat().contains("SECRET") && results[1].contains("SEEN"), "{results:?}");
         assert_eq!(site.text(".env").unwrap(), "SECRET");
     }
 }

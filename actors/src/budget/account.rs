@@ -4,13 +4,14 @@ use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 
-use depute_messages::{Balance, Budget, Cost, Tokens};
+use depute_messages::{Balance, Budget, Cost, Tokens, Usage};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::actor::Asker;
 use super::ledger::{Ask, Ledger};
+use super::sharing::Sharing;
 use super::terms::{Amount, Backer, Denial, Hint, Payer, Settlement, Share, Spender, Ticket, Verdict, Want};
 
 /// An allowance of tokens or money that many runs draw on, such as a tenant's. Clones share it.
@@ -39,6 +40,13 @@ impl Account {
     /// An allowance of all that `limits` sets of tokens, money, delegations and tool calls. Turns and time are a run's own.
     pub fn with_limits(limits: Budget) -> Self {
         Self(Arc::new(Mutex::new(Books { ledger: Ledger::new(&limits, Share(0)), tickets: 0 })))
+    }
+
+    /// The budget of a map that has `spent` so much.
+    #[doc(hidden)]
+    pub fn of_map(limits: &Budget, spent: &Usage, is_journalled: bool) -> Self {
+        let ledger = Ledger::after(limits, Share(0), spent, Sharing::of_map(is_journalled));
+        Self(Arc::new(Mutex::new(Books { ledger, tickets: 0 })))
     }
 
     /// Adds tokens, which runs in progress can use at once. If tokens had no limit, this is what is left.

@@ -33,6 +33,8 @@ pub struct Sharing {
     /// How many requests can be in flight at once.
     permits: u64,
     is_journalled: bool,
+    /// The part of what is left that may be in flight if the budget is ample.
+    most_in_flight: f64,
     /// What the host's account has left, and what of it parents take their shares of.
     pub(super) backer: Option<(Amount, Amount)>,
     largest_hold: Amount,
@@ -55,7 +57,22 @@ impl Sharing {
     /// For a run that can have so many requests in flight.
     pub fn new(permits: usize, is_journalled: bool) -> Self {
         let (backer, largest_hold, lapses, guesses, has_lost_reply, wasted) = Default::default();
-        Self { permits: permits as u64, is_journalled, backer, largest_hold, lapses, guesses, has_lost_reply, wasted }
+        Self {
+            permits: permits as u64,
+            is_journalled,
+            most_in_flight: IN_FLIGHT.1,
+            backer,
+            largest_hold,
+            lapses,
+            guesses,
+            has_lost_reply,
+            wasted,
+        }
+    }
+
+    /// For the budget of a map, which does not know how much its items will need, and so is never taken for ample.
+    pub(super) fn of_map(is_journalled: bool) -> Self {
+        Self { most_in_flight: IN_FLIGHT.0, ..Self::new(usize::MAX, is_journalled) }
     }
 
     /// Notes that `grant` holds `amount`.
@@ -108,7 +125,7 @@ impl<W: Waiter> Ledger<W> {
         }
         let need = self.claims.need(payer, self.claims.likely(payer, &want, hint.input), Amount::UNLIMITED);
         room.minus(need.times(self.claims.leaves(index) as f64))
-            .least(room.times(IN_FLIGHT.1))
+            .least(room.times(self.sharing.most_in_flight))
             .most(room.times(IN_FLIGHT.0))
     }
 

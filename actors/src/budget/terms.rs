@@ -92,7 +92,9 @@ impl Amount {
         Self { tokens: self.tokens.saturating_sub(other.tokens), micros: self.micros.saturating_sub(other.micros) }
     }
 
-    pub(super) fn least(self, other: Self) -> Self {
+    /// The lesser in each dimension.
+    #[must_use]
+    pub fn least(self, other: Self) -> Self {
         Self { tokens: self.tokens.min(other.tokens), micros: self.micros.min(other.micros) }
     }
 

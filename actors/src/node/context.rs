@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Attachment, Blob, Caller, Compaction, ResultHandle, Stop, Wait, text};
+use depute_messages::{Attachment, Blob, Caller, Compaction, ProblemKind, ResultHandle, Stop, Wait, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
@@ -222,10 +222,14 @@ impl NodeContext {
     }
 
     /// Publishes and records that the tool or route `name` was refused. A name that is not known is a model's text.
-    pub fn denied(&self, name: &str, is_known: bool, reason: &dyn Display) {
+    pub fn denied(&self, kind: ProblemKind, name: &str, is_known: bool, reason: &dyn Display) {
         self.trace.denied(name, is_known, reason);
         let name = || text::cut(name, 128).into_owned();
-        self.record(Fact::Denied { name: name(), reason: reason.to_string() });
+        self.record(Fact::Denied {
+            name: name(),
+            reason: reason.to_string(),
+            is_refusal: kind == ProblemKind::Refusal,
+        });
         self.emit(self.last_reply().or(self.origin), || EventKind::denied(name(), reason.to_string()));
     }
 

@@ -153,7 +153,7 @@ async fn review(node: &impl SessionNode, request: &Request, reply: &mut Reply) -
         context.withdrawn("a hook has changed or refused the reply".to_owned());
     }
     verdict.map_err(|veto| {
-        context.denied("llm.response", true, &veto);
+        context.denied(depute_messages::ProblemKind::Denial, "llm.response", true, &veto);
         Ending::error(format!("the reply was refused: {veto}"))
     })
 }
@@ -178,7 +178,7 @@ async fn consult_hooks(node: &impl SessionNode, prepared: &mut Prepared) -> Resu
         verdict = Err("a hook left a transcript that no provider takes; keep each call's result next to it".into());
     }
     if let Err(veto) = verdict {
-        context.denied("llm.request", true, &veto);
+        context.denied(depute_messages::ProblemKind::Denial, "llm.request", true, &veto);
         return Err(Ending::error(format!("the request was denied: {veto}")));
     }
     if request.is_rewritten() {

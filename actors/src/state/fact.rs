@@ -153,8 +153,13 @@ pub enum Fact {
     Withdrawn { key: CallKey },
     /// It crashed for this reason, and was restarted.
     Restarted(String),
-    /// It was refused the tool or route `name`.
-    Denied { name: String, reason: String },
+    /// It was denied the tool `name`, or if it `is_refusal`, the route.
+    Denied {
+        name: String,
+        reason: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_refusal: bool,
+    },
     /// Its call `key` asked for a child in the background, to be known as `id`.
     Backgrounded { key: CallKey, id: SessionId, delegation: Box<Delegation> },
     /// The cache answered its call `key`.

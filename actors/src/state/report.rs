@@ -123,6 +123,10 @@ impl TreeState {
             (delegated, self.account_ran_out, root.ended.is_none());
         report.waiting = self.inbox.open().filter(|_| report.resumable).cloned().collect();
         report.undelivered.clone_from(&self.inbox.undelivered);
+        (report.problems, report.first_problems) = (self.problems, self.first_problems.clone());
+        if self.spec.schema.is_some() && report.output.status.is_success() {
+            report.answer = report.output.parse().ok();
+        }
         report
     }
 

@@ -8,7 +8,9 @@ use depute_messages::output::Output;
 use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, Name, Refusal, RunId, SessionId, Usage, Write, WriteOutcome};
+use depute_messages::{
+    CallKey, Name, Problem, ProblemKind, Problems, Refusal, RunId, SessionId, Usage, Write, WriteOutcome,
+};
 
 use super::{Ending, Entry, Fact, Inbox, NamedChildren, Record, RunSpec, SessionState, Work};
 
@@ -33,6 +35,8 @@ pub struct TreeState {
     pub inbox: Inbox,
     /// How many facts it has had.
     pub facts: u64,
+    pub(super) problems: Problems,
+    pub(super) first_problems: Vec<Problem>,
     /// Whether the endings that are applied now are only for the report, so that they leave the inbox as it is.
     pub(super) is_set_aside: bool,
     pub(super) account_ran_out: bool,
@@ -68,6 +72,8 @@ impl TreeState {
             clock,
             inbox: Inbox::default(),
             facts: 0,
+            problems: Problems::default(),
+            first_problems: Vec::new(),
             is_set_aside: false,
             account_ran_out,
             keeps_records,
@@ -198,7 +204,10 @@ impl TreeState {
                 }
             }
             Fact::Opened(_) => return Err(damaged("the run starts twice")),
-            Fact::Spawned { .. } | Fact::Denied { .. } | Fact::Waited(..) | Fact::Follows(_) | Fact::Tick => {}
+            Fact::Denied { name, reason, is_refusal } => {
+                self.note(if is_refusal { ProblemKind::Refusal } else { ProblemKind::Denial }, &name, &reason);
+            }
+            Fact::Spawned { .. } | Fact::Waited(..) | Fact::Follows(_) | Fact::Tick => {}
         }
         Ok(false)
     }
@@ -211,9 +220,20 @@ impl TreeState {
         if let Some((parent, _)) = self.sessions[index].parent.filter(|parent| !named.is_empty() && is_reader(parent)) {
             self.sessions[parent].progress_mut().handles.add(named);
         }
+        if index > 0 && !self.is_set_aside && !output.status.is_success() {
+            self.note(ProblemKind::Child, &output.posture, &output.error);
+        }
         self.sessions[index].ended = Some(output);
         if !self.is_set_aside {
             self.close_inbox_of(index);
+        }
+    }
+
+    fn note(&mut self, kind: ProblemKind, name: &str, reason: &str) {
+        self.problems.add(kind, 1);
+        let problem = Problem::new(kind, name, reason);
+        if problem.is_news(self.first_problems.iter()) {
+            self.first_problems.push(problem);
         }
     }
 

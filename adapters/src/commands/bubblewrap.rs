@@ -1,19 +1,18 @@
 //! Finds bubblewrap, tries it, and gives it the arguments for a command.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use command_fds::CommandFdExt;
 use depute_messages::rule::Access;
-use parking_lot::Mutex;
 
-use super::mounts::{Mount, Mounts, Placeholders, Placing};
+use super::mounts::{Mount, Mounts};
+use super::placeholders::{Placeholders, Placing};
 use super::process::{self, End, Launch};
 use super::{Commands, CommandsError, seccomp, writable};
 
@@ -36,7 +35,7 @@ const MAX_MOUNTS: usize = 500;
 pub(super) struct Sandbox {
     program: PathBuf,
     filter: Vec<u8>,
-    placeholders: Arc<Mutex<Placeholders>>,
+    placeholders: Placeholders,
 }
 
 impl Sandbox {
@@ -49,7 +48,7 @@ impl Sandbox {
             "there is no `bwrap` on the PATH; install bubblewrap 0.11 or later, as with `apt-get install bubblewrap`";
         let program = program.ok_or_else(|| CommandsError::Sandbox(missing.to_owned()))?;
         let filter = seccomp::filter().map_err(|error| CommandsError::Sandbox(error.to_string()))?;
-        let sandbox = Self { program, filter, placeholders: Arc::default() };
+        let sandbox = Self { program, filter, placeholders: Placeholders::default() };
 
         let tried = async {
             let launch = sandbox.prepare(commands, &Access::default(), "true")?;
@@ -71,7 +70,7 @@ impl Sandbox {
     }
 
     pub(super) fn prepare(&self, commands: &Commands, access: &Access, script: &str) -> io::Result<Launch> {
-        let placing = Placing::new(&self.placeholders);
+        let placing = Placing::new(&self.placeholders, commands.workspace.root.real())?;
         let Mounts(mounts) = Mounts::plan(commands, access, &placing)?;
         if mounts.len() > MAX_MOUNTS {
             return Err(io::Error::other(format!(
@@ -94,8 +93,8 @@ impl Sandbox {
                 Mount::Hidden if path.is_dir() => {
                     line.add(["--tmpfs".as_ref(), path.as_ref(), "--remount-ro".as_ref()])
                 }
-                // No device can be opened through such a mount.
-                Mount::Hidden => line.add(["--ro-bind".as_ref(), "/dev/null".as_ref()]),
+                // An empty file, since `git diff` fails at one that it cannot read.
+                Mount::Hidden => line.add_file("--ro-bind-data", File::open("/dev/null")?.into()),
                 Mount::Symlink(target) => line.add(["--symlink".as_ref(), target.as_ref()]),
             }
             line.add([path.as_ref()]);

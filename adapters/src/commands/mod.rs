@@ -4,6 +4,8 @@
 mod bubblewrap;
 #[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod placeholders;
 mod process;
 mod rules;
 #[cfg(target_os = "linux")]

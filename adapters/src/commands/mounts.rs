@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fs, io};
 
 use depute_messages::rule::Access;
-use parking_lot::Mutex;
 
+use super::placeholders::Placing;
 use super::{Commands, writable};
+use crate::files::git::{self, GIT};
 use crate::files::patterns::{Patterns, Side};
 use crate::files::root::{is_part_of, resolve};
 use crate::files::walk::SKIPPED;
@@ -20,7 +20,6 @@ const SYSTEM: [&str; 10] =
 /// What root could read among them.
 const SYSTEM_SECRETS: [&str; 6] =
     ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
-const GIT: &str = ".git";
 
 /// What is at a path, and below it as far as the next mount.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,43 +39,6 @@ pub(super) enum Mount {
 #[derive(Default)]
 pub(super) struct Mounts(pub(super) BTreeMap<PathBuf, Mount>);
 
-/// Empty folders, made on the host because only what exists can be mounted over. Git takes no notice of them.
-/// They go when the last command that may count on them has ended, since to remove one would unmount it.
-#[derive(Default)]
-pub(super) struct Placeholders {
-    users: usize,
-    made: Vec<PathBuf>,
-}
-
-/// One command's use of the [`Placeholders`].
-pub(super) struct Placing(Arc<Mutex<Placeholders>>);
-
-impl Placing {
-    pub(super) fn new(all: &Arc<Mutex<Placeholders>>) -> Self {
-        all.lock().users += 1;
-        Self(all.clone())
-    }
-
-    /// The first step of `path` that did not exist, which now does, or else `path`.
-    fn make(&self, path: &Path) -> PathBuf {
-        let mut all = self.0.lock();
-        let is_missing = |step: &&Path| all.made.iter().any(|made| made == step) || step.symlink_metadata().is_err();
-        let first = path.ancestors().take_while(is_missing).last().unwrap_or(path).to_owned();
-        all.made.extend(fs::create_dir(&first).is_ok().then(|| first.clone()));
-        first
-    }
-}
-
-impl Drop for Placing {
-    fn drop(&mut self) {
-        let mut all = self.0.lock();
-        all.users -= 1;
-        if all.users == 0 {
-            all.made.drain(..).rev().for_each(|folder| drop(fs::remove_dir(folder)));
-        }
-    }
-}
-
 impl Mounts {
     pub(super) fn plan(commands: &Commands, access: &Access, placing: &Placing) -> io::Result<Self> {
         let (root, mut mounts) = (&commands.workspace.root, Self::system(commands));
@@ -87,8 +49,8 @@ impl Mounts {
         mounts.0.insert(root.real().to_owned(), Mount::Copy);
         // Through a symlink, a grant would reach what it does not name.
         for part in writable::parts(commands, access).into_iter().filter(|part| resolve(&part.path) == part.path) {
-            if part.is_folder && part.path.parent().is_some_and(Path::exists) {
-                placing.make(&part.path);
+            if part.is_folder {
+                placing.make_all(&part.path);
             }
             mounts.0.extend(part.path.exists().then_some((part.path, Mount::Writable)));
         }
@@ -98,7 +60,7 @@ impl Mounts {
         };
         let (hidden, unwritable) = (denied(&[READ_FILE]), if writes { denied(&WRITERS) } else { Patterns::default() });
         let (mut to_hide, mut to_protect) = find(root.real(), &hidden, writes.then_some(&unwritable))?;
-        to_protect.extend(commands.workspace.protected.iter().cloned().chain(git(root.real())));
+        to_protect.extend(commands.workspace.protected.iter().cloned().chain(git::files(root.real())));
         to_protect.extend(unwritable.wholes.into_iter().map(|whole| whole.path));
         to_protect.iter().for_each(|path| mounts.protect(&resolve(path), placing));
 
@@ -172,20 +134,6 @@ impl Mounts {
             }
         }
     }
-}
-
-/// All of `.git`, since its index and its other files can also make git run a program, and the folder of hooks that it names.
-fn git(top: &Path) -> impl Iterator<Item = PathBuf> {
-    let file = top.join(GIT).join("config");
-    let config = if file.is_file() { fs::read_to_string(file).unwrap_or_default() } else { String::new() };
-    let settings = config.lines().filter_map(|line| line.split_once('='));
-    let named =
-        settings.filter(|(key, _)| ["hookspath", "path"].contains(&&*key.trim().to_lowercase())).map(|(key, value)| {
-            // An included file is named from the configuration's own folder.
-            let from = if key.trim().eq_ignore_ascii_case("path") { top.join(GIT) } else { top.to_owned() };
-            from.join(value.trim().trim_matches('"'))
-        });
-    named.chain([top.join(GIT)]).collect::<Vec<_>>().into_iter()
 }
 
 /// What is below `top` and is `hidden`, and if the session can write, what is `unwritable` or a nested repository's.

@@ -12,11 +12,12 @@ const WRAPPERS: [&str; 18] = [
     "setsid", "stdbuf", "sudo", "time", "timeout", "xargs",
 ];
 /// Programs that run an argument as a script.
-const SHELLS: [&str; 7] = ["bash", "dash", "eval", "ksh", "sh", "watch", "zsh"];
+const SHELLS: [&str; 8] = ["bash", "dash", "eval", "ksh", "sh", "trap", "watch", "zsh"];
 /// A denial holds for any command that nests shells deeper than this.
 const MAX_SHELLS: usize = 4;
 /// How far after a wrapper its command is looked for.
 const MAX_WRAPPER_WORDS: usize = 64;
+const MAX_OPTION_WORDS: usize = 8;
 /// Between words, and in place of one that is not known. No command has either.
 const GAP: &str = "\0";
 const UNKNOWN: &str = "\u{1}";
@@ -51,7 +52,11 @@ impl Scope {
             let differs = self.words.iter().zip(command).find(|(ours, theirs)| theirs.as_ref() != Some(ours));
             differs.is_some_and(|(ours, theirs)| theirs.is_none() || (ours.contains('*') && command.contains(&None)))
         };
+        // Options may stand before a subcommand, as in `git -C . push`.
+        let has_options = short.get(1).is_some_and(|word| word.as_ref().is_some_and(|word| word.starts_with('-')));
+        let starts = (2..short.len()).take(if has_options { MAX_OPTION_WORDS } else { 0 });
         [command, &short].into_iter().any(|command| self.matches(command) || might(command))
+            || starts.into_iter().any(|start| self.matches(&[&short[..1], &short[start..]].concat()))
     }
 }
 
@@ -98,7 +103,10 @@ fn collect(script: &str, shells: usize, parts: &mut Vec<Vec<Word>>) -> Option<()
         let looked_at = if is_one_of(&part[0], &WRAPPERS) { part.len() } else { 1 };
         if let Some(shell) = part[..looked_at].iter().position(|word| is_one_of(word, &SHELLS)) {
             let words: Vec<&str> = part[shell + 1..].iter().map(Option::as_deref).collect::<Option<_>>()?;
-            let rest: Vec<&str> = words.into_iter().skip_while(|word| word.starts_with('-')).collect();
+            // An option before `-c` may have a value, as `-o pipefail` has.
+            let is_c = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+            let from = words.iter().position(is_c).filter(|_| words[0].starts_with('-')).unwrap_or(0);
+            let rest: Vec<&str> = words[from..].iter().copied().skip_while(|word| word.starts_with('-')).collect();
             // A shell with no script reads one from a pipe.
             collect(&Some(rest.join(" ")).filter(|rest| !rest.is_empty())?, shells.checked_sub(1)?, parts)?;
         }
@@ -181,6 +189,9 @@ mod tests {
             "sh -c 'ls; rm x'",
             "sudo bash -lc \"git push\"",
             "eval rm x",
+            "bash -euo pipefail -c 'rm a'",
+            "trap 'rm b' EXIT",
+            "git -C . --no-pager push",
             "$X x",
             "git $X",
             "for f in *; do rm $f; done",

@@ -95,7 +95,8 @@ fn agrees(command: &str, words: &[Word]) -> bool {
         split.len() == words.len()
             && split.iter().zip(words).all(|(one, other)| other.as_ref().is_none_or(|it| it == one))
     };
-    shlex::split(command).is_some_and(same) && !has_live_sign(command)
+    // shlex would make an empty word of a line's continuation.
+    shlex::split(&command.replace("\\\n", "")).is_some_and(same) && !has_live_sign(command)
 }
 
 /// Whether the shell would act on a `$`, a backtick or an operator in what the parser took for one command.

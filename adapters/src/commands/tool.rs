@@ -98,7 +98,7 @@ impl Scoping for RunCommand {
 
     fn place(&self, _: &Value, access: &Access) -> Option<Place> {
         let path = self.commands.workspace.root.real().to_owned();
-        Some(Place { path, changes: self.changes_files(access), is_guess: true })
+        Some(Place { path, changes: self.changes_files(access) })
     }
 
     fn effect(&self, access: &Access) -> Option<Effect> {

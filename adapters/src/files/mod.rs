@@ -2,6 +2,7 @@
 
 mod edit;
 mod find;
+pub(crate) mod git;
 mod list;
 pub(crate) mod patterns;
 mod read;
@@ -35,6 +36,7 @@ pub(crate) const WRITERS: [&str; 2] = ["write_file", "edit_file"];
 pub struct Workspace {
     pub(crate) root: Arc<Root>,
     pub(crate) protected: Vec<PathBuf>,
+    protects_git: bool,
 }
 
 impl Workspace {
@@ -48,7 +50,7 @@ impl Workspace {
     ///
     /// Name a SQLite journal that may lie inside: merely to read it would drop the locks that this process has on it.
     pub fn open_without(path: impl AsRef<Path>, databases: &[&Path]) -> io::Result<Self> {
-        Ok(Self { root: Arc::new(Root::open(path.as_ref(), databases)?), protected: Vec::new() })
+        Ok(Self { root: Arc::new(Root::open(path.as_ref(), databases)?), protected: Vec::new(), protects_git: false })
     }
 
     /// Lets neither the tools nor a sandboxed command change or make these files and folders, such as the host's own
@@ -57,6 +59,12 @@ impl Workspace {
     pub fn protect(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         self.protected.extend(paths.into_iter().map(|path| self.root.absolute(path.as_ref())));
         self
+    }
+
+    /// Keeps the tools from changing any `.git`, or the hooks that the top one names. A sandboxed command never can.
+    #[must_use]
+    pub fn protect_git(self) -> Self {
+        Self { protects_git: true, ..self }
     }
 
     /// `read_file`, `list_dir`, `find_files` and `search_files`, which are read-only, and `write_file` and `edit_file`.

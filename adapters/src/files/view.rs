@@ -9,6 +9,7 @@ use cap_std::fs::{File, FileType, OpenOptions};
 use depute_messages::rule::{Access, Place, Rules, Scoping};
 use serde_json::Value;
 
+use super::git::{self, GIT};
 use super::patterns::{Patterns, Side};
 use super::root::{Root, resolve};
 use super::{READ_FILE, WRITERS, Workspace};
@@ -41,7 +42,7 @@ impl FileTool {
             root,
             limits: rules.limits_of(self.name).map(|scopes| Patterns::new(root, Side::Grant, scopes)).collect(),
             denied: Patterns::new(root, Side::Denial, self.denials(rules).into_iter().map(|(_, scope)| scope)),
-            protected: if self.writes() { &self.workspace.protected } else { &[] },
+            written: self.writes().then_some(&self.workspace),
         }
     }
 
@@ -72,7 +73,7 @@ impl Scoping for FileTool {
     }
 
     fn place(&self, arguments: &Value, _: &Access) -> Option<Place> {
-        Some(Place { path: resolve(&self.path(arguments)), changes: self.writes(), is_guess: false })
+        Some(Place { path: resolve(&self.path(arguments)), changes: self.writes() })
     }
 }
 
@@ -88,12 +89,21 @@ pub(super) struct View<'a> {
     root: &'a Root,
     limits: Vec<Patterns>,
     denied: Patterns,
-    protected: &'a [PathBuf],
+    /// The workspace, if the call writes.
+    written: Option<&'a Workspace>,
 }
 
 impl View<'_> {
     fn is_in_limits(&self, path: &Path) -> bool {
         self.limits.iter().all(|limit| limit.matches(&resolve(path)))
+    }
+
+    fn is_protected(&self, real: &Path) -> bool {
+        let Some(Workspace { protected, protects_git, .. }) = self.written else { return false };
+        let (is_in, top) = (|folder: &PathBuf| real.starts_with(resolve(folder)), self.root.real());
+        let is_nested =
+            || real.strip_prefix(top).is_ok_and(|inside| inside.iter().any(|step| step.eq_ignore_ascii_case(GIT)));
+        protected.iter().any(is_in) || (*protects_git && (is_nested() || git::files(top).any(|path| is_in(&path))))
     }
 
     /// Opens a regular file that the call may use.
@@ -102,7 +112,7 @@ impl View<'_> {
         if is_denied(&self.denied, &absolute) || !self.is_in_limits(&absolute) {
             return Err(io::Error::other("a rule denies it"));
         }
-        if self.protected.iter().any(|protected| resolve(&absolute).starts_with(resolve(protected))) {
+        if self.is_protected(&resolve(&absolute)) {
             return Err(io::Error::other("it is protected, and only the user can change it"));
         }
         self.root.open_file(path, options)

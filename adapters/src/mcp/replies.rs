@@ -10,7 +10,7 @@ use regex::bytes::{Captures, Regex};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ServerJsonRpcMessage};
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
 use serde::Deserialize;
@@ -42,23 +42,32 @@ fn judge(message: &[u8], call: Option<&Value>) -> Verdict {
         method: Option<IgnoredAny>,
     }
     static ID_FIRST_OR_LAST: LazyLock<Regex> = LazyLock::new(|| {
-        let (version, id) = (r#""jsonrpc"\s*:\s*"2\.0""#, r#""id"\s*:\s*(\d+)"#);
+        let (version, id) = (r#""jsonrpc"\s*:\s*"2\.0""#, r#""id"\s*:\s*("?\d+"?)"#);
         Regex::new(&format!(r#"^\s*\{{\s*(?:{version}\s*,\s*)?{id}\s*,|{id}\s*(?:,\s*{version}\s*)?\}}\s*$"#))
             .expect("it is valid")
     });
     static REPLY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*\{(?:\s*"(?:jsonrpc|id)"\s*:[^,]*,)*\s*"(?:result|error)"\s*:\s*\{"#).expect("it is valid")
+        Regex::new(r#"^\s*\{(?:\s*"(?:jsonrpc|id)"\s*:[^,]*,)*\s*"(?:result|error)"\s*:"#).expect("it is valid")
     });
 
     let message = message.strip_prefix("\u{feff}".as_bytes()).unwrap_or(message);
-    let Err(error) = serde_json::from_slice::<ServerJsonRpcMessage>(message) else { return Verdict::Pass };
+    let error = match serde_json::from_slice(message) {
+        // The server could not parse a request, and so cannot say which.
+        Ok(ServerJsonRpcMessage::Error(it)) if it.id.is_none() && it.error.code == ErrorCode::PARSE_ERROR => {
+            return Verdict::Unattributable;
+        }
+        Ok(_) => return Verdict::Pass,
+        Err(error) => error,
+    };
     let mended = mend(message);
     if serde_json::from_str::<ServerJsonRpcMessage>(&mended).is_ok() {
         return Verdict::Replace(mended);
     }
     // The fields that this skips may be of any depth, and have any escapes.
     let id = match serde_json::from_slice(message) {
-        Ok(Envelope { id: Some(id @ Value::Number(_)), method: None }) => Some(id),
+        Ok(Envelope { id: Some(id @ (Value::Number(_) | Value::String(_))), method: None }) => Some(id),
+        // One line of a reply that was spread over many.
+        Err(_) if message.trim_ascii().starts_with(br#""jsonrpc""#) => None,
         Err(_) if REPLY.is_match(message) => call.cloned().or_else(|| {
             let found = ID_FIRST_OR_LAST.captures(message)?;
             serde_json::from_slice(found.get(1).or(found.get(2))?.as_bytes()).ok()
@@ -197,15 +206,17 @@ mod tests {
             br#"{"result":{"id":1,"a":NaN},"jsonrpc":"2.0","id":7}"#,
             br#"{"jsonrpc": "2.0", "id": 7, "result": {"a":"cut o"#,
             br#"{"jsonrpc":"2.0","id":7}"#,
+            br#"{"jsonrpc":"2.0","id":7,"result":NaN}"#,
         ];
         for reply in broken {
             let Verdict::Replace(error) = judge(reply, None) else { panic!("{}", reply.escape_ascii()) };
             assert_eq!(serde_json::from_str::<Value>(&error).unwrap()["id"], 7);
         }
-        assert_eq!(judge(br#"{"result":{"a":"cut o"#, None), Verdict::Unattributable);
-        for other in
-            ["listening…", r#"{"level":"info"}"#, r#"{"jsonrpc":"2.0","id":7,"method":"x","params":NaN}"#]
-        {
+        let not_parsed = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}"#;
+        for reply in [r#"{"result":{"a":"cut o"#, r#"  "jsonrpc": "2.0","#, not_parsed] {
+            assert_eq!(judge(reply.as_bytes(), None), Verdict::Unattributable, "{reply}");
+        }
+        for other in ["listening…", r#"{"level":"info"}"#, r#"{"jsonrpc":"2.0","id":7,"method":"x","params":NaN}"#] {
             assert_eq!(judge(other.as_bytes(), None), Verdict::Pass, "{other}");
         }
     }

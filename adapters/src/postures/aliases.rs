@@ -68,8 +68,11 @@ impl Aliases {
             let (name, scope) = rule::parts(&rule);
             let built_in =
                 || Some(built_in(name).map(Name::from).collect::<Vec<_>>()).filter(|it| self.in_yaml && !it.is_empty());
+            let with_scopes =
+                |tool: &str| Vec::from_iter(scopes(tool, scope).into_iter().map(|it| with_scope(tool, it)));
             match self.given(name).or_else(built_in) {
-                Some(tools) => tools.iter().map(|tool| with_scope(tool, scope)).collect(),
+                Some(tools) => tools.iter().flat_map(|tool| with_scopes(tool)).collect(),
+                None if takes_scope(name) => with_scopes(name),
                 None => vec![rule.into()],
             }
         };
@@ -108,6 +111,14 @@ pub(super) fn is_rare_name(word: &str) -> bool {
 /// Only the built-in tools give a scope a meaning.
 pub(super) fn takes_scope(tool: &str) -> bool {
     BUILT_IN.iter().any(|(ours, _)| *ours == tool)
+}
+
+/// The scopes in `written`, or one `None`. People list several, as in `Bash(git diff:*, git log:*)`, and put a path in quotes.
+pub(super) fn scopes<'a>(tool: &str, written: Option<&'a str>) -> Vec<Option<&'a str>> {
+    let Some(written) = written else { return vec![None] };
+    let bare = |scope: &'a str| if tool == RUN { scope.trim() } else { scope.trim().trim_matches(['"', '\'']) };
+    // A path's glob has commas of its own in braces.
+    written.split(|letter| letter == ',' && (tool == RUN || !written.contains('{'))).map(bare).map(Some).collect()
 }
 
 pub(super) fn with_scope(tool: &str, scope: Option<&str>) -> Name {

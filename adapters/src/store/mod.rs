@@ -48,12 +48,13 @@ fn balance([tokens, micros]: [Option<i64>; 2], spent: [i64; 2], held: [i64; 2]) 
     Balance::new(tokens, cost, funds(spent), funds(held))
 }
 
-/// A run's row, whose time is in milliseconds since 1970.
+/// A run's row, whose time is in milliseconds since 1970, and whose labels are a JSON object.
 fn listing(
     id: &str,
     [finished, owned, is_due]: [bool; 3],
     created: i64,
     summary: String,
+    labels: &str,
 ) -> Result<Listing, StoreError> {
     let run = id.parse().map_err(|_| StoreError::Unreadable("the journal has a run whose id is damaged".to_owned()))?;
     let state = match (finished, owned) {
@@ -62,5 +63,14 @@ fn listing(
         (false, false) if is_due => RunState::Interrupted,
         (false, false) => RunState::Waiting,
     };
-    Ok(Listing::new(run, state, SystemTime::UNIX_EPOCH + Duration::from_millis(from_sql(created)), summary))
+    let mut listing =
+        Listing::new(run, state, SystemTime::UNIX_EPOCH + Duration::from_millis(from_sql(created)), summary);
+    listing.labels = serde_json::from_str(labels).map_err(|error| StoreError::Unreadable(error.to_string()))?;
+    Ok(listing)
+}
+
+/// `time` in milliseconds since 1970, rounded up, so that it bounds the times of runs as it would unrounded.
+fn moment(time: SystemTime) -> i64 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    to_sql(since.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
 }

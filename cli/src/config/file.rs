@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
@@ -10,6 +11,7 @@ use super::{Config, Instructions, Schema};
 use crate::exit::SetupError;
 use crate::findings::Finding;
 use crate::flags::{CommandMode, Settings, Writes};
+use crate::print;
 
 const DEFAULT_FILE: &str = "depute.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -22,6 +24,9 @@ impl Config {
             && let Some(setting) = file.needs_trust(flags)
         {
             return Err(untrusted(setting));
+        }
+        if flags.config.is_none() {
+            mention_file_above();
         }
         let mut config = file.under(flags)?;
         // The default file need not exist, and a command is not to make one.
@@ -66,6 +71,7 @@ impl Config {
             ("writes: allow", self.writes == Some(Writes::Allow) && flags.writes.is_none()),
             ("workspace", self.workspace.as_deref().is_some_and(is_elsewhere) && flags.workspace.is_none()),
             ("schemas", self.schemas.values().any(|it| matches!(it, Schema::File(file) if is_elsewhere(file)))),
+            ("output_schema", matches!(&self.output_schema, Some(Schema::File(file)) if is_elsewhere(file))),
             ("nats", self.nats.adds_to(&flags.nats)),
             ("mcp_config", !self.mcp_config.0.is_empty() && flags.mcp_config.is_empty()),
             ("commands", self.commands() != CommandMode::Off && flags.commands.is_none()),
@@ -95,10 +101,11 @@ impl Config {
         config.timeout.take_if(|limit| limit.0.is_zero());
         config.max_concurrency.take_if(|limit| *limit == 0);
         let folder = path.parent().unwrap_or(Path::new(""));
-        let schema_files = config.schemas.values_mut().filter_map(|schema| match schema {
-            Schema::File(path) => Some(path),
-            Schema::InPlace(_) => None,
-        });
+        let schema_files =
+            config.schemas.values_mut().chain(&mut config.output_schema).filter_map(|schema| match schema {
+                Schema::File(path) => Some(path),
+                Schema::InPlace(_) => None,
+            });
         let folders = config.scan_dirs.iter_mut().flatten().chain(&mut config.workspace);
         let journal = config.journal.as_mut().filter(|journal| !is_address(journal));
         let instructions = config.instructions.iter_mut().filter_map(Instructions::file);
@@ -121,6 +128,21 @@ pub(crate) fn is_address(journal: &Path) -> bool {
 /// Whether `path` exists outside the current folder, also by way of a link.
 fn is_elsewhere(path: &Path) -> bool {
     path.canonicalize().is_ok_and(|path| !Path::new(".").canonicalize().is_ok_and(|here| path.starts_with(here)))
+}
+
+/// Other tools search the parent folders for their configuration, so a user may expect that of depute.
+fn mention_file_above() {
+    static MENTIONED: Once = Once::new();
+    let Ok(here) = std::env::current_dir() else { return };
+    let mut files = here.ancestors().map(|folder| folder.join(DEFAULT_FILE)).enumerate();
+    if let Some((1.., file)) = files.find(|(_, file)| file.is_file()) {
+        let file = file.display();
+        MENTIONED.call_once(|| {
+            print::warning(format_args!(
+                "{file} is not used, since it is in a parent folder; to use it, pass --config {file}"
+            ))
+        });
+    }
 }
 
 fn untrusted(setting: &str) -> SetupError {

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use depute::inbox::ItemKind;
 use depute::postures::Loader;
-use depute::{Budget, ClosingAnswer, ReasoningEffort};
+use depute::{Budget, ClosingAnswer, ProblemKind, ReasoningEffort};
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) use self::file::is_address;
 use self::sections::{Dollars, Files, Names, Rates, Role, Sandbox, one_or_more};
 pub(crate) use self::sections::{Instructions, Schema, Server};
 use crate::exit::SetupError;
-use crate::flags::{CommandMode, Settings, Switch, Writes};
+use crate::flags::{CommandMode, OutputFlags, Settings, Switch, Writes, problem_kind};
 use crate::nats::NatsSettings;
 use crate::time::Time;
 
@@ -25,7 +25,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(5 * 60);
 /// The settings of a run. What is `None` is left to its default.
 ///
 /// The journal keeps what this serialises to, so a field that may hold a secret must be skipped.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) model: Option<String>,
@@ -89,6 +89,12 @@ pub(crate) struct Config {
     #[serde(skip)]
     pub(crate) mode: Mode,
     pub(crate) debounce_ms: Option<u64>,
+    pub(crate) output_schema: Option<Schema>,
+    #[serde(default, deserialize_with = "problem_kinds", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fail_on: Vec<ProblemKind>,
+    /// The journal keeps these beside the run.
+    #[serde(default, deserialize_with = "empty_if_null", skip_serializing)]
+    pub(crate) labels: BTreeMap<String, String>,
 }
 
 /// Whom the process works for.
@@ -156,6 +162,16 @@ impl Config {
         })
     }
 
+    /// Lays the flags that only `run` and `map` have over these settings.
+    pub(crate) fn set_contract(&mut self, output_schema: Option<PathBuf>, output: &mut OutputFlags) {
+        self.output_schema = output_schema.map(Schema::File).or(self.output_schema.take());
+        self.protect_sources([]);
+        match output.fail_on.is_empty() {
+            true => output.fail_on.clone_from(&self.fail_on),
+            false => self.fail_on.clone_from(&output.fail_on),
+        }
+    }
+
     /// For a run that keeps no journal. A file may ask for pauses, since it serves other runs too, but `flags` may not.
     pub(crate) fn forgo_pauses(&mut self, flags: &Settings) -> Result<(), SetupError> {
         self.pause_on.clear();
@@ -185,8 +201,11 @@ impl Config {
         if self.commands() == CommandMode::Off {
             return;
         }
-        let schemas =
-            self.schemas.values().filter_map(|it| if let Schema::File(path) = it { Some(path) } else { None });
+        let schemas = self
+            .schemas
+            .values()
+            .chain(&self.output_schema)
+            .filter_map(|it| if let Schema::File(path) = it { Some(path) } else { None });
         let own = self.scan_dirs.iter().flatten().chain(&self.mcp_config.0).chain(schemas).cloned();
         let mut sources: Vec<PathBuf> = own.chain(more.into_iter().map(Path::to_owned)).collect();
         sources.extend(
@@ -228,11 +247,22 @@ pub(crate) fn provider_of(spec: &str) -> &str {
     spec.split_once(':').map_or(spec, |(provider, _)| provider)
 }
 
-/// A list of kinds, or one text with commas as the flag takes it.
 fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<ItemKind>, D::Error> {
+    words(value, str::parse)
+}
+
+fn problem_kinds<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<ProblemKind>, D::Error> {
+    words(value, problem_kind)
+}
+
+/// A list, or one text with commas as a flag takes it.
+fn words<'de, D: Deserializer<'de>, T, E: std::fmt::Display>(
+    value: D,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, D::Error> {
     let names = Option::<Names>::deserialize(value)?;
     let words = names.iter().flat_map(Names::all).flat_map(|name| name.split(','));
-    words.map(|word| word.parse().map_err(serde::de::Error::custom)).collect()
+    words.map(|word| parse(word).map_err(serde::de::Error::custom)).collect()
 }
 
 fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {

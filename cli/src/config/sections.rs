@@ -14,7 +14,7 @@ use crate::findings::Finding;
 use crate::time::Time;
 
 /// The models of a role. A file may give the first one's spec alone.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub(crate) struct Role {
     pub(crate) model: String,
@@ -72,7 +72,7 @@ impl From<Dollars> for String {
 }
 
 /// What a million tokens of each kind cost.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rates {
     input: Dollars,
@@ -94,7 +94,7 @@ impl Rates {
 }
 
 /// How to reach one provider.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Server {
     /// The built-in provider whose API it speaks, if its own name is the user's invention.
@@ -114,7 +114,7 @@ pub(crate) struct Server {
 }
 
 /// A JSON Schema, or where to find it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, try_from = "Value")]
 pub(crate) enum Schema {
     File(PathBuf),
@@ -145,7 +145,7 @@ impl TryFrom<Value> for Schema {
 }
 
 /// What a name in `tool_aliases` stands for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected the name of a tool, or a list of them")]
 pub(crate) enum Names {
     One(String),
@@ -162,7 +162,7 @@ impl Names {
 }
 
 /// Files, of which a single one is written without a list.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Option<OneOrMore<PathBuf>>")]
 pub(crate) struct Files(pub(crate) Vec<PathBuf>);
 
@@ -203,7 +203,7 @@ pub(super) fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value:
 }
 
 /// Text for every system prompt, or where to find it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Instructions {
     File(PathBuf),
@@ -229,7 +229,7 @@ impl Instructions {
 }
 
 /// What commands get beside the workspace.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Sandbox {
     #[serde(deserialize_with = "one_or_more")]

@@ -41,7 +41,7 @@ pub(crate) struct ItemFlags {
 
 #[derive(Debug, Args)]
 pub(crate) struct SendFlags {
-    /// The run's id, or the name that --id gave it
+    /// The run's id, the start of it, or the name that --id gave it
     #[arg(value_name = "RUN_ID", value_parser = name)]
     pub(crate) run: RunName,
     /// The message, in quotes

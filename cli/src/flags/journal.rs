@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use depute::{Cost, RunId};
 
+use super::stored::label;
 use super::{OutputFlags, cost, positive, timeout};
 use crate::time::duration;
 
@@ -28,11 +29,14 @@ pub(crate) struct JournalFlags {
     #[arg(long, value_name = "FILE|URL")]
     pub(crate) journal: Option<OsString>,
     /// Keep no journal, so that the run leaves no record and cannot be resumed
-    #[arg(long, conflicts_with_all = ["journal", "id", "earlier", "lease"])]
+    #[arg(long, conflicts_with_all = ["journal", "id", "earlier", "lease", "label"])]
     pub(crate) no_journal: bool,
     /// The run's id: a UUID, or any name. If the journal has it, nothing new starts, and that run's report is given
     #[arg(long, value_name = "RUN_ID", value_parser = name)]
     pub(crate) id: Option<RunName>,
+    /// A label to find, bill and delete it by, such as tenant=acme; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    pub(crate) label: Vec<(String, String)>,
     /// Go on from the conversation of this run, which has ended, with its settings and a new budget; --posture hands it over
     #[arg(long = "continue", value_name = "RUN_ID", value_parser = name)]
     pub(crate) earlier: Option<Option<RunName>>,
@@ -47,7 +51,7 @@ pub(crate) struct JournalFlags {
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct RunSelector {
-    /// The run's id, or the name that --id gave it
+    /// The run's id, the start of it, or the name that --id gave it
     #[arg(value_name = "RUN_ID", value_parser = name)]
     pub(crate) run: Option<RunName>,
     /// The run that started last
@@ -102,27 +106,18 @@ pub(crate) struct ResumeFlags {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct RunsFlags {
-    #[command(flatten)]
-    pub(crate) source: JournalSource,
-    /// List only the newest N
-    #[arg(long, value_name = "N", value_parser = positive::<usize>)]
-    pub(crate) limit: Option<usize>,
-    /// Print them as one JSON array
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct ShowFlags {
     #[command(flatten)]
     pub(crate) which: RunSelector,
     #[command(flatten)]
     pub(crate) source: JournalSource,
+    /// Show this item of a map, by its index
+    #[arg(long, value_name = "INDEX")]
+    pub(crate) item: Option<u64>,
     /// Print it all as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
-    /// Write it to this file as a web page with a timeline, which loads nothing else
+    /// Write it to this file as a web page with a timeline, which loads nothing else; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub(crate) html: Option<PathBuf>,
     /// Print only the text that this handle of the run stands for
@@ -138,20 +133,18 @@ pub(crate) struct CancelFlags {
     pub(crate) source: JournalSource,
 }
 
-#[derive(Debug, Args)]
-pub(crate) struct PruneFlags {
-    /// How long a run must have done nothing, such as 30d or 12h
-    #[arg(long, value_name = "TIME", value_parser = age)]
-    pub(crate) older_than: Duration,
-    #[command(flatten)]
-    pub(crate) source: JournalSource,
-}
-
 /// A run as the user named it: by its id, or by a name from which its id follows.
 #[derive(Clone, Debug)]
 pub(crate) struct RunName {
     pub(crate) id: RunId,
     typed: String,
+}
+
+impl RunName {
+    /// What was typed, unless that is the id itself.
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.typed.parse::<RunId>().is_err().then_some(&self.typed)
+    }
 }
 
 impl fmt::Display for RunName {
@@ -175,9 +168,4 @@ fn outcome(text: &str) -> Result<(String, String), &'static str> {
 
 fn lease(text: &str) -> Result<Duration, &'static str> {
     Some(duration(text)?).filter(|time| (1..=86_400).contains(&time.as_secs())).ok_or("expected a time from 1s to 1d")
-}
-
-/// A bare number is refused: who means 30 days must not lose all but the last 30 seconds.
-fn age(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text.trim()).map_err(|_| "expected a number with its unit, such as 30d or 12h")
 }

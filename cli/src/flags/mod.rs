@@ -1,27 +1,27 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+mod examples;
 mod inbox;
 mod journal;
+mod stored;
 
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use depute::inbox::ItemKind;
-use depute::{ClosingAnswer, Cost, ReasoningEffort};
+use depute::{ClosingAnswer, Cost, ProblemKind, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::inbox::{InboxFlags, ItemFlags, SendFlags};
-pub(crate) use self::journal::{
-    CancelFlags, JournalFlags, JournalSource, PruneFlags, ResumeFlags, RunName, RunsFlags, ShowFlags,
-};
+pub(crate) use self::journal::{CancelFlags, JournalFlags, JournalSource, ResumeFlags, RunName, ShowFlags};
+pub(crate) use self::stored::{DeleteFlags, PruneFlags, RunsFlags, UsageFlags};
 use crate::nats::NatsSettings;
 use crate::time::duration;
 
-const EXIT_STATUSES: &str =
-    "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 4 waiting, 124 timeout, 130 cancelled.";
+const EXIT_STATUSES: &str = "Exit status: 0 success, 1 error, 2 bad usage or configuration, 3 partial, 4 waiting, 5 --fail-on, 124 timeout, 130 interrupted or cancelled.";
 
 /// Lets an LLM agent hand work to child agents, under a hard budget.
 #[derive(Debug, Parser)]
@@ -31,11 +31,31 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
+impl Cli {
+    /// The arguments of this process. It exits if they are wrong, or ask for help.
+    pub(crate) fn read() -> Self {
+        let mut command = Self::command().mut_subcommands(examples::added);
+        Self::from_arg_matches(&command.get_matches_mut()).unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Run a task, and print the answer and its bill
     #[command(after_help = EXIT_STATUSES)]
     Run(RunFlags),
+    /// Give one task to a posture once for each line or file, under one budget, and write the results as JSON Lines
+    #[command(after_help = EXIT_STATUSES)]
+    #[command(mut_arg("posture", |flag| flag.help("The posture that gets each item")))]
+    #[command(mut_arg("id", |flag| flag.help("The map's id: a UUID, or any name. If the journal has it, the map goes on")))]
+    #[command(mut_arg("max_tokens", |flag| flag.help("The most tokens for the whole map [default: no limit, but 2000000 for each item]")))]
+    #[command(mut_arg("max_delegations", |flag| flag.help("The most items and children of items [default: no limit, but 100 children for each item]")))]
+    #[command(mut_arg("timeout", |flag| flag.help("How long the map may work [default: no limit, but 1h for each item]")))]
+    #[command(mut_arg("compaction", |flag| flag.help("Whether to keep each request within the working size [default: on]")))]
+    #[command(mut_arg("closing_answer", |flag| flag.help("Whether a session at a limit is asked what it found [default: early]")))]
+    #[command(mut_arg("pause_on", |flag| flag.help("What to wait for, and exit with 4, besides more budget [default: approval,question,outage]")))]
+    #[command(mut_arg("earlier", |flag| flag.hide(true).conflicts_with("input")), mut_arg("last", |flag| flag.hide(true)))]
+    Map(MapFlags),
     /// Go on with a run that was interrupted or is waiting, with the settings that it started with
     #[command(after_help = EXIT_STATUSES)]
     Resume(ResumeFlags),
@@ -69,10 +89,14 @@ pub(crate) enum Command {
     Send(SendFlags),
     /// List the runs in the journal, the newest first
     Runs(RunsFlags),
+    /// Add up the tokens and the cost of the runs in the journal
+    Usage(UsageFlags),
     /// Print a run's tree, each bill and each transcript
     Show(ShowFlags),
     /// End a run for good, whether another process has it or it was interrupted
     Cancel(CancelFlags),
+    /// Delete one run, or all with a label, with their attachments and what they set aside
+    Delete(DeleteFlags),
     /// Delete old runs from the journal, interrupted ones too, but none that is waiting
     Prune(PruneFlags),
     /// Check posture files, and show what a run of them could do and spend; needs no model
@@ -109,7 +133,7 @@ pub(crate) enum Command {
 #[derive(Debug, Args)]
 pub(crate) struct ServeFlags {
     /// Write each event of each call to this file as a line of JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = not_stdout)]
     pub(crate) events: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) settings: Settings,
@@ -129,12 +153,15 @@ pub(crate) struct WorkerFlags {
 
 #[derive(Debug, Args)]
 pub(crate) struct RunFlags {
-    /// What to do, in quotes
+    /// What to do, in quotes, or - to read it from stdin
     #[arg(value_parser = task)]
     pub(crate) task: String,
     /// A PNG, JPEG, GIF, WebP, PDF or text file to go with the task, or - for stdin; repeatable
     #[arg(long, value_name = "FILE")]
     pub(crate) attach: Vec<PathBuf>,
+    /// A JSON Schema that the answer must match; with --json, the report has it parsed, as `answer`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output_schema: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) output: OutputFlags,
     #[command(flatten)]
@@ -143,10 +170,48 @@ pub(crate) struct RunFlags {
     pub(crate) journal: JournalFlags,
 }
 
-// How a run is reported. `run` and `resume` share these, and the journal keeps none.
+#[derive(Debug, Args)]
+pub(crate) struct MapFlags {
+    #[command(flatten)]
+    pub(crate) job: MapJob,
+    /// A JSON Schema that each answer must match; each result then has it parsed, as `answer`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output_schema: Option<PathBuf>,
+    /// With the --id of an earlier map: run the items that failed once more
+    #[arg(long, requires = "id")]
+    pub(crate) retry_failed: bool,
+    #[command(flatten)]
+    pub(crate) report: OutputFlags,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+    #[command(flatten, next_help_heading = "Journal")]
+    pub(crate) journal: JournalFlags,
+}
+
+// What a map does. The journal keeps it, for `resume`.
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
+pub(crate) struct MapJob {
+    /// What to do with each item, in quotes
+    #[arg(value_parser = task)]
+    pub(crate) task: String,
+    /// A file with an item on each line, as JSON or plain text; - for stdin; or a glob in quotes, whose files are the items
+    #[arg(long, value_name = "FILE|GLOB")]
+    pub(crate) input: PathBuf,
+    /// Where to write a line of JSON for each item, in place of what the file holds [default: stdout]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    /// A last task, which can read all the results, and whose answer is the map's
+    #[arg(long, value_name = "TASK", value_parser = task)]
+    pub(crate) reduce: Option<String>,
+    /// The posture that gets that task [default: --posture]
+    #[arg(long, value_name = "NAME", requires = "reduce")]
+    pub(crate) reduce_posture: Option<String>,
+}
+
+// How a run is reported. `run`, `map` and `resume` share these.
 #[derive(Debug, Args)]
 pub(crate) struct OutputFlags {
-    /// Write each event to this file as a line of JSON
+    /// Write each event to this file as a line of JSON; - is stdout, where the last event then has the answer
     #[arg(long, value_name = "FILE")]
     pub(crate) events: Option<PathBuf>,
     /// Print the whole report as one JSON object
@@ -155,6 +220,9 @@ pub(crate) struct OutputFlags {
     /// Show no progress and no bill: only the result, warnings, errors and questions
     #[arg(long, short)]
     pub(crate) quiet: bool,
+    /// Exit with 5 if the run succeeds, but has had such a problem: child, refusal, denial
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = problem_kind)]
+    pub(crate) fail_on: Vec<ProblemKind>,
 }
 
 #[derive(Debug, Args)]
@@ -311,8 +379,16 @@ pub(crate) fn completions(shell: Shell) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
+fn not_stdout(text: &str) -> Result<PathBuf, &'static str> {
+    if text == "-" { Err("stdout is the MCP client's; name a file") } else { Ok(text.into()) }
+}
+
 fn task(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the task is empty; say what to do") } else { Ok(text.to_owned()) }
+}
+
+pub(crate) fn problem_kind(text: &str) -> Result<ProblemKind, &'static str> {
+    serde_json::from_value(text.trim().to_lowercase().into()).map_err(|_| "expected child, refusal or denial")
 }
 
 fn positive<T: FromStr + Default + PartialEq>(text: &str) -> Result<T, &'static str> {

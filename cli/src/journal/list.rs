@@ -1,22 +1,27 @@
 //! `depute runs`: the runs of a journal, the newest first.
 
-use depute::journal::{Query, RunState, RunSummary};
+use depute::journal::{Filter, RunState, RunSummary};
 use serde_json::{Value, json};
 
 use crate::exit::{Exit, SetupError};
 use crate::flags::RunsFlags;
-use crate::print;
+use crate::{print, table};
 
 const MAX_TASK_CHARACTERS: usize = 50;
 
 pub(crate) async fn runs(flags: RunsFlags) -> Result<Exit, SetupError> {
     let mut runs = Vec::new();
-    if !flags.source.location()?.is_unused() {
-        let journal = flags.source.open(None).await?.journal;
-        runs = journal.runs(flags.limit.into_iter().fold(Query::default(), Query::limit)).await?;
+    if let Some(opened) = flags.source.open_if_used().await? {
+        let (journal, mut filter) = (&opened.journal, Filter::from(flags.filter));
+        filter.query.limit = flags.limit;
+        if let Some(name) = &flags.before {
+            filter.query.before = Some(opened.id_of(name).await?);
+        }
+        runs = journal.find(filter).await?;
         // Only the records have the bill of a run that has not ended. One that is damaged must not hide the others.
         for run in runs.iter_mut().filter(|run| !matches!(run.state, RunState::Finished | RunState::Waiting)) {
-            run.usage = journal.read(run.id).await.ok().flatten().map(|stored| stored.report.usage);
+            let report = journal.read(run.id).await.ok().flatten().map(|stored| stored.report);
+            (run.usage, run.items) = report.map_or((None, run.items), |report| (Some(report.usage), report.items));
         }
     }
     if runs.is_empty() && !flags.json {
@@ -47,6 +52,9 @@ fn as_json(run: &RunSummary) -> Value {
         "posture": run.posture,
         "task": run.task,
         "usage": run.usage,
+        "name": run.name,
+        "labels": run.labels,
+        "items": run.items,
     })
 }
 
@@ -55,14 +63,10 @@ fn table(runs: &[RunSummary]) -> String {
         let tokens = run.usage.map_or_else(|| "?".to_owned(), |usage| usage.tokens.to_string());
         let task = run.task.split_whitespace().collect::<Vec<_>>().join(" ");
         let more = if task.chars().count() > MAX_TASK_CHARACTERS { "…" } else { "" };
-        let (posture, task) = (print::one_line(&run.posture), format!("{task:.MAX_TASK_CHARACTERS$}{more}"));
-        [run.id.to_string(), print::moment(run.created), state_text(run), tokens, posture, task]
+        let labels = Vec::from_iter(run.labels.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
+        let (name, task) = (run.name.clone().unwrap_or_default(), format!("{task:.MAX_TASK_CHARACTERS$}{more}"));
+        let posture = format!("{}{}", run.posture, if run.items.is_some() { " (map)" } else { "" });
+        [run.id.to_string(), print::moment(run.created), state_text(run), tokens, posture, name, labels, task]
     };
-    let head = ["RUN", "STARTED", "STATUS", "TOKENS", "POSTURE", "TASK"].map(str::to_owned);
-    let rows: Vec<_> = std::iter::once(head).chain(runs.iter().map(row)).collect();
-    let width = rows.iter().map(|row| row[4].chars().count()).max().unwrap_or(0).min(40);
-    let line = |[id, started, status, tokens, posture, task]: [String; 6]| {
-        format!("{id:36}  {started:20}  {status:11} {tokens:>8}  {posture:width$}  {task}\n")
-    };
-    rows.into_iter().map(line).collect()
+    table::of(["RUN", "STARTED", "STATUS", "TOKENS", "POSTURE", "NAME", "LABELS", "TASK"], 3..4, runs.iter().map(row))
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt};
 
-use depute::journal::{Journal, Postgres, Sqlite};
+use depute::RunBuilder;
+use depute::journal::{Journal, Labels, Postgres, Sqlite};
 
 use super::OpenJournal;
 use super::secret::may_hold_secret;
@@ -33,10 +34,29 @@ impl JournalFlags {
         }
         location.open(self.lease).await.map(Some)
     }
+
+    /// `request`, with its id, its name and its labels, which go over those of the `file`.
+    pub(crate) fn identify(&self, file: &Labels, request: RunBuilder) -> RunBuilder {
+        let labels = file.iter().chain(self.label.iter().map(|(key, value)| (key, value)));
+        let request = labels.fold(request, |request, (key, value)| request.label(key, value));
+        match self.id.as_ref().map(|name| (name.key(), name.id)) {
+            Some((Some(name), _)) => request.name(name),
+            Some((None, id)) => request.id(id),
+            None => request,
+        }
+    }
 }
 
 impl JournalSource {
-    pub(crate) fn location(&self) -> Result<Location, SetupError> {
+    /// As [`open`](Self::open), but nothing for the usual journal before the first run.
+    pub(crate) async fn open_if_used(&self) -> Result<Option<OpenJournal>, SetupError> {
+        match self.location()?.is_unused() {
+            true => Ok(None),
+            false => self.open(None).await.map(Some),
+        }
+    }
+
+    fn location(&self) -> Result<Location, SetupError> {
         Location::choose(self.journal.as_deref(), self.config.as_deref())
     }
 
@@ -81,7 +101,7 @@ impl Location {
     }
 
     /// Whether it is the usual journal, and no run has made it yet.
-    pub(crate) fn is_unused(&self) -> bool {
+    fn is_unused(&self) -> bool {
         matches!(self, Self::Usual(path) if is_missing(path))
     }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::secret::{header_may_hold_secret, may_hold_secret};
 use crate::config::{Config, Instructions, Schema};
 use crate::exit::SetupError;
-use crate::flags::Settings;
+use crate::flags::{MapJob, Settings};
 use crate::models;
 
 /// Stands for a value that may have been a secret. It is neither a URL nor the name of a variable.
@@ -27,11 +27,14 @@ pub(crate) struct StoredSetup {
     /// Where its MCP servers started. It is no key of a configuration file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     mcp_folder: Option<PathBuf>,
+    /// If the run is a map: its job, and the folder from which that job's paths start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) map: Option<(MapJob, PathBuf)>,
 }
 
 impl StoredSetup {
     pub(crate) fn new(config: Config, postures: Vec<Posture>) -> Self {
-        Self { config, postures, mcp_folder: None }
+        Self { config, postures, mcp_folder: None, map: None }
     }
 
     pub(crate) fn into_note(mut self) -> Result<Value, SetupError> {
@@ -66,13 +69,13 @@ impl StoredSetup {
 
     fn read(stored: &StoredRun) -> Result<Self, SetupError> {
         let id = stored.summary.id;
-        let Self { mut config, postures, mcp_folder } = Self::deserialize(&stored.note).map_err(|error| {
+        let Self { mut config, postures, mcp_folder, map } = Self::deserialize(&stored.note).map_err(|error| {
             SetupError::Journal(format!(
                 "run {id} has no settings that this depute can read ({error}); use the program that started it"
             ))
         })?;
         config.mcp_folder = mcp_folder;
-        Ok(Self::new(config, postures))
+        Ok(Self { map, ..Self::new(config, postures) })
     }
 
     /// Takes each URL and header that was withheld from `given`, which is read only if there is one.
@@ -125,7 +128,7 @@ impl StoredSetup {
         for instructions in &mut config.instructions {
             *instructions = Instructions::InPlace { text: instructions.load()? };
         }
-        for schema in config.schemas.values_mut() {
+        for schema in config.schemas.values_mut().chain(&mut config.output_schema) {
             *schema = Schema::InPlace(schema.load()?);
         }
         Ok(())

@@ -3,7 +3,7 @@
 mod data;
 
 use std::collections::HashSet;
-use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::exit::SetupError;
 use crate::journal::OpenJournal;
+use crate::print;
 
 macro_rules! sources {
     ($($file:literal),*) => { concat!($(include_str!(concat!("../../page/src/", $file))),*) };
@@ -40,11 +41,9 @@ const MODULES: &str = sources!(
 /// Replaces `file` with the page of `run`, unless it is the `journal`.
 pub(crate) async fn write(run: &StoredRun, file: PathBuf, journal: &OpenJournal) -> Result<(), SetupError> {
     let attachments = attachments(run, &journal.journal).await.map_err(StartError::from)?;
-    journal
-        .location
-        .refuse_overwrite(&file)
-        .and_then(|()| fs::write(&file, html(run, &attachments)))
-        .map_err(|error| SetupError::Page(file, error))
+    let created = journal.location.refuse_overwrite(&file).and_then(|()| print::create(&file));
+    let written = created.and_then(|mut to| to.write_all(html(run, &attachments).as_bytes()).and_then(|()| to.flush()));
+    written.map_err(|error| SetupError::Page(file, error))
 }
 
 /// The first attachments in the run's transcripts, as many as a page has room for.

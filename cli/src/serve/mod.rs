@@ -62,7 +62,7 @@ pub(crate) async fn serve(flags: ServeFlags, servers: &Servers) -> Result<Exit, 
     runtime.shutdown(Duration::ZERO).await;
     drop(log);
     if let Some(recording) = recording
-        && let Err(loss) = recording.await
+        && let Err(loss) = recording.finish(None).await
     {
         print::error(loss);
         exit = if exit == Exit::Success { Exit::Error } else { exit };

@@ -10,6 +10,8 @@ pub(super) fn of(stored: &StoredRun) -> Value {
     let mut run = json!(stored.report);
     run["state"] = json!(stored.summary.state);
     run["started"] = json!(print::moment(stored.summary.created));
+    run["name"] = json!(stored.summary.name);
+    run["labels"] = json!(stored.summary.labels);
     run["settings"] = stored.note["settings"].clone();
     run["interrupted_writes"] = json!(stored.interrupted);
     run["answers"] = stored.answers.iter().map(|(item, answer)| json!({"item": item, "answer": answer})).collect();

@@ -15,7 +15,17 @@ use crate::{page, print};
 
 pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
-    let stored = opened.find(flags.which.run.as_ref()).await?;
+    let mut stored = opened.find(flags.which.run.as_ref()).await?;
+    let (id, is_map) = (stored.summary.id, stored.summary.items.is_some());
+    if let Some(index) = flags.item {
+        let item = if is_map { opened.journal.read_item(id, index).await? } else { None };
+        stored =
+            item.ok_or_else(|| Finding::new("", format_args!("run {id} is no map, or has not run an item {index}")))?;
+    } else if is_map && flags.html.is_some() {
+        return Err(
+            Finding::new("", format_args!("run {id} is a map; name the item to make a page of, with --item")).into()
+        );
+    }
     if let Some(handle) = flags.handle {
         if let Some(file) = opened.journal.read_attachment(stored.summary.id, handle).await.map_err(StartError::from)? {
             if stdout().is_terminal() {

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::{Duration, UNIX_EPOCH};
 
-use depute::journal::{StoredRun, StoredSession};
+use depute::journal::{RunState, StoredRun, StoredSession};
 use depute::{Message, SessionReport};
 
-use crate::bill::{depth_first, spending, total};
+use crate::bill::{self, depth_first, spending, total};
 use crate::inbox;
 use crate::journal::state_text;
 use crate::print::{self, one_line};
@@ -25,11 +25,27 @@ impl fmt::Display for Text<'_> {
         let label = |line: &SessionReport| "  ".repeat(line.depth as usize) + &one_line(&line.posture);
         let width = tree.iter().map(|(line, _)| label(line).chars().count()).max().unwrap_or(0).min(40);
 
-        writeln!(f, "run {}: {}, started {}\n", summary.id, state_text(summary), print::moment(summary.created))?;
+        let status = |line: &SessionReport, session: &StoredSession| match summary.state {
+            RunState::Finished => line.status.to_string(),
+            _ if session.ended => line.status.to_string(),
+            _ => state_text(summary),
+        };
+
+        writeln!(f, "run {}: {}, started {}", summary.id, state_text(summary), print::moment(summary.created))?;
+        summary.name.iter().try_for_each(|name| writeln!(f, "name: {}", one_line(name)))?;
+        summary
+            .labels
+            .iter()
+            .try_for_each(|(key, value)| writeln!(f, "label: {}", one_line(&format!("{key}={value}"))))?;
+        writeln!(f)?;
+        if let Some(items) = report.items {
+            writeln!(f, "a map of {}: {}; --item INDEX shows one", one_line(&summary.posture), bill::items(items))?;
+            block(f, "answer", &report.output.result)?;
+        }
         for &(line, session) in &tree {
             writeln!(
                 f,
-                "{:width$}  {}  {:10}  {}",
+                "{:width$}  {}  {:11}  {}",
                 label(line),
                 line.id,
                 status(line, session),
@@ -46,6 +62,7 @@ impl fmt::Display for Text<'_> {
         }
         report.waiting.iter().try_for_each(|item| writeln!(f, "waiting: {}", inbox::line(item)))?;
         report.undelivered.iter().try_for_each(|message| writeln!(f, "undelivered: {}", one_line(&message.text)))?;
+        bill::problems(report).iter().try_for_each(|line| writeln!(f, "{line}"))?;
         writeln!(f, "{}", total(report))?;
 
         for &(line, session) in &tree {
@@ -57,10 +74,6 @@ impl fmt::Display for Text<'_> {
         }
         Ok(())
     }
-}
-
-fn status(line: &SessionReport, session: &StoredSession) -> String {
-    if session.ended { line.status.to_string() } else { "unfinished".to_owned() }
 }
 
 fn message(f: &mut fmt::Formatter<'_>, message: &Message) -> fmt::Result {

@@ -13,7 +13,7 @@ mod view;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use depute::{Event, EventKind, Events, Report, RunBuilder, RunHandle, SessionView};
+use depute::{Event, EventKind, Events, Report, RunBuilder, RunHandle, SessionView, Status};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -43,13 +43,15 @@ enum Progress {
 }
 
 impl Watch {
-    pub(crate) fn new(request: &RunBuilder, &OutputFlags { json, quiet, .. }: &OutputFlags) -> Self {
+    pub(crate) fn new(request: &RunBuilder, flags: &OutputFlags) -> Self {
+        let &OutputFlags { json, quiet, .. } = flags;
         let progress = match (quiet, terminal::can_draw(), json) {
             (false, true, _) => Progress::Tree { colour: std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) },
             (false, false, false) => Progress::Lines(Lines::default()),
             _ => Progress::Hidden,
         };
-        let events = (!json && !quiet && io::stdout().is_terminal()).then(|| request.events());
+        let events =
+            (!json && !quiet && !flags.has_events_on_stdout() && io::stdout().is_terminal()).then(|| request.events());
         Self { progress, events, answer: Answer::default() }
     }
 
@@ -125,7 +127,9 @@ impl Watching {
         let mut watch = self.thread.await.ok();
         terminal::pin(Vec::new());
         if let Some(Watch { progress: Progress::Lines(lines), .. }) = &mut watch {
-            terminal::log(&lines.news(&Vec::from_iter(report.sessions.iter().map(SessionView::from))));
+            let ended =
+                report.sessions.iter().filter(|session| !report.resumable || session.status != Status::Cancelled);
+            terminal::log(&lines.news(&Vec::from_iter(ended.map(SessionView::from))));
         }
         let output = &report.output;
         match watch {

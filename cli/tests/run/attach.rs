@@ -44,12 +44,9 @@ fn a_text_is_the_same_however_it_was_saved_and_a_long_one_goes_by_its_handle() {
 #[test]
 fn a_bad_file_is_named_with_its_cause_before_anything_is_sent() {
     let world = World::new(|_| Reply::Text("done"));
-    for (bytes, why) in [
-        (&png(90)[..60], "cut short"),
-        (b"\xff\xfeo\0n\0", "no UTF-8 text"),
-        (b"", "empty"),
-        (&png(11 << 20), "too large"),
-    ] {
+    for (bytes, why) in
+        [(&png(90)[..60], "cut short"), (b"caf\xe9", "no UTF-8 text"), (b"", "empty"), (&png(11 << 20), "too large")]
+    {
         fs::write(world.path("file"), bytes).unwrap();
         world.run("--attach file", 2).assert_says(why);
     }

@@ -52,7 +52,8 @@ fn the_bill_of_a_large_tree_is_short() {
     let ended = world.run("", 0);
     let bill: Vec<_> = ended.stderr.split_once("\n\n").unwrap().1.lines().collect();
     assert_eq!(bill[..2], ["reader ×50      2 failed     2400 tokens", "coordinator ×1  success       100 tokens"]);
-    assert!(bill[2].starts_with("reader: ") && bill[3].starts_with("total: "), "{bill:#?}");
+    assert_eq!(bill[2], "2 children did not succeed:");
+    assert!(bill[3].starts_with("  reader: ") && bill[4].starts_with("total: "), "{bill:#?}");
 }
 
 #[test]

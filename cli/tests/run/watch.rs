@@ -82,7 +82,7 @@ fn progress_in_a_file_puts_no_line_end_into_the_answer() {
     assert_eq!(terminal.until("one"), "one");
     interrupt(&terminal);
     assert_eq!(terminal.rest(), "\n");
-    assert!(std::fs::read_to_string(world.path("log")).unwrap().contains("[1] worker ended"));
+    assert!(std::fs::read_to_string(world.path("log")).unwrap().contains("  worker  interrupted"));
 }
 
 #[test]

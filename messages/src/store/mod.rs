@@ -1,5 +1,6 @@
 //! Where journals are kept. A store orders and guards records; it never reads them.
 
+mod filter;
 mod inbox;
 
 use std::time::{Duration, SystemTime};
@@ -7,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
+pub use self::filter::{Filter, Labels};
 pub use self::inbox::{InboxQuery, InboxUpdate, OpenItem};
 use crate::inbox::ItemId;
 use crate::{Balance, Blob, Cost, Funds, ResultHandle, RunId, Tokens};
@@ -39,6 +41,37 @@ pub trait Store: Send + Sync + 'static {
 
     /// The runs that match, the one that was created last first.
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>>;
+
+    /// Up to `limit` records after the `first` so many, or else all the rest. A long run is read through this.
+    fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {
+        let _ = limit;
+        self.read_after(run, first)
+    }
+
+    /// As [`list`](Self::list), for a [`Filter`]. The default goes through every run, so a store with indexes should replace it.
+    fn find(&self, filter: Filter) -> StoreFuture<'_, Vec<Listing>> {
+        Box::pin(async move {
+            let all = self.list(Query { limit: None, ..filter.query }).await?.into_iter();
+            Ok(all.filter(|listing| filter.matches(listing)).take(filter.query.limit.unwrap_or(usize::MAX)).collect())
+        })
+    }
+
+    /// Whether it keeps [`Batch::labels`], and gives them as [`Listing::labels`]. If not, a run with a label is refused.
+    fn keeps_labels(&self) -> bool {
+        false
+    }
+
+    /// Deletes those of `runs` that have no live owner, as a prune does, and counts them. It does not spare one that waits.
+    fn delete(&self, runs: Vec<RunId>) -> StoreFuture<'_, u64> {
+        let _ = runs;
+        lacks("delete")
+    }
+
+    /// Lets a run that has finished be claimed again, with no cancel pending. A map is reopened when it is started again.
+    fn reopen(&self, run: RunId) -> StoreFuture<'_, ()> {
+        let _ = run;
+        lacks("reopen")
+    }
 
     /// Makes each later append to the run answer [`Appended::CancelRequested`].
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()>;
@@ -140,6 +173,10 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
+fn lacks<'a, T: Send + 'a>(method: &str) -> StoreFuture<'a, T> {
+    Box::pin(std::future::ready(Err(StoreError::Failed(format!("this store has no `{method}`")))))
+}
+
 fn no_blobs<'a, T: Send + 'a>() -> StoreFuture<'a, T> {
     let why = "the run has texts in blobs, and this store has no `put_blobs` and `read_blob`";
     Box::pin(std::future::ready(Err(StoreError::Failed(why.to_owned()))))
@@ -212,6 +249,8 @@ pub struct Batch {
     pub records: Vec<String>,
     /// Replaces the run's [`Listing::summary`].
     pub summary: Option<String>,
+    /// Labels to give the run, each in place of any with its key.
+    pub labels: Labels,
     /// Whether the run has finished, which also ends the lease.
     pub finish: bool,
 }
@@ -290,12 +329,14 @@ pub struct Listing {
     pub created: SystemTime,
     /// The last [`Batch::summary`], or an empty text.
     pub summary: String,
+    /// Its labels.
+    pub labels: Labels,
 }
 
 impl Listing {
     /// One line of a list.
     pub fn new(run: RunId, state: RunState, created: SystemTime, summary: String) -> Self {
-        Self { run, state, created, summary }
+        Self { run, state, created, summary, labels: Labels::new() }
     }
 }
 

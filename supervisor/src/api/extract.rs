@@ -30,12 +30,14 @@ pub enum ExtractError {
 }
 
 impl Shapes {
-    fn of<T: DeserializeOwned + JsonSchema + 'static>(&self) -> Result<Arc<Shape>, String> {
+    pub(super) fn of<T: DeserializeOwned + JsonSchema + 'static>(&self) -> Result<Arc<Shape>, StartError> {
         if let Some(shape) = self.0.lock().get(&TypeId::of::<T>()) {
             return Ok(shape.clone());
         }
         let decodes = |json: &str| serde_json::from_str::<T>(json).map(drop).map_err(|error| error.to_string());
-        let shape = Shape::new(schema::of::<T>().to_value(), Some(decodes))?;
+        let shape = Shape::new(schema::of::<T>().to_value(), Some(decodes));
+        let shape = shape
+            .map_err(|why| StartError::BadSetting(format!("the schema of {} is not valid: {why}", type_name::<T>())))?;
         Ok(self.0.lock().entry(TypeId::of::<T>()).or_insert(shape).clone())
     }
 }
@@ -60,8 +62,7 @@ impl RunBuilder {
     /// # Ok(()) }
     /// ```
     pub async fn extract<T: DeserializeOwned + JsonSchema + 'static>(mut self) -> Result<(T, Report), ExtractError> {
-        let bad = |why| StartError::BadSetting(format!("the schema of {} is not valid: {why}", type_name::<T>()));
-        self.launch.options.shape = Some(self.launch.runtime.0.shapes.of::<T>().map_err(bad)?);
+        self.launch.options.shape = Some(self.launch.runtime.0.shapes.of::<T>()?);
         let report = self.await?;
         match report.output.parse() {
             Ok(value) if report.output.status.is_success() => Ok((value, report)),

@@ -58,6 +58,29 @@ impl RunBuilder {
         self.with(|it| Options { id: Some(id), ..it })
     }
 
+    /// Gives the run the [id](Self::id) that follows from `name`, as [`RunId::from_key`] does. The journal lists it by that name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        self.launch.options.id = Some(RunId::from_key(&name));
+        self.launch.options.name = Some(name);
+        self
+    }
+
+    /// Labels the run in the journal, such as with its tenant, to [find](crate::Journal::find), bill and delete it by.
+    ///
+    /// A key has 1 to 128 bytes, a value up to 512, and a run up to 64 labels. A run that
+    /// [continues](Runtime::continue_run) another starts with that one's labels.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.launch.options.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Has the root, or each child of the host, answer in JSON that matches this JSON Schema, whatever its posture says.
+    /// The report has the parsed [`answer`](Report::answer). For a Rust type, see [`extract`](Self::extract).
+    pub fn output_schema(self, schema: Value) -> Self {
+        self.with(|it| Options { schema: Some(schema), ..it })
+    }
+
     /// For [`Runtime::run`]: gives the root the conversation that came before its task, oldest first.
     ///
     /// It starts with a user's message, has no two answers in a row, and has each call's result next to the call.

@@ -11,7 +11,7 @@ use crate::error::StartError;
 impl Runtime {
     /// Resumes each run of the journal that has lost its owner, until the runtime shuts down. Spawn
     /// it on every replica. The reports go to the `on_finish` sink. A run that was
-    /// [opened](Self::open) is left for its host to resume, since nothing else would drive it.
+    /// [opened](Self::open) is left for its host to resume, as a [map](Self::map) is, since nothing else would drive it.
     ///
     /// A run that is waiting is left alone until one of its items is answered or expires, or it is sent a message.
     ///
@@ -26,8 +26,13 @@ impl Runtime {
         while self.0.live.has_room() != Err(StartError::ShuttingDown) {
             let orphans = journal.runs(Query::default().state(RunState::Interrupted)).await;
             let orphans = orphans.inspect_err(|error| tracing::warn!(%error, "cannot list the interrupted runs"));
-            let (known, orphans): (Vec<_>, _) =
-                orphans.iter().flatten().rev().map(|run| run.id).partition(|id| opened.contains(id));
+            let (known, orphans): (Vec<_>, _) = orphans
+                .iter()
+                .flatten()
+                .rev()
+                .filter(|run| run.items.is_none())
+                .map(|run| run.id)
+                .partition(|id| opened.contains(id));
             opened = known.into_iter().collect();
             for id in orphans.into_iter().take_while(|_| self.0.live.has_room().is_ok()) {
                 let resumed = async {

@@ -48,7 +48,11 @@ impl<F: Fn(Stop)> Committer<F> {
                 self.writer.tick();
             }
             let (batch, waiting, closed) = self.writer.drain();
-            let has_news = is_due || !batch.records.is_empty() || batch.summary.is_some() || !waiting.is_empty();
+            let has_news = is_due
+                || !batch.records.is_empty()
+                || batch.summary.is_some()
+                || !batch.labels.is_empty()
+                || !waiting.is_empty();
             match self.commit(has_news.then_some(batch)).await {
                 Ok(()) => waiting.into_iter().for_each(|waiter| _ = waiter.send(())),
                 Err(error) => {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use depute_actors::contain;
 use depute_actors::node::TaskGuard;
 use depute_messages::Stop;
 use depute_messages::event::{Event, EventKind};
@@ -106,16 +105,7 @@ impl Keeper<'_> {
         let caller = state.index_of(item.session).map(|index| state.caller(&self.root.context.caller, index));
         drop(state);
         run.shared.events.emit(|| Event::new(caller, None, EventKind::inbox_item(Box::new(item.clone()))));
-        if run.settings.on_item.is_some() {
-            let settings = run.settings.clone();
-            tokio::spawn(async move {
-                if let Some(on_item) = &settings.on_item
-                    && let Err(panic) = contain(async { on_item(item).await }).await
-                {
-                    tracing::error!(item = %id, panic, "the on_item callback panicked");
-                }
-            });
-        }
+        run.settings.announce(item);
     }
 
     /// Takes the run's jobs back from their workers, marks it as waiting, and suspends it.

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::state::{Clock, Entry, Fact, Record, TreeState};
-use depute_messages::store::{Claim, Lease, Query, Store, StoreError};
+use depute_messages::inbox::Mail;
+use depute_messages::store::{Claim, Filter, Lease, Query, Store, StoreError};
 use depute_messages::{Attachment, Balance, Cost, HostData, ResultHandle, RunId, Tokens};
 use tokio::sync::oneshot;
 
 use super::lease::LeaseGuard;
 use super::timeline::Timeline;
-use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history, inbox};
+use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history, inbox, map};
 
 /// The runs in a [`Store`]. Give it to a runtime's builder, and keep a clone to read and cancel
 /// runs with, whichever process owns them.
@@ -20,15 +21,15 @@ use super::{RunSummary, StoredAccount, StoredRun, Summary, Writer, history, inbo
 pub struct Journal(pub(crate) Arc<dyn Store>);
 
 /// A run that has been claimed, with all that it has done.
-pub(crate) struct Claimed {
+pub(crate) struct Claimed<S = TreeState> {
     pub(crate) guard: LeaseGuard,
     pub(crate) lease: Lease,
     /// How many records it has.
     pub(crate) stored: u64,
-    pub(crate) state: Option<TreeState>,
+    pub(crate) state: Option<S>,
 }
 
-fn in_run(run: RunId, error: StoreError) -> StoreError {
+pub(super) fn in_run(run: RunId, error: StoreError) -> StoreError {
     match error {
         StoreError::Unreadable(why) => StoreError::Unreadable(format!("cannot read run {run}: {why}")),
         other => other,
@@ -46,12 +47,38 @@ impl Journal {
         Ok(self.0.list(query).await?.into_iter().map(RunSummary::of).collect())
     }
 
+    /// As [`runs`](Self::runs), by label, posture, status, time or the start of an id. SQLite and PostgreSQL have an index for each.
+    pub async fn find(&self, filter: Filter) -> Result<Vec<RunSummary>, StoreError> {
+        Ok(self.0.find(filter).await?.into_iter().map(RunSummary::of).collect())
+    }
+
     /// One run, whether it has ended or not. Each result in it is whole, even one that was set aside or cleared.
+    ///
+    /// A map has no sessions of its own. See [`read_item`](Self::read_item).
     pub async fn read(&self, run: RunId) -> Result<Option<StoredRun>, StoreError> {
         let Some(summary) = self.runs(Query::default().run(run)).await?.pop() else { return Ok(None) };
+        if summary.items.is_some() {
+            return map::read(self, summary).await.map_err(|error| in_run(run, error));
+        }
         // First, since mail is closed only after its record is stored.
         let mail = inbox::mail(&*self.0, run).await?;
-        let (mut records, mut timeline) = (self.records(run).await?, Timeline::default());
+        self.stored_run(summary, self.records(run).await?, mail).await
+    }
+
+    /// The latest attempt at one item of a map, as a run in which the host made that one delegation.
+    pub async fn read_item(&self, map: RunId, index: u64) -> Result<Option<StoredRun>, StoreError> {
+        let Some(summary) = self.runs(Query::default().run(map)).await?.pop() else { return Ok(None) };
+        let records = map::records_of(&self.0, map, index).await.map_err(|error| in_run(map, error))?;
+        self.stored_run(RunSummary { items: None, ..summary }, records, Vec::new()).await
+    }
+
+    pub(super) async fn stored_run(
+        &self,
+        summary: RunSummary,
+        mut records: Vec<Record>,
+        mail: Vec<Mail>,
+    ) -> Result<Option<StoredRun>, StoreError> {
+        let (run, mut timeline) = (summary.id, Timeline::default());
         self.make_whole(&mut records).await?;
         records.iter().for_each(|record| timeline.add(record));
         let state =
@@ -68,7 +95,11 @@ impl Journal {
 
     /// The text of `handle`, if any session of `run` has held it.
     pub async fn read_result(&self, run: RunId, handle: ResultHandle) -> Result<Option<String>, StoreError> {
-        match self.state(run).await?.0.and_then(|state| state.held(handle)) {
+        let held = match self.is_map(run).await? {
+            true => map::held(&self.0, run, handle).await?,
+            false => self.state(run).await?.0.and_then(|state| state.held(handle)),
+        };
+        match held {
             Some(Some(text)) => Ok(Some(text.to_string())),
             Some(None) => self.0.read_blob(handle).await,
             None => Ok(None),
@@ -86,6 +117,9 @@ impl Journal {
     /// `on_finish` sink gets its report.
     pub async fn cancel(&self, run: RunId) -> Result<bool, StoreError> {
         self.0.request_cancel(run).await?;
+        if self.is_map(run).await? {
+            return map::cancel(self, run).await;
+        }
         let (Claimed { guard, lease, stored, .. }, state) = match self.claim(run, false).await? {
             Ok(mut claimed) => match claimed.state.take() {
                 Some(state) => (claimed, state),
@@ -98,7 +132,7 @@ impl Journal {
         let (root, (tell, closed)) = (state.sessions[0].id, oneshot::channel());
         let writer = Writer::new(self.0.clone(), lease, root, Clock::after(state.clock));
         let ended = Record::new(state.clock, root, Fact::Ended(Box::new(state.output(0))));
-        writer.finish(Some(ended), Summary::of(&report), Box::new(|result| _ = tell.send(result)));
+        writer.finish(Some(ended.to_json()), Summary::of(&report), Box::new(|result| _ = tell.send(result)));
         let account = state.spec.account.map(|name| StoredAccount::new(name, writer.clone(), Some(report.usage)));
         writer.start(guard, stored, account, |_| {});
         closed.await.unwrap_or_else(|_| Err(shutting_down())).map(|()| true)
@@ -108,6 +142,17 @@ impl Journal {
     /// those that wait, even once they have been answered.
     pub async fn prune(&self, age: Duration) -> Result<u64, StoreError> {
         self.0.prune(age).await
+    }
+
+    /// Deletes `runs`, with their attachments and what they set aside, and counts them. It spares one that is in progress.
+    ///
+    /// What another run has too stays, such as the history that a later run of a conversation went on from.
+    pub async fn delete(&self, runs: impl IntoIterator<Item = RunId>) -> Result<u64, StoreError> {
+        self.0.delete(runs.into_iter().collect()).await
+    }
+
+    pub(crate) async fn is_map(&self, run: RunId) -> Result<bool, StoreError> {
+        Ok(self.runs(Query::default().run(run)).await?.iter().any(|summary| summary.items.is_some()))
     }
 
     /// Adds tokens to a [stored account](crate::RunBuilder::stored_account), which it opens if it is new.
@@ -136,7 +181,13 @@ impl Journal {
 
     /// The records of `run`, with the conversation that it follows in the first.
     async fn records(&self, run: RunId) -> Result<Vec<Record>, StoreError> {
-        let records = self.0.read(run).await?.into_iter().map(|json| Record::parse(&json));
+        let records = self.0.read(run).await?;
+        if records.first().is_some_and(|first| map::is_first_line(first)) {
+            return Err(StoreError::Unreadable(format!(
+                "run {run} is a map, which goes on only as a map with its input"
+            )));
+        }
+        let records = records.into_iter().map(|json| Record::parse(&json));
         let mut records = records.collect::<Result<Vec<_>, _>>().map_err(|error| in_run(run, error))?;
         history::restore(&*self.0, &mut records).await.map_err(|error| in_run(run, error))?;
         Ok(records)
@@ -167,8 +218,22 @@ impl Journal {
         Ok(())
     }
 
-    /// Takes `run`, or says why not. As a task, so that a caller who gives up leaves no lease behind.
+    /// Takes `run`, or says why not.
     pub(crate) async fn claim(&self, run: RunId, create: bool) -> Result<Result<Claimed, Claim>, StoreError> {
+        self.claim_with(run, create, async move |journal| journal.state(run).await).await
+    }
+
+    /// Takes `run`, and has `read` give its state and the number of its records. As a task, so that a caller who gives up
+    /// leaves no lease behind.
+    pub(super) async fn claim_with<S: Send + 'static, F>(
+        &self,
+        run: RunId,
+        create: bool,
+        read: impl FnOnce(Self) -> F + Send + 'static,
+    ) -> Result<Result<Claimed<S>, Claim>, StoreError>
+    where
+        F: Future<Output = Result<(Option<S>, u64), StoreError>> + Send,
+    {
         let journal = self.clone();
         let claiming = tokio::spawn(async move {
             let lease = match journal.0.claim(run, create).await? {
@@ -176,7 +241,7 @@ impl Journal {
                 other => return Ok(Err(other)),
             };
             let guard = LeaseGuard::new(journal.0.clone(), lease);
-            match journal.state(run).await {
+            match read(journal).await {
                 Ok((state, stored)) => Ok(Ok(Claimed { guard, lease, stored, state })),
                 Err(error) => {
                     guard.release().await;
@@ -195,7 +260,7 @@ impl From<Box<dyn Store>> for Journal {
     }
 }
 
-fn shutting_down() -> StoreError {
+pub(super) fn shutting_down() -> StoreError {
     StoreError::Failed("the store panicked, or the process is shutting down".to_owned())
 }
 

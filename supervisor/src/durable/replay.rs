@@ -104,7 +104,7 @@ fn event_of(state: &TreeState, index: usize, record: &Record, bill: Usage) -> Op
         }
         Fact::Step(Entry::Compacted { edit, freed, .. }) => EventKind::session_compact(edit.how(), *freed),
         Fact::Progressed { key, message } => EventKind::tool_progress(call(key)?.id.clone(), message.to_string()),
-        Fact::Denied { name, reason } => EventKind::denied(name.clone(), reason.clone()),
+        Fact::Denied { name, reason, .. } => EventKind::denied(name.clone(), reason.clone()),
         Fact::Restarted(cause) => EventKind::session_restart(session?.restarts + 1, cause.clone()),
         Fact::Raised { item, .. } => EventKind::inbox_item(item.clone()),
         Fact::Answered(answer) => EventKind::inbox_answer(answer.clone()),

@@ -120,7 +120,7 @@ impl Timeline {
             }
             Fact::Progressed { message, .. } => return moment(SpanKind::Progress { message: message.clone() }),
             Fact::Restarted(cause) => return moment(SpanKind::Restart { cause: cause.clone() }),
-            Fact::Denied { name, reason } => {
+            Fact::Denied { name, reason, .. } => {
                 return moment(SpanKind::Denial { name: name.clone(), reason: reason.clone() });
             }
             Fact::Step(Entry::SetAside { freed, .. }) => {

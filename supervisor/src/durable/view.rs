@@ -6,12 +6,17 @@ use depute_actors::state::{Step, TreeState, Work};
 use depute_messages::chat::Message;
 use depute_messages::inbox::{Answer, Item};
 use depute_messages::output::Status;
-use depute_messages::store::{Listing, RunState};
-use depute_messages::{Budget, CallKey, HostData, Name, Report, RunId, SessionId, Usage, Write, WriteOutcome};
+use depute_messages::store::{Labels, Listing, RunState};
+use depute_messages::{
+    Budget, CallKey, HostData, MapCounts, Name, Report, RunId, SessionId, Usage, Write, WriteOutcome,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::timeline::{Span, Timeline};
+
+/// The label under which a store has the name of a run.
+pub(crate) const NAME_LABEL: &str = "depute.name";
 
 /// A run's line in [`Journal::runs`](super::Journal::runs).
 #[derive(Clone, Debug)]
@@ -31,9 +36,15 @@ pub struct RunSummary {
     pub status: Option<Status>,
     /// Its bill when it ended or was set aside. After a crash, [`Journal::read`](super::Journal::read) has it.
     pub usage: Option<Usage>,
+    /// The [name](crate::RunBuilder::name) from which its id follows.
+    pub name: Option<String>,
+    /// Its [labels](crate::RunBuilder::label).
+    pub labels: Labels,
+    /// If it is a [map](crate::Runtime::map), how far it had got when it was last set aside.
+    pub items: Option<MapCounts>,
 }
 
-/// The part of a [`RunSummary`] that the store keeps as text.
+/// The part of a [`RunSummary`] that the store keeps as text. PostgreSQL's indexes count on the order of its fields.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Summary {
@@ -41,13 +52,21 @@ pub(crate) struct Summary {
     pub(crate) task: Name,
     pub(crate) status: Option<Status>,
     pub(crate) usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) items: Option<MapCounts>,
 }
 
 impl Summary {
     pub(crate) fn of(report: &Report) -> Self {
         let root = report.sessions.first().filter(|root| root.depth == 0);
         let (posture, task) = root.map(|root| (root.posture.clone(), root.task.clone())).unwrap_or_default();
-        Self { posture, task, status: (!report.resumable).then_some(report.output.status), usage: Some(report.usage) }
+        Self {
+            posture,
+            task,
+            status: (!report.resumable).then_some(report.output.status),
+            usage: Some(report.usage),
+            items: report.items,
+        }
     }
 
     pub(crate) fn to_json(&self) -> String {
@@ -57,8 +76,9 @@ impl Summary {
 
 impl RunSummary {
     pub(super) fn of(listing: Listing) -> Self {
-        let Summary { posture, task, status, usage } = serde_json::from_str(&listing.summary).unwrap_or_default();
-        Self { id: listing.run, state: listing.state, created: listing.created, posture, task, status, usage }
+        let Listing { run: id, state, created, summary, mut labels, .. } = listing;
+        let Summary { posture, task, status, usage, items } = serde_json::from_str(&summary).unwrap_or_default();
+        Self { id, state, created, posture, task, status, usage, name: labels.remove(NAME_LABEL), labels, items }
     }
 }
 

@@ -11,7 +11,7 @@ use depute_actors::contain;
 use depute_actors::state::{Clock, Closed, Fact, FactSink, Record};
 use depute_messages::inbox::Mail;
 use depute_messages::output::Status;
-use depute_messages::store::{Batch, Lease, Store, StoreError, StoreFuture};
+use depute_messages::store::{Batch, Labels, Lease, Store, StoreError, StoreFuture};
 use depute_messages::{Blob, Report, ResultHandle, SessionId};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -56,11 +56,11 @@ impl Writer {
     }
 
     /// Adds the `last` record, if the run has ended, and its `summary`. `released` hears how that went.
-    pub(super) fn finish(&self, last: Option<Record>, summary: Summary, released: Released) {
+    pub(crate) fn finish(&self, last: Option<String>, summary: Summary, released: Released) {
         self.change(|queue| {
             (queue.batch.finish, queue.batch.summary, queue.closed) =
                 (last.is_some(), Some(summary.to_json()), Some(released));
-            queue.batch.records.extend(last.as_ref().map(Record::to_json));
+            queue.batch.records.extend(last);
         });
         if self.queue.lock().is_abandoned {
             self.abandon();
@@ -70,6 +70,11 @@ impl Writer {
     /// Replaces the run's line in the store's list.
     pub(crate) fn summarise(&self, summary: String) {
         self.change(|queue| queue.batch.summary = Some(summary));
+    }
+
+    /// Gives the run `labels`, with the next records.
+    pub(crate) fn label(&self, labels: Labels) {
+        self.change(|queue| queue.batch.labels.extend(labels));
     }
 
     /// Is sent once all that is recorded so far is stored, and is dropped if that fails.
@@ -195,6 +200,6 @@ impl FactSink for Writer {
             }
             closed(report);
         };
-        self.finish(last, summary, Box::new(released));
+        self.finish(last.as_ref().map(Record::to_json), summary, Box::new(released));
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct RunContext {
     pub(crate) faults: Option<Injector>,
     /// What the run held before it was resumed, and the host still has but no longer gives it.
     pub(crate) withheld: CapabilitySet,
+    /// Whether its journal gets each posture that it uses. That of a map would else have a copy for each item.
+    pub(crate) keeps_postures: bool,
     /// Whose job it is, on a worker.
     pub(crate) owner: Option<Box<dyn JobOwner>>,
     /// The nodes that have started and not ended, by their index in the run's state.
@@ -68,7 +70,7 @@ impl RunContext {
     /// Puts the posture of `route` into the journal, the first time that the run uses it.
     pub(crate) fn record_posture(&self, session: SessionId, route: &Route) -> Result<(), Refusal> {
         // A child route is part of its parent's posture.
-        let state = (self.has_journal() && route.given.is_none()).then(|| self.state());
+        let state = (self.has_journal() && self.keeps_postures && route.given.is_none()).then(|| self.state());
         if let Some(mut state) = state.filter(|state| !state.postures.contains_key(&route.name)) {
             check_posture(&route.posture)?;
             state.record(session, Fact::Posture(Box::new(route.posture.clone())));

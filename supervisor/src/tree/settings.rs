@@ -1,8 +1,10 @@
 //! The settings that nodes read, and the limits that follow from them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::budget::Share;
+use depute_actors::contain;
 use depute_messages::inbox::{Item, ItemKind};
 use depute_messages::middleware::DynMiddleware;
 use depute_messages::posture::Fields;
@@ -63,6 +65,20 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Tells the host's `on_item` of a new item, in a task of its own.
+    pub(crate) fn announce(self: &Arc<Self>, item: Item) {
+        if self.on_item.is_some() {
+            let (settings, id) = (self.clone(), item.id);
+            tokio::spawn(async move {
+                if let Some(on_item) = &settings.on_item
+                    && let Err(panic) = contain(async { on_item(item).await }).await
+                {
+                    tracing::error!(item = %id, panic, "the on_item callback panicked");
+                }
+            });
+        }
+    }
+
     /// The limits of a run that asks for `budget`, with `root` as its root.
     pub(crate) fn run_limits(&self, budget: Budget, root: Option<&Fields>) -> Budget {
         let (default, most) = root.map(|posture| (posture.default_budget, posture.max_budget)).unwrap_or_default();

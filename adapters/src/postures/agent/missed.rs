@@ -51,7 +51,16 @@ pub(super) fn limit(document: &Document, entries: &[Entry], aliases: &Aliases) -
             let is_about_tools =
                 key.contains("tools") || ["tools", "allowedtools", "disallowedtools"].into_iter().any(is_near);
             let is_limit = is_own_line && is_about_tools || (denies || key.contains("tool")) && starts_list(rest);
-            is_limit && (denies || !has_allowed) && Key::of(&key) != Key::GrantTools
+            let is_stray = is_own_line && entries.iter().all(|entry| entry.line != number);
+            let restricts = match Key::of(&key) {
+                Key::Mode => ["plan", "readonly", "true"].contains(&&*folded(rest)),
+                Key::Permissions => {
+                    rest.contains("deny")
+                        || (rest.trim().is_empty() && below.contains(':') && line.contains("permission"))
+                }
+                _ => false,
+            };
+            (is_stray && restricts) || is_limit && (denies || !has_allowed) && Key::of(&key) != Key::GrantTools
         };
         let may_count = |(key, ..): &(&str, &str, bool)| key.len() <= MAX_KEY_BYTES;
         (!is_comment && !is_read(number) && keys(line).filter(may_count).any(is_missed)).then_some(number)
@@ -73,6 +82,5 @@ fn keys(line: &str) -> impl Iterator<Item = (&str, &str, bool)> {
 /// Whether `text` starts with the name of a tool, or with an empty list.
 fn starts_list(text: &str, aliases: &Aliases) -> bool {
     let start = &text[..text.floor_char_boundary(MAX_KEY_BYTES)];
-    start.trim_start().starts_with("[]")
-        || bare_words(start).next().is_some_and(|word| is_tool_word(word, aliases))
+    start.trim_start().starts_with("[]") || bare_words(start).next().is_some_and(|word| is_tool_word(word, aliases))
 }

@@ -25,6 +25,8 @@ const ELSEWHERE: [&str; 11] = [
     "webfetch",
     "websearch",
 ];
+/// A denial that is one slip away from one of these counts as that.
+const MISSPELT: [&str; 4] = ["edit", "write", "bash", "read"];
 const READERS: [&str; 4] = ["read_file", "search_files", "find_files", "list_dir"];
 const WRITERS: [&str; 2] = ["write_file", "edit_file"];
 /// Stands for the agents that it may start.
@@ -86,7 +88,8 @@ impl Reader<'_> {
     /// `None` if any part of `value` has no known form.
     fn read(&mut self, value: &Value) -> Option<()> {
         match value {
-            Value::Null => Some(()),
+            // Its lines may have lost their indentation.
+            Value::Null => None,
             Value::Array(rules) => rules.iter().try_for_each(|rule| self.listed(rule)),
             Value::Object(keys) => keys.iter().try_for_each(|(key, value)| match value {
                 // As in Claude Code's settings: `deny: [Bash(rm:*)]`.
@@ -135,6 +138,12 @@ impl Reader<'_> {
             "task" | "agent" | "subagent" => tools.push(AGENTS.into()),
             "question" => tools.push("ask_user".into()),
             key if ELSEWHERE.contains(&key) => {}
+            key if is_denial
+                && tools.is_empty()
+                && let Some(meant) = MISSPELT.iter().find(|it| strsim::damerau_levenshtein(key, it) == 1) =>
+            {
+                return self.tools(meant, true);
+            }
             // opencode names an MCP tool `server_tool`, and there is no telling where the server's name ends.
             _ if tools.is_empty() && is_denial => {
                 let server = mcp_names::plain(name.split(['_', '*']).next().unwrap_or_default());
@@ -148,7 +157,13 @@ impl Reader<'_> {
 
 /// In opencode, `*` crosses folders.
 fn as_glob(pattern: &str) -> String {
-    pattern.strip_suffix("/*").map_or_else(|| pattern.to_owned(), |folder| format!("{folder}/**"))
+    let is_path = pattern.contains('/');
+    let steps = pattern.split('/').map(|step| match step {
+        "*" if is_path => "**".to_owned(),
+        _ if is_path && step.starts_with('*') && step != "**" => format!("**/{step}"),
+        _ => step.to_owned(),
+    });
+    steps.collect::<Vec<_>>().join("/")
 }
 
 /// A rule for one tool or scope is an exception to one for all, in whatever order they stand. Of two alike, the denial wins.

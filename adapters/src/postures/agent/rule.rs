@@ -1,7 +1,7 @@
 //! One item of a list of tools.
 
 use super::list::split;
-use crate::postures::aliases::{Aliases, RUN, is_rare_name};
+use crate::postures::aliases::{Aliases, is_rare_name, scopes};
 
 /// Common tools with no counterpart. They tell `Read WebFetch` from a sentence such as `Read not Write`.
 pub(super) const FOREIGN: [&str; 6] = ["MultiEdit", "NotebookEdit", "Skill", "TodoWrite", "WebFetch", "WebSearch"];
@@ -48,13 +48,8 @@ impl<'a> Rule<'a> {
         !self.is_known(aliases) && (is_signed || bare_words(self.name).any(is_telling))
     }
 
-    /// Its scopes for `tool`, or one `None`. People list several, as in `Bash(git diff:*, git log:*)`.
     pub(super) fn scopes(&self, tool: &str) -> Vec<Option<&'a str>> {
-        match self.scope {
-            // A path's glob has commas of its own in braces.
-            Some(scope) if tool == RUN || !scope.contains('{') => scope.split(',').map(|it| Some(it.trim())).collect(),
-            scope => vec![scope],
-        }
+        scopes(tool, self.scope)
     }
 
     /// `None` for all.

@@ -121,7 +121,22 @@ BEGIN
     RETURN true;
 END $$;
 
--- A user who may make no tables goes without blobs and inbox, until the owner of the others has connected.
+CREATE TABLE depute_labels (
+    key text,
+    value text,
+    run bigint REFERENCES depute_runs ON DELETE CASCADE,
+    PRIMARY KEY (key, value, run),
+    UNIQUE (run, key)
+);
+
+-- On the summary itself, so that they also have the runs of a release that predates them. It is not read as JSON, since
+-- PostgreSQL refuses the character 0 there. In a string, a quote always has a backslash before it.
+CREATE INDEX depute_by_posture ON depute_runs (split_part(summary, ',"task":', 1), number);
+CREATE INDEX depute_by_status ON depute_runs (split_part(split_part(summary, ',"status":', 2), ',', 1), number);
+CREATE INDEX depute_by_time ON depute_runs (created);
+CREATE INDEX depute_by_id ON depute_runs (id COLLATE "C");
+
+-- A user who may make no tables goes without blobs, inbox and labels, until the owner of the others has connected.
 EXCEPTION WHEN insufficient_privilege THEN
     RETURN;
 END $install$;

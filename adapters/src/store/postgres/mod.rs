@@ -4,6 +4,7 @@ mod blobs;
 mod inbox;
 mod keys;
 mod pool;
+mod runs;
 mod settings;
 #[cfg(test)]
 mod settings_tests;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 use depute_messages::inbox::ItemId;
 use depute_messages::store::{
-    Appended, Batch, Claim, Draw, InboxQuery, InboxUpdate, Lease, Listing, Query, RunState, Store, StoreError,
+    Appended, Batch, Claim, Draw, Filter, InboxQuery, InboxUpdate, Lease, Listing, Query, Store, StoreError,
     StoreFuture,
 };
 use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
@@ -26,7 +27,7 @@ use tokio_postgres::types::Type;
 
 use self::pool::{OnDisconnect, Parameters, Pool, failed};
 use self::settings::Settings;
-use super::{FORMAT, columns, from_sql, limit_columns, listing, newer_format, to_sql};
+use super::{FORMAT, columns, from_sql, limit_columns, newer_format, to_sql};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 /// For what takes as long as the journal is large.
@@ -38,8 +39,6 @@ const SESSION: &str = "SELECT current_schema()::text, EXISTS (
         SELECT FROM pg_settings WHERE name = 'application_name' AND source = 'client' AND setting = $1
     )";
 const HAS_ADDITIONS: &str = "SELECT coalesce(has_table_privilege(to_regclass('depute_inbox'), 'INSERT'), false)";
-/// As in the index `depute_due`.
-const IS_DUE: &str = "(CASE WHEN cancel THEN 0 ELSE coalesce(wakes, 0) END) <= depute_now()";
 const CREATE: &str = "INSERT INTO depute_runs AS run (id, leased_until) VALUES ($1, depute_now() + $2)
     ON CONFLICT (id) DO UPDATE SET fence = run.fence + 1, leased_until = excluded.leased_until
     WHERE NOT run.finished AND run.leased_until <= depute_now() RETURNING fence";
@@ -57,15 +56,9 @@ const APPEND: &str = "WITH run AS (
 /// Finds an append whose answer was lost with its connection.
 const APPENDED: &str = "SELECT cancel FROM depute_runs WHERE id = $1 AND fence = $2
     AND records = $3 AND finished = $4 AND (finished OR leased_until > 0)";
-/// A journal may lack the column `wakes`, which is why it is read from the row as JSON.
-const PRUNE: &str = "WITH gone AS (
-        DELETE FROM depute_runs run WHERE leased_until <= depute_now() AND updated <= depute_now() - $1
-        AND (finished OR to_jsonb(run) ->> 'wakes' IS NULL) RETURNING *
-    ), kept AS (
-        UPDATE depute_accounts SET spent_tokens = spent_tokens + held.tokens, spent_micros = spent_micros + held.micros
-        FROM (SELECT account, sum(held_tokens) AS tokens, sum(held_micros) AS micros FROM gone GROUP BY account) held
-        WHERE name = held.account
-    ) SELECT count(*) FROM gone";
+const LABEL: &str = "INSERT INTO depute_labels (key, value, run) SELECT key, value, number
+    FROM depute_runs, unnest($3, $4) AS given (key, value) WHERE id = $1 AND fence = $2 AND leased_until > 0
+    ON CONFLICT (run, key) DO UPDATE SET value = excluded.value";
 const TOP_UP: &str = "INSERT INTO depute_accounts AS a (name, tokens, micros) VALUES ($1, $2, $3)
     ON CONFLICT (name) DO UPDATE SET tokens = coalesce(coalesce(a.tokens, a.spent_tokens) + $2, a.tokens),
         micros = coalesce(coalesce(a.micros, a.spent_micros) + $3, a.micros)";
@@ -169,6 +162,15 @@ impl Store for Postgres {
         Box::pin(async move {
             let (id, fence, first, time) =
                 (lease.run.to_string(), to_sql(lease.fence), to_sql(batch.first), millis(self.lease));
+            // First, so that no record is stored of a run that its labels would not find.
+            if !batch.labels.is_empty() {
+                let (keys, values): (Vec<_>, Vec<_>) = batch.labels.iter().unzip();
+                self.query(
+                    LABEL,
+                    &[(&id, Type::TEXT), (&fence, Type::INT8), (&keys, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)],
+                )
+                .await?;
+            }
             let parameters: Parameters<'_> = &[
                 (&id, Type::TEXT),
                 (&fence, Type::INT8),
@@ -207,42 +209,40 @@ impl Store for Postgres {
     }
 
     fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
+        self.read_page(run, first, usize::MAX)
+    }
+
+    fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {
         Box::pin(async move {
-            let select = "SELECT record FROM depute_records JOIN depute_runs ON number = run
-                WHERE id = $1 AND place >= $2 ORDER BY place";
-            self.query(select, &[(&run.to_string(), Type::TEXT), (&to_sql(first), Type::INT8)])
-                .await?
-                .iter()
-                .map(|row| get(row, 0))
-                .collect()
+            let select = "SELECT record FROM depute_records WHERE run = (SELECT number FROM depute_runs WHERE id = $1)
+                AND place >= $2 AND place < $2 + $3 ORDER BY place";
+            let [first, limit] = [first, limit as u64].map(to_sql);
+            let rows = self
+                .query(select, &[(&run.to_string(), Type::TEXT), (&first, Type::INT8), (&limit, Type::INT8)])
+                .await?;
+            rows.iter().map(|row| get(row, 0)).collect()
         })
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        Box::pin(async move {
-            let is_due = if self.has_additions { IS_DUE } else { "true" };
-            let state = match query.state {
-                None => "true",
-                Some(RunState::Running) => "NOT finished AND leased_until > depute_now()",
-                Some(RunState::Interrupted) => &format!("NOT finished AND leased_until <= depute_now() AND {is_due}"),
-                Some(RunState::Waiting) => &format!("NOT finished AND leased_until <= depute_now() AND NOT {is_due}"),
-                Some(_) => "finished",
-            };
-            let select = format!(
-                "SELECT id, finished, leased_until > depute_now(), {is_due}, created, summary FROM depute_runs
-                WHERE {state} AND ($1 IS NULL OR id = $1)
-                AND ($3 IS NULL OR number < (SELECT number FROM depute_runs WHERE id = $3))
-                ORDER BY number DESC LIMIT $2"
-            );
-            let (id, limit) = (query.run.map(|run| run.to_string()), query.limit.map(|limit| to_sql(limit as u64)));
-            let before = query.before.map(|run| run.to_string());
-            let rows = self.query(&select, &[(&id, Type::TEXT), (&limit, Type::INT8), (&before, Type::TEXT)]).await?;
-            rows.iter()
-                .map(|row| {
-                    listing(get(row, 0)?, [get(row, 1)?, get(row, 2)?, get(row, 3)?], get(row, 4)?, get(row, 5)?)
-                })
-                .collect()
-        })
+        self.find(query.into())
+    }
+
+    fn find(&self, filter: Filter) -> StoreFuture<'_, Vec<Listing>> {
+        Box::pin(runs::find(self, filter))
+    }
+
+    fn keeps_labels(&self) -> bool {
+        self.has_additions
+    }
+
+    fn delete(&self, runs: Vec<RunId>) -> StoreFuture<'_, u64> {
+        Box::pin(runs::delete(self, runs))
+    }
+
+    fn reopen(&self, run: RunId) -> StoreFuture<'_, ()> {
+        let update = "UPDATE depute_runs SET finished = false, cancel = false WHERE id = $1 AND finished";
+        Box::pin(async move { self.query(update, &[(&run.to_string(), Type::TEXT)]).await.map(drop) })
     }
 
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
@@ -251,13 +251,7 @@ impl Store for Postgres {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        Box::pin(async move {
-            let rows = self.pool.query(LONG, OnDisconnect::Fail, PRUNE, &[(&millis(age), Type::INT8)]).await?;
-            if self.has_additions {
-                blobs::sweep(self).await?;
-            }
-            rows.iter().map(|row| get(row, 0).map(from_sql)).sum()
-        })
+        Box::pin(runs::prune(self, age))
     }
 
     fn keeps_blobs(&self) -> bool {

@@ -38,3 +38,22 @@ CREATE INDEX inbox_of_account ON inbox (account) WHERE closed = 0 AND account NO
 CREATE TRIGGER inbox_closes AFTER UPDATE OF finished ON runs WHEN new.finished BEGIN
     UPDATE inbox SET closed = TRUE WHERE run = new.number AND closed = 0 AND mail IS NULL;
 END;
+
+CREATE TABLE labels (
+    key TEXT,
+    value TEXT,
+    run INTEGER REFERENCES runs ON DELETE CASCADE,
+    PRIMARY KEY (key, value, run)
+) STRICT, WITHOUT ROWID;
+CREATE UNIQUE INDEX labels_of_run ON labels (run, key);
+
+-- On the summary itself, so that they also have the runs of a release that predates them.
+CREATE INDEX by_posture ON runs (iif(json_valid(summary), summary ->> 'posture', NULL), number);
+CREATE INDEX by_status ON runs (iif(json_valid(summary), summary ->> 'status', NULL), number);
+CREATE INDEX by_time ON runs (created);
+
+-- A run that has been deleted, and whose records are still to be removed. It has a new, random id.
+ALTER TABLE runs ADD COLUMN deleted INTEGER NOT NULL DEFAULT FALSE;
+CREATE INDEX to_remove ON runs (number) WHERE deleted;
+CREATE INDEX blob_users ON blob_uses (blob);
+CREATE INDEX blob_needers ON blob_needs (needs);

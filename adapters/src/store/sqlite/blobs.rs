@@ -6,10 +6,6 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::{Failure, runs};
 
-const SWEEP: &str = "WITH RECURSIVE used (handle) AS (
-        SELECT blob FROM blob_uses UNION SELECT needs FROM blob_needs JOIN used ON blob = handle
-    ) DELETE FROM blobs WHERE handle NOT IN used";
-
 pub(super) fn put(db: &Connection, lease: Lease, blobs: Vec<Blob>) -> Result<(), Failure> {
     let (run, _) = runs::fence(db, lease)?;
     for blob in blobs {
@@ -29,10 +25,4 @@ pub(super) fn put(db: &Connection, lease: Lease, blobs: Vec<Blob>) -> Result<(),
 pub(super) fn read(db: &Connection, handle: ResultHandle) -> Result<Option<String>, Failure> {
     let mut select = db.prepare_cached("SELECT text FROM blobs WHERE handle = ?1")?;
     Ok(select.query_row([handle.to_string()], |row| row.get(0)).optional()?)
-}
-
-/// Deletes the blobs that no run uses, whether by itself or through another blob.
-pub(super) fn sweep(db: &Connection) -> Result<(), Failure> {
-    db.execute(SWEEP, [])?;
-    Ok(())
 }

@@ -3,8 +3,10 @@
 mod accounts;
 mod blobs;
 mod file;
+mod find;
 mod inbox;
 mod owners;
+mod removal;
 mod runs;
 mod thread;
 
@@ -14,7 +16,8 @@ use std::time::Duration;
 
 use depute_messages::inbox::ItemId;
 use depute_messages::store::{
-    Appended, Batch, Claim, Draw, InboxQuery, InboxUpdate, Lease, Listing, Query, Store, StoreError, StoreFuture,
+    Appended, Batch, Claim, Draw, Filter, InboxQuery, InboxUpdate, Lease, Listing, Query, Store, StoreError,
+    StoreFuture,
 };
 use depute_messages::{Balance, Blob, Cost, ResultHandle, RunId, Tokens};
 use rusqlite::{ErrorCode, TransactionBehavior};
@@ -98,11 +101,31 @@ impl Store for Sqlite {
     }
 
     fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
-        self.reader.transact(move |db, _| runs::read(db, run, first))
+        self.reader.transact(move |db, _| runs::read(db, run, first, None))
+    }
+
+    fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {
+        self.reader.transact(move |db, _| runs::read(db, run, first, Some(limit)))
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        self.reader.transact(move |db, owners| runs::list(db, owners, query))
+        self.find(query.into())
+    }
+
+    fn find(&self, filter: Filter) -> StoreFuture<'_, Vec<Listing>> {
+        self.reader.transact(move |db, owners| find::find(db, owners, filter))
+    }
+
+    fn keeps_labels(&self) -> bool {
+        true
+    }
+
+    fn delete(&self, runs: Vec<RunId>) -> StoreFuture<'_, u64> {
+        Box::pin(self.delete_runs(runs))
+    }
+
+    fn reopen(&self, run: RunId) -> StoreFuture<'_, ()> {
+        self.writer.transact(move |db, _| runs::reopen(db, run))
     }
 
     fn request_cancel(&self, run: RunId) -> StoreFuture<'_, ()> {
@@ -110,10 +133,7 @@ impl Store for Sqlite {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.writer.transact(move |db, owners| {
-            let pruned = runs::prune(db, owners, age)?;
-            blobs::sweep(db).map(|()| pruned)
-        })
+        Box::pin(self.prune_runs(age))
     }
 
     fn keeps_blobs(&self) -> bool {

@@ -3,14 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use depute_messages::RunId;
-use depute_messages::store::{Appended, Batch, Claim, Lease, Listing, Query, RunState, StoreError};
+use depute_messages::store::{Appended, Batch, Claim, Lease, StoreError};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::Failure;
 use super::owners::Owners;
-use crate::store::{from_sql, listing, to_sql};
+use crate::store::{from_sql, to_sql};
 
-fn ago(age: Duration) -> i64 {
+pub(super) fn ago(age: Duration) -> i64 {
     to_sql(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age).as_millis() as u64)
 }
 
@@ -49,6 +49,10 @@ pub(super) fn append(db: &Connection, lease: Lease, batch: Batch) -> Result<Appe
     for (place, record) in (to_sql(batch.first)..).zip(&batch.records) {
         insert.execute((number, place, record))?;
     }
+    for (key, value) in &batch.labels {
+        db.prepare_cached("INSERT OR REPLACE INTO labels (key, value, run) VALUES (?1, ?2, ?3)")?
+            .execute((key, value, number))?;
+    }
     // A heartbeat writes nothing, and so costs no flush.
     if !batch.records.is_empty() || batch.summary.is_some() || batch.finish {
         let update = "UPDATE runs SET updated = ?2, summary = coalesce(?3, summary), finished = ?4,
@@ -65,67 +69,22 @@ pub(super) fn release(db: &Connection, owners: &mut Owners, lease: Lease) -> Res
     Ok(())
 }
 
-pub(super) fn read(db: &Connection, run: RunId, first: u64) -> Result<Vec<String>, Failure> {
+pub(super) fn read(db: &Connection, run: RunId, first: u64, limit: Option<usize>) -> Result<Vec<String>, Failure> {
     let select = "SELECT record FROM records WHERE run = (SELECT number FROM runs WHERE id = ?1) AND place >= ?2
-        ORDER BY place";
-    Ok(db
-        .prepare_cached(select)?
-        .query_map((run.to_string(), to_sql(first)), |row| row.get(0))?
-        .collect::<Result<_, _>>()?)
+        ORDER BY place LIMIT ?3";
+    let parameters = (run.to_string(), to_sql(first), limit.map_or(-1, |limit| to_sql(limit as u64)));
+    Ok(db.prepare_cached(select)?.query_map(parameters, |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
-pub(super) fn list(db: &Connection, owners: &Owners, query: Query) -> Result<Vec<Listing>, Failure> {
-    // Each names `?1`, and each has an index.
-    let is_due = "iif(cancel, 0, coalesce(wakes, 0)) <= ?3";
-    let filter = match (query.run, query.state) {
-        (Some(_), _) => "WHERE id = ?1",
-        (None, Some(RunState::Interrupted)) => {
-            &format!("INDEXED BY due WHERE NOT finished AND {is_due} AND ?1 IS NULL")
-        }
-        (None, Some(RunState::Running | RunState::Waiting)) => "WHERE NOT finished AND ?1 IS NULL",
-        (None, _) => "WHERE ?1 IS NULL",
-    };
-    let page = if query.before.is_some() { "number < (SELECT number FROM runs WHERE id = ?2)" } else { "?2 IS NULL" };
-    let select = format!(
-        "SELECT id, finished, owner, created, summary, {is_due} FROM runs {filter} AND {page} ORDER BY number DESC"
-    );
-    let (mut select, mut found) = (db.prepare_cached(&select)?, Vec::new());
-    let [run, before] = [query.run, query.before].map(|run| run.map(|run| run.to_string()));
-    let mut rows = select.query((run, before, ago(Duration::ZERO)))?;
-    while query.limit.is_none_or(|limit| found.len() < limit)
-        && let Some(row) = rows.next()?
-    {
-        let (id, finished, owner, created, summary, is_due): (String, _, _, _, _, _) = row.try_into()?;
-        let run = listing(&id, [finished, owners.is_alive(owner)?, is_due], created, summary)?;
-        found.extend(query.state.is_none_or(|state| state == run.state).then_some(run));
-    }
-    Ok(found)
+pub(super) fn reopen(db: &Connection, run: RunId) -> Result<(), Failure> {
+    db.execute(
+        "UPDATE runs SET finished = FALSE, cancel = FALSE, wakes = NULL WHERE id = ?1 AND finished",
+        [run.to_string()],
+    )?;
+    Ok(())
 }
 
 pub(super) fn request_cancel(db: &Connection, run: RunId) -> Result<(), Failure> {
     db.execute("UPDATE runs SET cancel = TRUE WHERE id = ?1 AND NOT finished", [run.to_string()])?;
     Ok(())
-}
-
-pub(super) fn prune(db: &Connection, owners: &Owners, age: Duration) -> Result<u64, Failure> {
-    let mut select =
-        db.prepare("SELECT number, owner FROM runs WHERE updated <= ?1 AND (finished OR wakes IS NULL)")?;
-    let old: Vec<(i64, Option<String>)> =
-        select.query_map([ago(age)], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let mut pruned = 0;
-    for (number, owner) in old {
-        if owners.is_alive(owner)? {
-            continue;
-        }
-        for statement in [
-            "UPDATE accounts SET spent_tokens = accounts.spent_tokens + held_tokens,
-                spent_micros = accounts.spent_micros + held_micros FROM runs WHERE number = ?1 AND name = account",
-            "DELETE FROM records WHERE run = ?1",
-            "DELETE FROM runs WHERE number = ?1",
-        ] {
-            db.prepare_cached(statement)?.execute([number])?;
-        }
-        pruned += 1;
-    }
-    Ok(pruned)
 }

@@ -96,6 +96,27 @@ impl Tables {
         self.row(lease.run).filter(|row| row.is_owned() && row.fence == lease.fence).ok_or(StoreError::Fenced)
     }
 
+    /// Deletes the runs that have no owner and are `chosen`, and counts them.
+    fn remove(&mut self, chosen: impl Fn(&Row) -> bool) -> u64 {
+        let Self { runs, accounts, blobs, inbox } = self;
+        let gone: Vec<Row> = runs.extract_if(.., |row| !row.is_owned() && chosen(row)).collect();
+        for (name, draw) in gone.iter().filter_map(|row| row.part.clone()) {
+            let pruned = &mut accounts.entry(name).or_default().pruned;
+            add(pruned, draw.spent);
+            add(pruned, draw.held);
+        }
+        inbox.retain(|entry| gone.iter().all(|row| row.listing.run != entry.run));
+        let mut unused = std::mem::take(blobs);
+        let mut used: Vec<ResultHandle> = runs.iter().flat_map(|row| row.blobs.clone()).collect();
+        while let Some(handle) = used.pop() {
+            if let Some(blob) = unused.remove(&handle) {
+                used.extend(&blob.needs);
+                blobs.insert(handle, blob);
+            }
+        }
+        gone.len() as u64
+    }
+
     /// The balance without the part of the run `but`.
     fn balance(&self, name: &str, but: Option<RunId>) -> Result<Balance, StoreError> {
         let account = self.accounts.get(name).ok_or_else(|| StoreError::NoAccount(name.to_owned()))?;
@@ -144,6 +165,7 @@ impl Store for MemoryStore {
                 row.updated = Instant::now();
             }
             row.records.extend(batch.records);
+            row.listing.labels.extend(batch.labels);
             if let Some(summary) = batch.summary {
                 row.listing.summary = summary;
             }
@@ -175,7 +197,9 @@ impl Store for MemoryStore {
         };
         self.with(move |tables| {
             let mut all = tables.runs.iter().rev().map(|row| {
-                Listing::new(row.listing.run, tables.state_of(row), row.listing.created, row.listing.summary.clone())
+                let mut listing = row.listing.clone();
+                listing.state = tables.state_of(row);
+                listing
             });
             if let Some(before) = query.before {
                 all.find(|listing| listing.run == before);
@@ -194,25 +218,24 @@ impl Store for MemoryStore {
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        self.with(move |Tables { runs, accounts, blobs, inbox }| {
-            let gone: Vec<Row> =
-                runs.extract_if(.., |row| !row.is_owned() && !row.waits && row.updated.elapsed() >= age).collect();
-            for (name, draw) in gone.iter().filter_map(|row| row.part.clone()) {
-                let pruned = &mut accounts.entry(name).or_default().pruned;
-                add(pruned, draw.spent);
-                add(pruned, draw.held);
+        self.with(move |tables| Ok(tables.remove(|row| !row.waits && row.updated.elapsed() >= age)))
+    }
+
+    fn delete(&self, runs: Vec<RunId>) -> StoreFuture<'_, u64> {
+        self.with(move |tables| Ok(tables.remove(|row| runs.contains(&row.listing.run))))
+    }
+
+    fn reopen(&self, run: RunId) -> StoreFuture<'_, ()> {
+        self.with(move |tables| {
+            if let Some(row) = tables.row(run).filter(|row| row.listing.state == RunState::Finished) {
+                (row.listing.state, row.cancel) = (RunState::Interrupted, false);
             }
-            inbox.retain(|entry| gone.iter().all(|row| row.listing.run != entry.run));
-            let mut unused = std::mem::take(blobs);
-            let mut used: Vec<ResultHandle> = runs.iter().flat_map(|row| row.blobs.clone()).collect();
-            while let Some(handle) = used.pop() {
-                if let Some(blob) = unused.remove(&handle) {
-                    used.extend(&blob.needs);
-                    blobs.insert(handle, blob);
-                }
-            }
-            Ok(gone.len() as u64)
+            Ok(())
         })
+    }
+
+    fn keeps_labels(&self) -> bool {
+        true
     }
 
     fn keeps_blobs(&self) -> bool {

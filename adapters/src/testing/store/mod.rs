@@ -1,6 +1,7 @@
 //! The conformance suite for stores.
 
 mod inbox;
+mod labels;
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use futures_util::future::join_all;
 /// Tests a store against all that [`Store`] demands, and panics at the first thing that it gets wrong.
 ///
 /// `one` and `other` are two connections to the same empty store, as two processes would have.
-/// Accounts are tested unless the store refuses the first top-up, and blobs and the inbox if it says that it keeps them. How a
+/// Accounts are tested unless the store refuses the first top-up, and blobs, the inbox and labels if it says that it keeps them.
+/// One that keeps labels must also have `delete` and `reopen`. How a
 /// store finds that an owner has died is its own affair, and is not tested.
 pub async fn check_store(one: &impl Store, other: &impl Store) {
     let (one, other): (&dyn Store, &dyn Store) = (one, other);
@@ -24,6 +26,9 @@ pub async fn check_store(one: &impl Store, other: &impl Store) {
     }
     if one.keeps_inbox() {
         inbox::check(one, other).await;
+    }
+    if one.keeps_labels() {
+        labels::check(one, other).await;
     }
     if one.top_up("a'; --", Some(1000.into()), None).await.is_ok() {
         keeps_accounts(one, other, "a'; --").await;

@@ -79,3 +79,26 @@ fn a_damaged_record_refuses_its_run_alone() {
     depute(&world, "runs --journal old.db", 0);
     depute(&world, "show finished --journal old.db", 0);
 }
+
+#[test]
+fn a_kill_in_the_middle_of_the_migration_loses_nothing() {
+    let world = world_with_format_1();
+    let db = Connection::open(world.path("old.db")).unwrap();
+    let columns = "SELECT group_concat(name) FROM pragma_table_info('runs') WHERE name NOT IN ('number', 'id')";
+    let columns: String = db.query_row(columns, [], |row| row.get(0)).unwrap();
+    let copies = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)";
+    let fill = format!("{copies} INSERT INTO runs (id, {columns}) SELECT i, {columns} FROM n, runs WHERE finished");
+    db.execute_batch(&fill).unwrap();
+    drop(db);
+
+    // The indexes do not fit SQLite's cache, so they reach the log before the migration commits.
+    let mut migrating = super::command(&world, "show finished --journal old.db").spawn().unwrap();
+    while fs::metadata(world.path("old.db-wal")).map_or(true, |log| log.len() < 100_000) {
+        assert!(migrating.try_wait().unwrap().is_none(), "it ended before it could be killed");
+        std::thread::yield_now();
+    }
+    super::kill(migrating);
+    assert!(depute(&world, "show finished --journal old.db", 0).stdout.contains("wrote 5 bytes"));
+    depute(&world, "run more --continue finished --journal old.db --label a=b", 0);
+    assert_eq!(depute(&world, "runs --json --journal old.db --label a=b", 0).json()[0]["status"], "success");
+}

@@ -1,9 +1,12 @@
 //! The journal on the command line: resuming, continuing, reading and tidying runs.
 
 mod format;
+mod labels;
+mod map;
 mod places;
 mod postgres;
 mod resuming;
+mod scripts;
 mod settling;
 mod upkeep;
 

@@ -34,7 +34,7 @@ fn show_has_the_tree_each_bill_and_each_transcript() {
         json!([{"role": "user", "content": "work"}, {"role": "assistant", "content": "done", "calls": []}])
     );
     let (text, worker) = (depute(&world, "show --last", 0).stdout, report["sessions"][1]["id"].as_str().unwrap());
-    assert!(text.contains(&format!("\n  worker     {worker}  success     50 tokens, 1 request")), "{text}");
+    assert!(text.contains(&format!("\n  worker     {worker}  success      50 tokens, 1 request")), "{text}");
     assert!(text.ends_with(&format!("== worker {worker}: success\nuser:\n  | work\nmodel:\n  | done\n")), "{text}");
 }
 

@@ -219,7 +219,7 @@ async fn on_postgres_200_kills_repeat_no_write_or_recorded_call_and_break_no_bud
 #[tokio::test]
 async fn a_run_whose_disk_fills_stops_and_says_so_and_is_resumed_when_there_is_room() {
     // So that the commit that fails is now of a hold and now of an intent.
-    for blocks in (300..=500).step_by(40) {
+    for blocks in (400..=600).step_by(40) {
         fill_up_and_resume(blocks).await;
     }
 }

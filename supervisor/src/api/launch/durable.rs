@@ -5,11 +5,11 @@ use std::sync::Arc;
 use depute_actors::budget::Backing;
 use depute_actors::node::Pausing;
 use depute_actors::state::{Clock, Fact, FactSink, Record, Recorder, RunSpec, TreeState, Work, check_nesting};
-use depute_messages::store::{Claim, Lease};
+use depute_messages::store::{Claim, Lease, Query};
 use depute_messages::{Attachment, Blob, Budget, Refusal, RunId, SessionId};
 
 use super::attach::attach;
-use super::{Launch, Origin, Plan, Resources, begin};
+use super::{Launch, Origin, Plan, Resources, begin, take_labels};
 use crate::api::Run;
 use crate::durable::{
     Claimed, History, Journal, Replay, StoredAccount, Summary, Writer, inbox, keep_inbox, resume_facts,
@@ -20,14 +20,14 @@ use crate::tree::{check_context, check_posture};
 pub(super) async fn start(mut launch: Launch, journal: Journal) -> Result<Run, StartError> {
     let plan = plan_afresh(&mut launch, &journal).await?;
     let id = if let Origin::Resume(id) = launch.origin { id } else { launch.options.id.unwrap_or_else(RunId::random) };
-    if let Err(error) = launch.runtime.0.live.has_room() {
+    if let Err(error) = launch.live().has_room() {
         // Attaching does not count toward `max_runs`.
         let exists = launch.options.id.is_some() && journal.state(id).await?.0.is_some();
         return if exists { Ok(attach(launch, journal, id, plan)) } else { Err(error) };
     }
     // A run that is refused after its claim leaves an empty entry in the store, which no retry reuses unless the id is the host's.
     if plan.is_some() && launch.options.id.is_none() {
-        launch.options.place = Some(launch.runtime.0.live.reserve()?);
+        launch.options.place = Some(launch.live().reserve()?);
     }
     match journal.claim(id, plan.is_some()).await? {
         Ok(claimed) => {
@@ -49,6 +49,12 @@ async fn plan_afresh(launch: &mut Launch, journal: &Journal) -> Result<Option<Pl
             let (message, state) =
                 (message.clone(), journal.state(earlier).await?.0.ok_or(StartError::NoSuchRun(earlier))?);
             let mut plan = Plan::continuation(launch, &state, message)?;
+            // It has the earlier run's history, so whoever deletes by a label must find it too.
+            for (key, value) in
+                journal.runs(Query::default().run(earlier)).await?.into_iter().flat_map(|run| run.labels)
+            {
+                launch.options.labels.entry(key).or_insert(value);
+            }
             if let Work::Session(opening) = &plan.work {
                 plan.history = History::of(&state, opening).filter(|_| journal.0.keeps_blobs());
             }
@@ -105,6 +111,7 @@ pub(super) async fn take_up(
                 (plan, Vec::new(), state)
             }
         };
+        writer.label(take_labels(&mut launch.options, journal));
         let (mut backing, mut account) = (None, None);
         if let Some(name) = launch.options.stored_account.take() {
             let (balance, spent) = (journal.balance(&name).await?, is_resumed.then(|| state.sessions[0].total()));
@@ -114,8 +121,12 @@ pub(super) async fn take_up(
             ));
         }
         let (settings, has_inbox) = (&launch.runtime.0.settings, journal.0.keeps_inbox());
-        let pausing =
-            Pausing { kinds: settings.pause_on.clone(), expiry: settings.item_expiry, has_inbox, ..Pausing::default() };
+        let pausing = Pausing {
+            kinds: launch.pause_on().to_vec(),
+            expiry: settings.item_expiry,
+            has_inbox,
+            ..Pausing::default()
+        };
         let recorder =
             Recorder::new(state, clock, Some(writer.clone() as Arc<dyn FactSink>), launch.options.observer.take());
         facts.into_iter().try_for_each(|(session, fact)| recorder.lock().try_record(session, fact).map(drop))?;

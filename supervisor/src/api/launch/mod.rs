@@ -4,6 +4,7 @@ mod attach;
 mod check_models;
 mod conversation;
 mod durable;
+mod labels;
 mod plan;
 
 use std::collections::HashMap;
@@ -16,15 +17,18 @@ use depute_actors::node::{NodeContext, Pausing, RunShared};
 use depute_actors::state::{Clock, FactSink, Observer, Recorder, RunSpec, TreeState, Work};
 use depute_actors::telemetry::Trace;
 use depute_messages::chat::Message;
+use depute_messages::inbox::ItemKind;
 use depute_messages::shape::Shape;
+use depute_messages::store::Labels;
 use depute_messages::{Blob, Budget, Caller, CapabilitySet, HostData, LongWork, Name, RunId, SessionId};
 use serde_json::Value;
 
+pub(super) use self::labels::take_labels;
 use self::plan::Plan;
-use super::live::Place;
+use super::live::{Live, Place};
 use super::{Run, Runtime};
 use crate::catalog::Choices;
-use crate::durable::Settlement;
+use crate::durable::{Journal, Settlement};
 use crate::error::StartError;
 use crate::pools::job::Job;
 use crate::pools::{Terms, recall};
@@ -42,6 +46,9 @@ pub(crate) struct Launch {
 #[derive(Default)]
 pub(super) struct Options {
     pub(super) id: Option<RunId>,
+    pub(super) name: Option<String>,
+    pub(super) labels: Labels,
+    pub(super) schema: Option<Value>,
     pub(super) history: Vec<Message>,
     pub(super) texts: Vec<Blob>,
     pub(super) posture: Option<Name>,
@@ -61,6 +68,49 @@ pub(super) struct Options {
     pub(super) events: Bus,
     /// The place that is kept for it while the journal is asked.
     pub(super) place: Option<Place>,
+    pub(super) of_map: Option<OfMap>,
+}
+
+/// What the run of a map's item has in place of what its runtime and its options would give it.
+///
+/// It has no limits of its own and keeps no postures, and it is the map that counts as a run of the runtime.
+pub(super) struct OfMap {
+    pub(super) journal: Option<Journal>,
+    pub(super) budget: Option<Backing>,
+    pub(super) pause_on: Vec<ItemKind>,
+}
+
+impl Launch {
+    fn journal(&self) -> Option<&Journal> {
+        self.options.of_map.as_ref().map_or(self.runtime.0.journal.as_ref(), |map| map.journal.as_ref())
+    }
+
+    fn pause_on(&self) -> &[ItemKind] {
+        self.options.of_map.as_ref().map_or(&self.runtime.0.settings.pause_on, |map| &map.pause_on)
+    }
+
+    /// The runs among which it counts.
+    fn live(&self) -> Arc<Live> {
+        match self.options.of_map {
+            Some(_) => Live::new(usize::MAX, None, std::time::Duration::ZERO),
+            None => self.runtime.0.live.clone(),
+        }
+    }
+
+    /// Finds each mistake that does not depend on the work, as a map must before it takes an item.
+    pub(super) fn check(&mut self) -> Result<(), StartError> {
+        self.check_options()?;
+        Plan::new(self, None, Work::Open).map(drop)
+    }
+
+    fn check_options(&mut self) -> Result<(), StartError> {
+        if let Some(schema) = self.options.schema.take() {
+            let bad = |why| StartError::BadSetting(format!("the output schema is not a valid JSON Schema: {why}"));
+            self.options.shape = Some(Shape::new(schema, None).map_err(bad)?);
+        }
+        labels::check(self)?;
+        check_pausing(self)
+    }
 }
 
 /// Where a run comes from.
@@ -86,8 +136,8 @@ struct Resources {
 
 pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
     conversation::prepare(&mut launch)?;
-    check_pausing(&launch)?;
-    if let Some(journal) = launch.runtime.0.journal.clone() {
+    launch.check_options()?;
+    if let Some(journal) = launch.journal().cloned() {
         return Box::pin(durable::start(launch, journal)).await;
     }
     let (Origin::New(posture, work), None) = (&mut launch.origin, &launch.options.stored_account) else {
@@ -95,18 +145,19 @@ pub(super) async fn start(mut launch: Launch) -> Result<Run, StartError> {
     };
     let (posture, work) = (posture.take(), std::mem::take(work));
     let mut plan = Plan::new(&launch, posture.as_deref(), work)?;
-    let state =
-        TreeState::new(launch.options.id.unwrap_or_else(RunId::random), SessionId::random(), 0, plan.take_spec());
+    let spec = RunSpec { schema: launch.options.shape.as_ref().map(|it| (**it.schema()).clone()), ..plan.take_spec() };
+    let state = TreeState::new(launch.options.id.unwrap_or_else(RunId::random), SessionId::random(), 0, spec);
     let recorder = Recorder::new(state, Clock::after(0), None, None);
     begin(launch, plan, recorder, Resources::default())
 }
 
-fn check_pausing(Launch { runtime, origin, options }: &Launch) -> Result<(), StartError> {
-    let why = match &runtime.0.journal {
+fn check_pausing(launch: &Launch) -> Result<(), StartError> {
+    let Launch { origin, options, .. } = launch;
+    let why = match launch.journal() {
         _ if options.raise != Budget::new() && !matches!(origin, Origin::Resume(_)) => {
             "only a run from `resume` can be given a `raise`"
         }
-        _ if runtime.0.settings.pause_on.is_empty() => return Ok(()),
+        _ if launch.pause_on().is_empty() => return Ok(()),
         None => "a run can pause only in a journal, and the runtime has none",
         Some(journal) if !journal.0.keeps_inbox() => {
             "a run can pause only in a store that keeps an inbox, and this one has no `update_inbox` or no tables for it"
@@ -149,7 +200,7 @@ pub(super) fn start_job(mut launch: Launch, job: Job, mut terms: Terms) -> Resul
 /// Starts the root node of the run whose state `recorder` has.
 fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -> Result<Run, StartError> {
     let (runtime, Resources { account, job, is_resumed, long_work, pausing }) = (&launch.runtime.0, resources);
-    let settings = runtime.settings.clone();
+    let (settings, live, is_item) = (runtime.settings.clone(), launch.live(), launch.options.of_map.is_some());
     let cache =
         settings.cache.as_ref().map(|cache| cache.scope(launch.options.cache_scope, !launch.options.data.is_empty()));
     let (job, lineage) = job.unzip();
@@ -167,9 +218,9 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
         };
         (Caller::root(state.run, top, posture, launch.options.data).descendant(lineage), body, root.total())
     };
-    let (handle, delivery, report) = runtime.live.admit(&caller, launch.options.place)?;
+    let (handle, delivery, report) = live.admit(&caller, launch.options.place)?;
 
-    let account = account.or_else(|| {
+    let account = launch.options.of_map.and_then(|map| map.budget).or(account).or_else(|| {
         launch
             .options
             .account
@@ -200,6 +251,7 @@ fn begin(launch: Launch, plan: Plan, recorder: Recorder, resources: Resources) -
         shape: launch.options.shape,
         faults: launch.options.faults,
         withheld: plan.withheld,
+        keeps_postures: !is_item,
         owner: job.map(|job| Box::new(job) as _),
         nodes: Default::default(),
         hosts_children: Default::default(),

@@ -48,11 +48,9 @@ impl Plan {
         {
             return Err(StartError::EmptyTask);
         }
-        let limits = launch
-            .runtime
-            .0
-            .settings
-            .run_limits(launch.options.budget, resolved.route.as_ref().map(|route| &route.posture));
+        let (asked, root) = (launch.options.budget, resolved.route.as_ref().map(|route| &route.posture));
+        let limits =
+            if launch.options.of_map.is_some() { asked } else { launch.runtime.0.settings.run_limits(asked, root) };
         Self::checked(launch, resolver, resolved, limits, work, admission == Admission::New)
     }
 

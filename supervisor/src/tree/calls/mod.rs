@@ -17,7 +17,7 @@ use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::event::EventKind;
 use depute_messages::hook::{Subject, Veto};
 use depute_messages::output::{Output, Wire};
-use depute_messages::{Budget, CallKey, Refusal, arguments};
+use depute_messages::{Budget, CallKey, ProblemKind, Refusal, arguments};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -175,7 +175,7 @@ async fn review(node: &Node, key: CallKey, call: &ToolCall, result: &mut ToolRes
 }
 
 fn deny(node: &Node, name: &str, reason: String) -> ToolResult {
-    node.denied(name, &reason);
+    node.denied(ProblemKind::Denial, name, &reason);
     ToolResult::error(reason)
 }
 

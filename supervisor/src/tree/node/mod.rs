@@ -17,7 +17,7 @@ use depute_actors::state::Ending;
 use depute_messages::chat::{ToolCall, ToolResult};
 use depute_messages::model::NamedModel;
 use depute_messages::rule::Place;
-use depute_messages::{CallKey, LongWork, Name, Refusal};
+use depute_messages::{CallKey, LongWork, Name, ProblemKind, Refusal};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 
@@ -105,18 +105,18 @@ impl Node {
     }
 
     /// Publishes and records that the tool or route `name` was refused. An answer given without it is not cached.
-    pub(crate) fn denied(&self, name: &str, reason: &dyn Display) {
+    pub(crate) fn denied(&self, kind: ProblemKind, name: &str, reason: &dyn Display) {
         let catalog = &self.run.resolver.catalog;
         let is_known = catalog.postures.contains_key(name) || catalog.tools.contains_key(name) || self.is_route(name);
         self.limit_reuse(Reuse::Never);
-        self.context.denied(name, is_known, reason);
+        self.context.denied(kind, name, is_known, reason);
     }
 
     /// As [`denied`](Self::denied), for a delegation. To be stopping is no denial.
     pub(crate) fn refused(&self, name: &str, refusal: &Refusal) {
         match refusal {
             Refusal::Stopping => self.limit_reuse(Reuse::Never),
-            _ => self.denied(name, refusal),
+            _ => self.denied(ProblemKind::Refusal, name, refusal),
         }
     }
 
