@@ -132,6 +132,9 @@ fn what_cannot_be_honoured_is_a_warning_and_grants_nothing() {
         ("disalowedTools: Write\ntools: Read, Write", "gets none"),
         ("tools_denied: Write\ntools: Read, Write\ndisallowedTools: Edit", "gets none"),
         ("permission: {edit: maybe}\ntools: Read, Write", "cannot be read"),
+        ("permission:\nedit: deny\ntools: Read, Write", "cannot be read"),
+        (" permissionMode: plan\nname: a", "gets none"),
+        ("  permission:\n    edit: deny\nname: a", "gets none"),
         ("tool_access: Read", "gets none"),
         ("tools Read", "gets none"),
         ("tools\n  - Read", "gets none"),
@@ -310,6 +313,7 @@ fn each_form_of_permissions_narrows_and_none_widens() {
         "permission:\n  edit: deny\n  bash: deny\n  webfetch: deny",
         "permission: {'*': deny, read: allow, list: allow}",
         "permission: {read: allow, '*': deny}",
+        "permission: {edits: deny, bash: deny}",
         "permission: {edit: {'*': deny}, bash: false}",
         "permissions:\n  - {action: edit, resource: '*', effect: deny}\n  - {action: shell, effect: deny}",
         "permission: [{permission: edit, pattern: '*', action: deny}, {permission: bash, action: deny}]",
@@ -321,6 +325,9 @@ fn each_form_of_permissions_narrows_and_none_widens() {
             assert_eq!(fields(loaded).allowed_tools, named(&["read_file"]), "{form}");
         }
     }
+    let denied = fields(agent("permission: {edit: {'*': allow, 'src/*.ts': deny}}")).rules.denied;
+    assert!(denied.contains("write_file(src/**/*.ts)"), "{denied:?}");
+    assert_eq!(Loader::new().translate("read_file('.env', .key)"), ["read_file(.env)", "read_file(.key)"]);
     assert_eq!(fields(agent("permission: deny")).allowed_tools, named(&[]));
     assert_eq!(fields(agent("permission: {'*': deny, grep: allow}")).allowed_tools, named(&["search_files"]));
     assert!(fields(agent("permission: {my_mail_*: deny}")).denied.covers("mcp__my_mail__send"));

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use depute::journal::StoreError;
 use depute::postures::LoadError;
@@ -41,12 +40,6 @@ impl From<Status> for Exit {
             Status::Cancelled => Self::Cancelled,
             _ => Self::Error,
         }
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
     }
 }
 

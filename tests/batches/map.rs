@@ -75,7 +75,7 @@ async fn a_result_is_given_again_until_it_is_acknowledged_and_is_not_paid_for_ag
     let mut map = map_of(&runtime(&model, &journal), 0..10).start().await.unwrap();
     while let Some(result) = map.next().await {
         if result.index % 2 == 0 {
-            map.acknowledge(&result);
+            map.acknowledge(result.index);
         }
     }
     map.finish().await;
@@ -157,8 +157,10 @@ async fn at_the_end_of_its_budget_a_map_says_what_is_left_and_goes_on_with_more(
 
 #[tokio::test(start_paused = true)]
 async fn a_stored_account_bounds_a_map_and_a_top_up_lets_it_finish() {
-    let (model, journal) =
-        (ScriptedModel::new(|_| Reply::text("done").usage(TokenUsage::new(1, 209))), Journal::new(testing::MemoryStore::new()));
+    let (model, journal) = (
+        ScriptedModel::new(|_| Reply::text("done").usage(TokenUsage::new(1, 209))),
+        Journal::new(testing::MemoryStore::new()),
+    );
     let batch = || map_of(&runtime(&model, &journal), 0..50).with(|run| run.stored_account("acme"));
     journal.top_up_tokens("acme", 5000).await.unwrap();
     let (_, report) = all(batch()).await;

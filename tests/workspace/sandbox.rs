@@ -150,3 +150,30 @@ async fn no_process_outlives_its_command() {
     let site = Site::new(&[]);
     crate::commands::no_process_outlives(&site, Commands::sandboxed(&site.workspace).tool().await.unwrap()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_placeholder_outlasts_the_command_that_made_it_while_another_runtime_counts_on_it() {
+    let mut site = Site::new(&[("keep", "")]);
+    site.workspace = site.workspace.clone().protect(["depute.yaml"]);
+    let first = outcome(boxed(&site).await, worker(), vec![shell("touch one; until [ -e two ]; do sleep .02; done")]);
+    let second = async {
+        let builder = boxed(&site).await;
+        while site.text("one").is_none() {
+            tokio::time::sleep(secs(1) / 50).await;
+        }
+        outcome(builder, worker(), vec![shell("touch two; sleep 1; echo x > depute.yaml")]).await
+    };
+    assert_eq!(succeeded(&tokio::join!(first, second).1.0), [false]);
+    assert!(!site.path("depute.yaml").exists());
+}
+
+#[tokio::test]
+async fn the_file_tools_can_be_kept_from_each_git_folder_and_the_hooks() {
+    let mut site = Site::new(&[(".git/config", "[core]\nhooksPath = hooks"), ("sub/.git/HEAD", "")]);
+    site.workspace = site.workspace.clone().protect_git();
+    let paths = ["hooks/pre-commit", "sub/.git/config", "sub/notes"];
+    let calls = paths.map(|path| ToolCall::new("write_file", serde_json::json!({"path": path, "content": "x"})));
+    outcome(site.builder(), worker(), calls.into()).await;
+    assert_eq!(paths.map(|path| site.text(path).is_some()), [false, false, true]);
+}

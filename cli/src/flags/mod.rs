@@ -5,6 +5,7 @@ mod inbox;
 mod journal;
 mod stored;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -32,10 +33,11 @@ pub(crate) struct Cli {
 }
 
 impl Cli {
-    /// The arguments of this process. It exits if they are wrong, or ask for help.
-    pub(crate) fn read() -> Self {
+    /// Exits if the `arguments` are wrong, or ask for help.
+    pub(crate) fn read(arguments: impl IntoIterator<Item = OsString>) -> Self {
         let mut command = Self::command().mut_subcommands(examples::added);
-        Self::from_arg_matches(&command.get_matches_mut()).unwrap_or_else(|error| error.format(&mut command).exit())
+        let matches = command.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit())
     }
 }
 

@@ -132,11 +132,11 @@ impl MapHandle {
         self.0.host.run()
     }
 
-    /// Says that `result` is safe with the host, so that the map does not give it again.
+    /// Says that the result with this [`index`](MapResult::index) is safe with the host, so that the map does not give it again.
     ///
     /// It is durable with the next commit, so a crash can still repeat a few. It has no effect once the stream has ended.
-    pub fn acknowledge(&self, result: &MapResult) {
-        self.0.record(Line::Acknowledged(result.index));
+    pub fn acknowledge(&self, index: u64) {
+        self.0.record(Line::Acknowledged(index));
     }
 
     /// How far it has got.

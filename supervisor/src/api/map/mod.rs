@@ -73,7 +73,7 @@ impl Runtime {
     /// let mut map = runtime.map(futures_util::stream::iter(tickets)).budget(Budget::new().tokens(500_000)).start().await?;
     /// while let Some(result) = map.next().await {
     ///     println!("{}: {}", result.key, result.output.result);
-    ///     map.acknowledge(&result);
+    ///     map.acknowledge(result.index);
     /// }
     /// assert_eq!(map.finish().await.items.unwrap().succeeded, 300);
     /// # Ok(()) }
