@@ -53,7 +53,7 @@ pub mod journal {
     pub use depute_adapters::store::Sqlite;
     pub use depute_messages::store::{Filter, Labels, Query, RunState, StoreError};
     pub use depute_supervisor::{
-        GroupBy, Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession, Wait,
+        GroupBy, Journal, Recording, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession, Wait,
     };
 
     /// What it takes to write a store of your own.
@@ -94,8 +94,10 @@ pub mod survey {
 
 /// Tests a coordinator with no network.
 pub mod testing {
-    pub use depute_adapters::testing::{MemoryStore, RecordedTool, ScriptedModel, check_store};
-    pub use depute_supervisor::{Checkpoint, Fault};
+    pub use depute_adapters::testing::{
+        MemoryStore, RecordedTool, ScriptedChild, ScriptedModel, TestCall, check_store,
+    };
+    pub use depute_supervisor::{Checkpoint, Difference, Fault, Replay};
 }
 
 #[cfg(all(doctest, feature = "providers"))]
@@ -129,6 +131,14 @@ struct AttachmentsPage;
 #[cfg(all(doctest, feature = "commands"))]
 #[doc = include_str!("../docs/commands.md")]
 struct CommandsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/testing.md")]
+struct TestingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/chat.md")]
+struct ChatPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/batches.md")]

@@ -25,6 +25,7 @@ mod page;
 mod print;
 mod question;
 mod reload;
+mod replay;
 mod resume;
 mod run;
 mod serve;
@@ -89,6 +90,8 @@ async fn carry_out(command: Command, servers: &Servers) -> Result<Exit, SetupErr
         Command::Runs(flags) => journal::runs(flags).await,
         Command::Usage(flags) => journal::usage(flags).await,
         Command::Show(flags) => show::show(flags).await,
+        Command::Export(flags) => replay::export(flags).await,
+        Command::Replay(flags) => replay::replay(flags).await,
         Command::Cancel(flags) => journal::cancel(flags).await,
         Command::Delete(flags) => journal::delete(flags).await,
         Command::Prune(flags) => journal::prune(flags).await,

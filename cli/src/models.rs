@@ -35,7 +35,13 @@ pub(crate) fn register(
     }
     // A role that no posture has is not built, so its key need not be set. Any session may need a summary.
     for name in askers(Posture::named_role).into_keys().chain(["compaction"]) {
-        let Some(role) = config.roles.get(name) else { continue };
+        let Some(role) = config.roles.get(name) else {
+            // `lint` has warned of it, and the library would again.
+            if name != "compaction" {
+                builder = builder.role(name, build(&default, config)?);
+            }
+            continue;
+        };
         let build = |spec| build(spec, config).map_err(|error| at(format!("roles.{name}"), error));
         builder = match &role.fallback {
             Some(fallback) => builder.role_with_fallback(name, build(&role.model)?, build(fallback)?),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use depute::inbox::ItemKind;
 use depute::mcp;
 use depute::postures::Loaded;
-use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder};
+use depute::{BuildError, Posture, Provider, Runtime, RuntimeBuilder, Tool};
 
 use crate::config::{Config, Mode};
 use crate::exit::SetupError;
@@ -66,7 +66,15 @@ pub(crate) async fn equipped(
     servers: &mcp::Servers,
     journal: Option<&OpenJournal>,
 ) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
-    let tools = tools::all(config, servers, journal.and_then(|opened| opened.location.file())).await?;
+    with_tools(config, tools::all(config, servers, journal.and_then(|opened| opened.location.file())).await?, journal)
+}
+
+/// As [`equipped`], with these `tools`.
+pub(crate) fn with_tools(
+    config: &Config,
+    tools: Vec<Tool>,
+    journal: Option<&OpenJournal>,
+) -> Result<(RuntimeBuilder, Vec<String>), SetupError> {
     let names: Vec<String> = tools.iter().map(|tool| tool.spec().name.to_string()).collect();
     let pauses = |kind| config.pause_on.contains(&kind);
 

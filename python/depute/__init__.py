@@ -11,6 +11,7 @@ from depute._errors import (
     InboxError,
     JournalError,
     ModelError,
+    NoAnswerError,
     OverloadedError,
     Pending,
     RefusedError,
@@ -31,7 +32,8 @@ from depute._tools import McpServers, Tool, Workspace, tool
 __all__ = [
     "Account", "Approval", "Attachment", "Balance", "Budget", "CallNext", "Caller", "ConfigError", "Decision",
     "Delegation", "DeputeError", "Event", "Hold", "Hook", "InboxError", "Item", "Journal", "JournalError",
-    "LiveSession", "Map", "MapCounts", "MapResult", "McpServers", "Message", "Model", "ModelError", "Output",
+    "LiveSession", "Map", "MapCounts", "MapResult", "McpServers", "Message", "Model", "ModelError",
+    "NoAnswerError", "Output",
     "OverloadedError", "Pending", "Posture", "Price", "Problem", "Problems", "Provider", "RefusedError", "Reply",
     "Report", "Request", "Run", "RunSummary", "Runtime", "Session", "StartError", "Status", "StoredRun", "Task",
     "Tool", "ToolCall", "ToolSpec", "Usage", "Veto", "Workspace", "Write", "tool",

@@ -9,6 +9,7 @@ import contextlib
 import contextvars
 import itertools
 import logging
+import sys
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -99,7 +100,8 @@ class Bridge:
                 if future is not None and not future.done():
                     (future.set_exception if isinstance(value, BaseException) else future.set_result)(value)
             elif kind == "cancel":
-                if task := self._calls.get(number):
+                # A second cancel would cut its `finally` block short.
+                if (task := self._calls.get(number)) and not task.cancelling():
                     task.cancel()
             elif kind == "release":
                 self.scopes.pop(number, None)
@@ -153,9 +155,12 @@ async def outlast(future: "asyncio.Future[T]", stop: Callable[[], object]) -> T:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
         stop()
-        while not future.done():
-            with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
+        # Under anyio, as in FastAPI, a task with no shield is cancelled again at each turn of the loop.
+        anyio = sys.modules.get("anyio")
+        with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+            while not future.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([future])
         if not future.cancelled():
             future.exception()
         raise

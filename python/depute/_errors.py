@@ -19,6 +19,10 @@ class OverloadedError(StartError):
     """The runtime has `max_runs` runs already."""
 
 
+class NoAnswerError(DeputeError, ValueError):
+    """An answer was asked of a run or an item that did not succeed."""
+
+
 class RefusedError(DeputeError):
     """A delegation or a hold was refused."""
 

@@ -90,16 +90,22 @@ class _Next:
     posture: str
     caller: Caller
     _call: _core.Call
+    _outputs: list[Output]
 
     async def __call__(self, task: str | Task, *, despite_writes: bool = False) -> Output:
-        return decode(Output, await ask(self._call.ask, {"task": as_task(task), "despite_writes": despite_writes}))
+        attempt = {"task": as_task(task), "despite_writes": despite_writes}
+        self._outputs.append(decode(Output, await ask(self._call.ask, attempt)))
+        return self._outputs[-1]
 
 
 def middleware_spec(middleware: Middleware, functions: Functions) -> int:
     async def answer(call: _core.Call, scope: Scope) -> object:
         posture, task = json.loads(call.json)
-        output = await middleware(Task(**task), _Next(posture, Caller(call, scope), call))
-        return output.session if isinstance(output, Output) else None
+        outputs: list[Output] = []
+        output = await middleware(Task(**task), _Next(posture, Caller(call, scope), call, outputs))
+        if output not in outputs:
+            raise TypeError("a middleware must return what `call_next` gave it; to change a result, use a Hook")
+        return output.session
 
     return functions.add("a middleware", answer)
 

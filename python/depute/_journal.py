@@ -100,6 +100,11 @@ class Journal:
         stored: StoredRun | None = await self._ask(StoredRun | None, read=run)
         return stored
 
+    async def export(self, run: str) -> str | None:
+        """A whole run as one JSON document, to keep in a file and to give to `depute.testing.replay`."""
+        recording: str | None = await self._ask(str | None, export=run)
+        return recording
+
     async def cancel(self, run: str) -> bool:
         """Ends a run for good, whichever process has it. Returns whether there was one that had not ended."""
         return bool(await self._ask(bool, cancel=run))

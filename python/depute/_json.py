@@ -58,7 +58,7 @@ def adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
 
 @functools.lru_cache(maxsize=512)
 def schema_of(kind: Any) -> dict[str, Any] | None:
-    return None if kind is None else adapter(kind).json_schema()
+    return None if kind in (None, str) else adapter(kind).json_schema()
 
 
 def decode(kind: type[T], text: str) -> T:

@@ -1,9 +1,9 @@
 """A map: many delegations from an iterable, under one budget."""
 
 import asyncio
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from depute import _core
 from depute._bridge import Scope
@@ -16,6 +16,7 @@ from depute._started import Launch, Started
 T = TypeVar("T")
 
 MapInput = str | Task | tuple[str, str | Task]
+MapItems = Iterable[MapInput] | AsyncIterable[MapInput] | Mapping[str, str | Task]
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,40 @@ class MapResult(Generic[T]):
 
 
 class Input:
-    """Gives the extension one item each time that it asks."""
+    """Reads the items in one task, a few ahead, and gives the extension one each time that it asks."""
 
-    def __init__(self, posture: str, items: Iterable[MapInput] | AsyncIterable[MapInput]) -> None:
+    def __init__(self, posture: str, items: MapItems) -> None:
         if isinstance(items, str):
             raise TypeError("a map takes many tasks, and not one string")
         self.failure: Exception | None = None
         self._posture = posture
-        self._items = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
+        self._items = items.items() if isinstance(items, Mapping) else items
+        self._ready: asyncio.Queue[tuple[str, Delegation] | None] = asyncio.Queue(8)
+
+    async def read(self) -> None:
+        try:
+            if isinstance(self._items, AsyncIterable):
+                async for item in self._items:
+                    await self._put(item)
+            else:
+                for item in self._items:
+                    await self._put(item)
+        except Exception as error:  # noqa: BLE001 - the map raises it
+            self.failure = error
+        finally:
+            if isinstance(self._items, AsyncGenerator):
+                await self._items.aclose()
+        await self._ready.put(None)
+
+    async def _put(self, item: MapInput) -> None:
+        key, task = item if isinstance(item, tuple) else (as_task(item).text, item)
+        await self._ready.put((str(key), Delegation(self._posture, task)))
 
     async def next(self, _call: _core.Call, _scope: Scope) -> tuple[str, Delegation] | None:
-        try:
-            item = await anext(self._items) if isinstance(self._items, AsyncIterable) else next(self._items)
-            key, task = item if isinstance(item, tuple) else (as_task(item).text, item)
-            return str(key), Delegation(self._posture, task)
-        except (StopIteration, StopAsyncIteration):
-            return None
-        except Exception as error:
-            self.failure = error
-            raise Veto(repr(error)) from error
+        item = await self._ready.get()
+        if item is None and self.failure is not None:
+            raise Veto(repr(self.failure))
+        return item
 
 
 class Map(Started[T]):
@@ -70,14 +86,13 @@ class Map(Started[T]):
         self._reading: asyncio.Future[str] | None = None
         super().__init__(launch)
 
-    def __aiter__(self) -> Self:
-        return self
-
     async def __anext__(self) -> MapResult[T]:
-        core = await self._started()
-        self._reading = self._reading or self._launch.bridge.begin(core.ask, "next")
-        result: MapResult[T] | None = adapter(MapResult | None).validate_json(await asyncio.shield(self._reading))
-        self._reading = None
+        async with self._reader:
+            core = await self._started()
+            # It is kept, so that a reader who times out loses no result.
+            self._reading = self._reading or self._launch.bridge.begin(core.ask, "next")
+            result: MapResult[T] | None = adapter(MapResult | None).validate_json(await asyncio.shield(self._reading))
+            self._reading = None
         if result is None:
             await self
             raise StopAsyncIteration
@@ -98,8 +113,11 @@ class Map(Started[T]):
             self._finished.set_result(None)
 
     async def _drive(self) -> Report[Any]:
+        reading = asyncio.create_task(self._input.read())
         try:
             return with_output_type(await super()._drive(), None)
         finally:
+            reading.cancel()
+            await asyncio.wait([reading])
             if self._input.failure is not None:
                 raise self._input.failure

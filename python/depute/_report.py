@@ -7,6 +7,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator
 
+from depute._errors import NoAnswerError
 from depute._json import Dollars, adapter, decode, key
 
 T = TypeVar("T")
@@ -144,15 +145,19 @@ class Report(Generic[T]):
 
     @property
     def answer(self) -> T:
-        """The result, as the run's `output_type` if it had one. It raises `ValueError` if the run did not succeed."""
+        """The result, as the run's `output_type` if it had one.
+
+        It raises `NoAnswerError` if the run did not succeed. The model was held to the type's JSON Schema, so what
+        only a validator or a format checks may still raise pydantic's `ValidationError` here.
+        """
         answer: T = answer_of(self.output, vars(self).get("_output_type"))
         return answer
 
 
 def answer_of(output: Output, output_type: Any) -> Any:
     if not output.ok:
-        raise ValueError(f"there is no answer, since the status is {output.status}: {output.error}")
-    return output.result if output_type is None else adapter(output_type).validate_json(output.result)
+        raise NoAnswerError(f"there is no answer, since the status is {output.status}: {output.error}")
+    return output.result if output_type in (None, str) else adapter(output_type).validate_json(output.result)
 
 
 def with_output_type(holder: T, output_type: Any) -> T:

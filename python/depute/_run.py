@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
 from depute._budget import Budget
 from depute._json import decode
@@ -58,16 +58,14 @@ class Run(Started[T]):
         self._events: deque[dict[str, Any]] = deque()
         self._reading: asyncio.Future[str] | None = None
 
-    def __aiter__(self) -> Self:
-        return self
-
     async def __anext__(self) -> Event:
-        if not self._events:
-            # It is kept, so that a reader who times out loses no event.
-            core = await self._started()
-            self._reading = self._reading or self._launch.bridge.begin(core.ask, "events")
-            self._events.extend(json.loads(await asyncio.shield(self._reading)))
-            self._reading = None
+        async with self._reader:
+            if not self._events:
+                core = await self._started()
+                # It is kept, so that a reader who times out loses no event.
+                self._reading = self._reading or self._launch.bridge.begin(core.ask, "events")
+                self._events.extend(json.loads(await asyncio.shield(self._reading)))
+                self._reading = None
         if not self._events:
             raise StopAsyncIteration
         event = self._events.popleft()

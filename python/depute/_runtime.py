@@ -4,10 +4,12 @@ import asyncio
 import functools
 import json
 import os
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, cast, overload
+from uuid import UUID
+from weakref import WeakSet
 
 from depute import _core
 from depute._bridge import Bridge, Function, Scope, outlast
@@ -16,7 +18,7 @@ from depute._functions import Functions, as_async
 from depute._hooks import Approver, Hook, Middleware, approver_spec, hook_spec, middleware_spec
 from depute._journal import Journal, StoredRun
 from depute._json import StrPath, Time, decode, encode, schema_of
-from depute._map import Input, Map, MapInput
+from depute._map import Input, Map, MapItems
 from depute._messages import Delegation, Message, Task, as_task
 from depute._model import Model, Provider, model_spec
 from depute._posture import ClosingAnswer, Posture
@@ -36,7 +38,7 @@ class _Shared(TypedDict, total=False):
 
 class _New(_Shared, total=False):
     budget: Budget
-    id: str
+    id: str | UUID
     labels: Mapping[str, str]
     note: Any
     capabilities: Sequence[str]
@@ -52,7 +54,7 @@ class Runtime:
     """Models, tools and postures, which any number of runs share, on any event loop.
 
     It connects to its journal, its servers and its pools at its first use. So it can be made before a fork, as long as
-    the parent has used none. As a context manager, it connects on entry and calls `aclose` on exit.
+    the parent has used none. As a context manager, it connects on entry and calls `aclose` on exit, as often as you like.
 
     Args:
         model: Serves each posture that names no role.
@@ -109,7 +111,8 @@ class Runtime:
         self.journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
         functions = self._functions = Functions()
         self._grace = grace.total_seconds() if isinstance(grace, timedelta) else grace
-        self._is_open = False
+        self._is_open = self._is_closed = False
+        self._scopes: WeakSet[Scope] = WeakSet()
         tools, postures = list(tools), [postures] if isinstance(postures, str | os.PathLike) else list(postures)
         own = (it if isinstance(it, Tool) else Tool(it) for it in tools if not isinstance(it, Workspace | McpServers))
 
@@ -150,7 +153,9 @@ class Runtime:
             "cache": cache,
             "strict": strict,
         }
-        self._core = _core.Runtime(encode(setup), None if self.journal is None else self.journal._core)
+        self._build = functools.partial(_core.Runtime, encode(setup), self.journal._core if self.journal else None)
+        self._core = self._build()
+        self._output_types = {it.name: it.output_type for it in postures if isinstance(it, Posture)}
 
     @overload
     async def run(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Report[str]: ...
@@ -228,7 +233,7 @@ class Runtime:
     def map(
         self,
         posture: str,
-        items: Iterable[MapInput] | AsyncIterable[MapInput],
+        items: MapItems,
         *,
         output_type: type[T] | None = None,
         concurrency: int | None = None,
@@ -241,7 +246,7 @@ class Runtime:
         With a journal, a map that is started again under its `id`, with the same items, goes on where it was.
 
         Args:
-            items: Tasks, or pairs of a key and a task. A bare task's key is its text.
+            items: Tasks, pairs of a key and a task, or a dict of those. A bare task's key is its text.
             budget: Limits the whole map, which by default has no limit. Each item has a run's defaults.
             concurrency: The most items that are at work or unread.
             retry_failed: When it is started again, runs the items that failed once more.
@@ -250,12 +255,13 @@ class Runtime:
         source, functions = Input(posture, items), Functions(self._functions)
         spec = {
             "function": functions.add("the map's input", functools.partial(source.next)),
+            "posture": posture,
             "total": len(items) if isinstance(items, Sized) else None,
             "concurrency": concurrency,
             "retry_failed": retry_failed,
             "reduce": reduce,
         }
-        id, kind = _core.run_id(options.get("id")), cast(Any, output_type)
+        id, kind = _run_id(options), cast(Any, output_type)
         account, plain = _split(options, _New, {"id": id, "output_schema": schema_of(kind)})
         launch = self._launch(id, functools.partial(self._core.map, account), output_type, functions, options)
         launch.arguments = (launch.scope.number, plain, spec)
@@ -288,9 +294,13 @@ class Runtime:
 
     async def aclose(self, grace: Time = 0) -> None:
         """Starts no more runs, gives those in progress `grace` to end, suspends the rest, and stops its MCP servers."""
-        await Bridge.current().begin(self._core.ask, {"close": {"grace": grace}})
+        bridge, self._is_closed = Bridge.current(), True
+        await bridge.begin(self._core.ask, {"close": {"grace": grace}})
+        await asyncio.gather(*(scope.close(self._grace) for scope in bridge.scopes.values() if scope in self._scopes))
 
     async def __aenter__(self) -> Self:
+        if self._is_closed:
+            self._core, self._is_open, self._is_closed = self._build(), False, False
         await Bridge.current().begin(self._core.ask, "open")
         return self
 
@@ -298,12 +308,12 @@ class Runtime:
         await self.aclose()
 
     def _start(self, posture: str, task: str | Task, kind: Any, options: _Conversation, has_events: bool) -> Run[Any]:
-        id, earlier = _core.run_id(options.get("id")), options.get("after")
+        id, earlier = _run_id(options), options.get("after")
         more: dict[str, Any] = {"id": id, "output_schema": schema_of(kind)}
         origin = {"run": (posture, as_task(task))}
         if earlier is not None:
             origin, more["posture"] = {"continue": (earlier, as_task(task))}, posture
-        return self._run(id, origin, kind, options, _Conversation, more, has_events)
+        return self._run(id, origin, kind or self._output_types.get(posture), options, _Conversation, more, has_events)
 
     def _run(
         self, id: str, origin: object, kind: Any, options: _Shared, known: type, more: dict[str, Any], has_events: bool
@@ -318,7 +328,9 @@ class Runtime:
         if not self._is_open:
             opened = bridge.begin(self._core.ask, "open")
             opened.add_done_callback(self._note_opening)
-        return Launch(id, bridge, Scope(bridge, functions, options.get("data")), opened, start, None, kind, self._grace)
+        scope = Scope(bridge, functions, options.get("data"))
+        self._scopes.add(scope)
+        return Launch(id, bridge, scope, opened, start, None, kind, self._grace)
 
     def _note_opening(self, opened: "asyncio.Future[None]") -> None:
         self._is_open |= not opened.cancelled() and opened.exception() is None
@@ -327,7 +339,9 @@ class Runtime:
         """A scope whose one function makes the scope of a run that Python did not start."""
 
         async def prepare(call: _core.Call, _: Scope) -> int:
-            return Scope(bridge, self._functions, await data_for(call)).number
+            scope = Scope(bridge, self._functions, await data_for(call))
+            self._scopes.add(scope)
+            return scope.number
 
         return Scope(bridge, [prepare])
 
@@ -341,3 +355,8 @@ def _split(options: _Shared, known: type, more: dict[str, Any]) -> tuple[_core.A
     if isinstance(account, Account):
         return account._core, plain
     return None, {**plain, "stored_account": account}
+
+
+def _run_id(options: _New) -> str:
+    given = options.get("id")
+    return _core.run_id(None if given is None else str(given))

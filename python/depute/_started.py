@@ -37,6 +37,8 @@ class Started(Generic[T]):
         self._launch = launch
         self._core: _core.Run | _core.Map | None = None
         self._stops: list[object] = []
+        self._is_entered = False
+        self._reader = asyncio.Lock()
         self._has_started = asyncio.Event()
         self._report: asyncio.Task[Report[T]] = launch.bridge.spawn(self._drive())
         self._report.add_done_callback(lambda _: self._has_started.set())
@@ -58,7 +60,13 @@ class Started(Generic[T]):
         self._finish()
         return outlast(self._report, self._abandon).__await__()
 
+    def __aiter__(self) -> Self:
+        if not self._is_entered:
+            raise RuntimeError("iterate inside `async with`, which stops the work if the loop is left early")
+        return self
+
     async def __aenter__(self) -> Self:
+        self._is_entered = True
         try:
             await self._started()
         except asyncio.CancelledError:

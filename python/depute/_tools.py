@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -54,29 +55,46 @@ class Tool(Generic[P, R]):
         self._function, self._options = function, options
 
         described = {parameter.arg_name: parameter.description for parameter in docs.params}
-        hints = typing.get_type_hints(inner if inspect.isroutine(inner) else inner.__call__, include_extras=True)  # type: ignore[operator]
+        names = getattr(inspect.unwrap(inner if inspect.isroutine(inner) else type(inner).__call__), "__globals__", {})
         bound = function.keywords if isinstance(function, functools.partial) else {}
         self._callers: list[str] = []
         fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise ConfigError(f"a model names each argument, so the tool `{self.name}` cannot take `{parameter}`")
-            if hints.get(name) is Caller:
+            if name in bound:
+                continue
+            kind = self._resolve(parameter, names)
+            if Caller in (kind, *typing.get_args(kind)):
                 self._callers.append(name)
-            elif name not in bound:
+            else:
                 # An alias, since a field cannot have every name that a parameter can.
                 more: dict[str, Any] = {"description": described[name]} if described.get(name) else {}
-                hint = Annotated[hints.get(name, Any), pydantic.Field(alias=name, **more)]  # type: ignore[valid-type]
+                hint = Annotated[kind, pydantic.Field(alias=name, **more)]  # type: ignore[valid-type]
                 fields[f"p_{name}"] = (hint, ... if parameter.default is parameter.empty else parameter.default)
         self._arguments = pydantic.create_model(self.name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
         self.parameters = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
         self.parameters.pop("title", None)
 
+    def _resolve(self, parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
+        """Each hint by itself, since that of the result or of a bound parameter need not be known at run time."""
+        holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
+        try:
+            hint = typing.get_type_hints(holder, names, include_extras=True)["it"]
+        except NameError as error:
+            why = f"the tool `{self.name}` needs the type of `{parameter.name}` at the top of its module: {error}"
+            raise ConfigError(why) from error
+        return Any if hint is parameter.empty else hint
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """As a method, it is a tool of its instance."""
+        return self if instance is None else Tool(types.MethodType(self._function, instance), **self._options)
+
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
 
     def _spec(self, functions: Functions) -> dict[str, Any]:
-        run, options = as_async(self._function), self._options
+        run, options = as_async(self._function, self._options.get("max_concurrency")), self._options
 
         async def answer(call: _core.Call, scope: Scope) -> str:
             try:

@@ -1,16 +1,20 @@
-"""Test doubles."""
+"""A scripted model, and the replay of a recorded run."""
 
 import dataclasses
+import json
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
-from depute._budget import Price
+from depute._bridge import Bridge, Scope
+from depute._budget import Budget, Price
 from depute._functions import resolved
 from depute._json import as_text
 from depute._messages import ToolCall
 from depute._model import Model, Reply, Request
+from depute._runtime import Runtime
 
-__all__ = ["ScriptedModel"]
+__all__ = ["Difference", "ScriptedModel", "replay"]
 
 _Line = str | Reply | ToolCall | Sequence[ToolCall]
 _BYTES_A_TOKEN = 4
@@ -61,3 +65,37 @@ class ScriptedModel(Model):
 
 def _tokens(size: int) -> int:
     return -(-size // _BYTES_A_TOKEN)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """The first step of a recorded run that would not be the same today. It prints as a few lines for a person.
+
+    Attributes:
+        path: The postures from the root down to its session.
+        diff: A unified diff from the recorded text to today's, if there is text to show.
+    """
+
+    session: str
+    path: list[str]
+    task: str
+    turn: int
+    reason: str
+    diff: str
+    _text: str = dataclasses.field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+async def replay(
+    runtime: Runtime, recording: str, *, budget: Budget | None = None, data: Any = None
+) -> Difference | None:
+    """Checks what `Journal.export` gave against the postures, tools, hooks and limits of `runtime`.
+
+    It asks no model and runs no tool. With a smaller `budget`, the difference is where the run would have stopped.
+    """
+    bridge = Bridge.current()
+    scope = Scope(bridge, runtime._functions, data)
+    found = json.loads(await bridge.begin(runtime._core.replay, (scope.number, recording, budget)))
+    return None if found is None else Difference(**found[1], _text=found[0])

@@ -57,6 +57,7 @@ enum Ask {
     Runs(FilterSpec),
     Usage(FilterSpec, Group),
     Read(RunName),
+    Export(RunName),
     Inbox { run: Option<RunName>, after: Option<ItemId>, limit: Option<usize> },
     Item(ItemId),
     Answer(ItemId, Decision, String),
@@ -141,6 +142,7 @@ async fn answer(journal: &depute::journal::Journal, ask: Ask) -> Result<String> 
             wire::write(journal.usage(filter.into(), by).await?)
         }
         Ask::Read(run) => wire::write(journal.read(run.id()).await?.as_ref().map(stored_json)),
+        Ask::Export(run) => wire::write(journal.export(run.id()).await?.map(|it| it.to_string())),
         Ask::Inbox { run, after, limit } => {
             let mut query = InboxQuery::default();
             (query.run, query.after, query.limit) = (run.map(|name| name.id()), after, limit);

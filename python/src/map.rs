@@ -19,6 +19,7 @@ use crate::wire::{self, DelegationSpec, set};
 pub(crate) struct MapSpec {
     /// Gives the next item.
     function: Function,
+    posture: String,
     total: Option<u64>,
     concurrency: Option<usize>,
     retry_failed: bool,
@@ -26,7 +27,10 @@ pub(crate) struct MapSpec {
 }
 
 impl MapSpec {
-    pub(crate) fn builder(self, runtime: &Runtime, scope: Scope) -> MapBuilder {
+    pub(crate) fn builder(self, runtime: &Runtime, scope: Scope) -> Result<MapBuilder, Failure> {
+        if runtime.postures().iter().all(|posture| posture.name() != self.posture) {
+            return Err(Failure::new("StartError", format_args!("there is no posture `{}`", self.posture)));
+        }
         let function = self.function;
         let items = stream::unfold(scope, move |scope| async move {
             let item = scope.call(function, Arguments::default()).result::<Option<(String, DelegationSpec)>>().await;
@@ -37,7 +41,7 @@ impl MapSpec {
         });
         let mut map = runtime.map(items).retry_failed(self.retry_failed);
         set!(map: total(self.total), concurrency(self.concurrency), reduce(self.reduce.map(Delegation::from)));
-        map
+        Ok(map)
     }
 }
 

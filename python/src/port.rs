@@ -18,9 +18,12 @@ use crate::threads::{self, Held};
 /// Makes a message's value once Python has asked for it.
 type Value = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
 
+/// A kind, a number and a value.
+type Message = (&'static str, u64, Value);
+
 pub(crate) struct Queue {
-    /// Each has a kind and a number. There is no list once nobody reads it.
-    messages: Mutex<Option<Vec<(&'static str, u64, Value)>>>,
+    /// There is no list once nobody reads it.
+    messages: Mutex<Option<Vec<Message>>>,
     wake: UnixStream,
 }
 

@@ -106,7 +106,7 @@ impl Runtime {
         let (scope, options, spec): (u64, Options, MapSpec) = wire::read(json)?;
         let (shared, scope, account) = (self.0.clone(), Scope::new(&port.queue, scope), account.map(|it| it.0.clone()));
         port.start(number, async move {
-            let map = spec.builder(shared.runtime().await?, scope.clone()).with(|mut run| {
+            let map = spec.builder(shared.runtime().await?, scope.clone())?.with(|mut run| {
                 set!(run: account(&account));
                 shared.setup.in_scope(options.apply(run), scope)
             });
@@ -144,6 +144,16 @@ impl Runtime {
                 }
             }
             Ok(())
+        })
+    }
+
+    fn replay(&self, port: &Port, number: u64, json: &[u8]) -> PyResult<Operation> {
+        let (scope, recording, budget): (u64, String, Option<wire::Limits>) = wire::read(json)?;
+        let (shared, scope) = (self.0.clone(), Scope::new(&port.queue, scope));
+        port.start(number, async move {
+            let (runtime, recording) = (shared.runtime().await?, recording.parse()?);
+            let difference = runtime.replay(&recording).budget(budget.unwrap_or_default().into()).data(scope).await?;
+            wire::write(difference.map(|it| (it.to_string(), it)))
         })
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use depute::inbox::ItemKind;
 use depute::pools::Nats;
 use depute::postures::Loader;
-use depute::{Budget, ClosingAnswer, Posture, Provider, RestartPolicy, Runtime, RuntimeBuilder, Tool, ToolError, mcp};
+use depute::{Budget, ClosingAnswer, Posture, Provider, RestartPolicy, Runtime, RuntimeBuilder, mcp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -119,9 +119,6 @@ impl Setup {
         builder = self.schemas.iter().fold(builder, |it, (name, schema)| it.schema(name, schema.clone()));
         builder = self.hooks.iter().copied().fold(builder, RuntimeBuilder::hook);
         builder = self.middleware.iter().copied().map(PythonMiddleware).fold(builder, RuntimeBuilder::middleware);
-        if self.pause_on.contains(&ItemKind::Question) {
-            builder = builder.tool(Tool::ask_user(async |question, _| Err(ToolError::pending(question))));
-        }
         if let Some(function) = self.on_finish {
             builder = builder.on_finish(move |report| async move {
                 if let Some(scope) = report.data::<Scope>() {

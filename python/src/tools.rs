@@ -28,7 +28,7 @@ impl FunctionSpec {
         let run = move |arguments: Value, caller: depute::Caller| async move {
             let result = Scope::call_for(&caller, function, arguments, None).result::<String>().await;
             result.map_err(|Raised { kind, message }| match &*kind {
-                "rejected" | "veto" => ToolError::rejected(message),
+                "veto" => ToolError::rejected(message),
                 "pending" => ToolError::pending(message),
                 "lost" => ToolError::unanswered(message),
                 _ => message.into(),

@@ -11,10 +11,11 @@ use serde_json::Value;
 use crate::failure::{Failure, Result};
 
 pub(crate) fn read<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
-    // The place in the JSON would mean nothing to the user.
-    let plain =
-        |error: serde_json::Error| Failure::config(error.to_string().split(" at line ").next().unwrap_or_default());
-    serde_json::from_slice(json).map_err(plain)
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(|error| {
+        // The line and the column in the JSON would mean nothing to the user.
+        let why = error.inner().to_string();
+        Failure::config(format_args!("{}: {}", error.path(), why.split(" at line ").next().unwrap_or_default()))
+    })
 }
 
 pub(crate) fn write(value: impl Serialize) -> Result<String> {

@@ -154,3 +154,24 @@ def test_a_fork_works_before_the_first_use_and_is_a_clear_error_after(tmp_path):
     process = program(code)
     before, after = process.communicate()[0].splitlines()
     assert (process.returncode, before) == (0, "done") and "fork" in after
+
+
+async def test_a_runtime_closes_after_its_tools_have_and_can_be_opened_again():
+    started, ended = asyncio.Event(), []
+
+    @tool(read_only=True)
+    async def read():
+        try:
+            started.set()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.1)
+            ended.append(1)
+
+    runtime = team(calling(ToolCall("read")), tools=[read])
+    for times in (1, 2):
+        async with runtime:
+            runtime.start("worker", "go")
+            await started.wait()
+            started.clear()
+        assert len(ended) == times

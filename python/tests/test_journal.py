@@ -119,8 +119,18 @@ async def test_a_map_stops_at_its_budget_and_raises_what_its_input_raises():
     report = await runtime.map("worker", (str(i) for i in range(100)), budget=Budget(delegations=10))
     assert (report.output.status, report.items.succeeded) == ("partial", 10)
     with pytest.raises(OSError, match="cursor"):
-        async for _ in runtime.map("worker", broken()):
-            pass
+        await runtime.map("worker", broken())
+    with pytest.raises(depute.StartError, match="wroker"):
+        await runtime.map("wroker", ["one"])
+
+
+async def test_readers_of_one_map_share_its_results():
+    async def read(batch):
+        return [result.key async for result in batch]
+
+    async with team(calling()).map("worker", {str(i): f"task {i}" for i in range(50)}) as batch:
+        shares = await asyncio.gather(*(read(batch) for _ in range(4)))
+    assert sorted(int(key) for share in shares for key in share) == list(range(50))
 
 
 @pytest.fixture
@@ -146,3 +156,15 @@ async def test_a_python_tool_runs_in_a_python_worker(nats):
         assert f"acme in {worker.pid}" in (await host.run("lead", "go", for_workers="acme")).answer
     finally:
         worker.kill()
+
+
+async def test_an_exported_run_replays_through_python_hooks(location):
+    class Louder(depute.Hook):
+        async def before_request(self, caller, request):
+            request.system += caller.data
+
+    runtime = team(calling(children=3), journal=location)
+    recording = await runtime.journal.export((await runtime.run("lead", "go")).run_id)
+    assert await depute.testing.replay(team(None), recording) is None
+    assert "+LOUD" in str(await depute.testing.replay(team(None, hooks=[Louder()]), recording, data="LOUD"))
+    assert "stopped" in (await depute.testing.replay(team(None), recording, budget=Budget(delegations=2))).reason

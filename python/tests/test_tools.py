@@ -131,3 +131,13 @@ async def test_the_tools_of_an_mcp_server_are_called_and_one_that_is_down_is_log
     ) as runtime:
         assert (await runtime.run("worker", "go")).answer == "noon"
     assert any(record.name == "depute" and "gone" in record.message for record in caplog.records)
+
+
+async def test_a_method_is_a_tool_and_a_write_that_raises_is_on_record():
+    class Bank:
+        @tool
+        def pay(self, amount: "int", caller: "Caller | None" = None) -> "Unknown":  # noqa: F821
+            raise depute.ModelError(f"{amount} for {caller.posture}")
+
+    report = await team(calling(ToolCall("pay", {"amount": 5})), tools=[Bank().pay]).run("worker", "go")
+    assert "5 for worker" in report.answer and [write.outcome for write in report.writes] == ["failed"]

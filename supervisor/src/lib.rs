@@ -12,8 +12,8 @@ mod pools;
 mod tree;
 
 pub use api::{
-    ExtractError, Load, Map, MapBuilder, MapHandle, MapItem, MapProgress, Run, RunBuilder, RunHandle, Runtime,
-    RuntimeBuilder, Worker,
+    Difference, ExtractError, Load, Map, MapBuilder, MapHandle, MapItem, MapProgress, Replay, Run, RunBuilder,
+    RunHandle, Runtime, RuntimeBuilder, Worker,
 };
 pub use catalog::survey::{Obstacle, RefusedRoutes, Standing, Survey};
 pub use depute_actors::Events;
@@ -21,6 +21,6 @@ pub use depute_actors::budget::Account;
 pub use depute_actors::fault::{Checkpoint, Fault};
 pub use depute_messages::Wait;
 pub use durable::map::MapResult;
-pub use durable::{GroupBy, Journal, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
+pub use durable::{GroupBy, Journal, Recording, RunSummary, Settlement, Span, SpanKind, StoredRun, StoredSession};
 pub use error::{BuildError, StartError};
 pub use tree::RestartPolicy;

@@ -236,3 +236,27 @@ async fn a_map_can_be_cancelled_from_another_process() {
     let report = map.finish().await;
     assert_eq!((report.output.status, report.resumable, counts(&report)), (Status::Cancelled, false, (1, 1, Some(0))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scarce_budget_is_spent_on_items_that_finish() {
+    let model = ScriptedModel::from_async(async |request| {
+        sleep(secs(1)).await;
+        let reply = if request.turn() < 2 { Reply::calls([call("look")]) } else { Reply::text("done") };
+        Ok(reply.usage(TokenUsage::new(1, 249)))
+    });
+    let runtime = trio(&model).tool(reader("look").tool()).journal(Disk::default().journal()).build().unwrap();
+    let (done, _) = all(map_of(&runtime, 0..100).budget(tokens(15_000))).await;
+    assert!(done.len() >= 17, "{done:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_with_other_changes_and_a_map_that_was_cancelled_run_nothing() {
+    let (model, journal) = (play([]), Disk::default().journal());
+    let (_, report) =
+        all(map_of(&runtime(&model, &journal), ["fail", "b", "c"]).budget(Budget::new().delegations(2))).await;
+    let refusal = async |map: MapBuilder| map.retry_failed(true).start().await.unwrap_err().to_string();
+    assert_says(&refusal(map_of(&runtime(&model, &journal), ["a", "other", "c"])).await, "has changed");
+    journal.cancel(report.run_id).await.unwrap();
+    assert_says(&refusal(map_of(&runtime(&model, &journal), ["a", "b", "c"])).await, "was cancelled");
+    assert_eq!(model.requests().len(), 2);
+}

@@ -17,6 +17,7 @@ mod fold;
 mod generate;
 mod plan;
 mod play;
+mod replay;
 mod story;
 mod sweep;
 mod trace;

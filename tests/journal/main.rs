@@ -11,6 +11,7 @@ mod ids;
 mod memory;
 mod owners;
 mod records;
+mod replay;
 mod resume;
 mod sqlite;
 mod timeline;

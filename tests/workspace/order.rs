@@ -42,7 +42,10 @@ async fn a_call_on_another_file_does_not_wait() {
         }
     }
     let (site, model) = (Site::new(&[("b", "x")]), acting(vec![vec![write("a", "x"), read("b")]]));
-    let approver = async |_: Approval| Ok(OTHER_WAS_READ.notified().await);
+    let approver = async |_: Approval| {
+        OTHER_WAS_READ.notified().await;
+        Ok(())
+    };
     let runtime = site.builder().model(model).posture(worker()).hook(Watch).approver(approver).build().unwrap();
     assert_eq!(runtime.run("worker", "go").budget(Budget::new().timeout(secs(30))).await.unwrap().writes.len(), 1);
 }

@@ -39,6 +39,8 @@ pub(super) struct Prepared {
     pub(super) needs_whole_limit: bool,
     /// As in its template.
     pub(super) is_optional: bool,
+    /// For the journal, if there is one and this is a turn.
+    pub(super) digest: Option<crate::state::RequestDigest>,
 }
 
 /// What a hold was taken for.

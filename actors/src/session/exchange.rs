@@ -13,7 +13,7 @@ use tracing::Instrument;
 use crate::budget::{Hold, Outcome, Reported, Want};
 use crate::limits::Quota;
 use crate::node::{NodeContext, Streamed};
-use crate::state::Fact;
+use crate::state::{Fact, RequestDigest};
 use crate::telemetry::Chat;
 
 /// A hold that is on record. If it is dropped unsent, the request is free.
@@ -41,8 +41,14 @@ struct Sent<'a> {
 
 impl<'a> Exchange<'a> {
     /// Records the hold, which a crash from now on turns into a bill.
-    pub(super) fn open(context: &'a NodeContext, model: &NamedModel, hold: Hold<'a>, want: Want) -> Self {
-        context.record(Fact::Held { model: model.name.clone(), worst: want.worst_bill() });
+    pub(super) fn open(
+        context: &'a NodeContext,
+        model: &NamedModel,
+        hold: Hold<'a>,
+        want: Want,
+        digest: Option<RequestDigest>,
+    ) -> Self {
+        context.record(Fact::Held { model: model.name.clone(), worst: want.worst_bill(), digest });
         Self {
             context,
             want,

@@ -55,11 +55,14 @@ pub(super) async fn serve(
             may_lower,
             needs_whole_limit,
             is_optional,
+            digest: (request.purpose == Purpose::Turn && context.run.recorder.sink.is_some())
+                .then(|| template.digest()),
         };
         if !context.run.services.hooks.is_empty() {
             // A hook may read the limit.
             prepared.request.output_limit = template.output_limit(first);
             Box::pin(consult_hooks(node, &mut prepared)).await.map_err(Failure::Final)?;
+            prepared.digest = prepared.digest.map(|digest| digest.after_hooks(&request, &prepared.request));
         }
         let has_attachments =
             prepared.request.is_rewritten() || context.read(|it| it.progress().log.view().has_attachments);

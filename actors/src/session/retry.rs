@@ -105,7 +105,8 @@ pub(super) async fn persist(
         }
         // The hold is recorded after the permit, or a crash would charge for all that only waited.
         let may_start = || !context.is_stopping_or_late() && !context.is_draining();
-        let mut exchange = may_start().then(move || Exchange::open(context, model, hold, afforded.want));
+        let digest = prepared.digest;
+        let mut exchange = may_start().then(move || Exchange::open(context, model, hold, afforded.want, digest));
         if exchange.is_some() {
             context.run.recorder.stored().await;
         }

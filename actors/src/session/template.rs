@@ -8,6 +8,8 @@ use depute_messages::model::{NamedModel, Preamble};
 use depute_messages::shape::Shape;
 use depute_messages::tool::ToolSpec;
 
+use crate::state::RequestDigest;
+
 const DEFAULT_OUTPUT_LIMIT: u64 = 8192;
 
 /// How a session talks to its model. Siblings share one.
@@ -27,6 +29,7 @@ pub struct RequestTemplate {
     /// Whether the session can do without the reply, so that a provider that fails is not waited for.
     pub(super) is_optional: bool,
     with_reader: OnceLock<Arc<Self>>,
+    digest: OnceLock<RequestDigest>,
 }
 
 impl RequestTemplate {
@@ -52,7 +55,13 @@ impl RequestTemplate {
             reader_bound: 0,
             is_optional: false,
             with_reader,
+            digest: OnceLock::new(),
         })
+    }
+
+    /// That of each of its requests, before any hook.
+    pub fn digest(&self) -> RequestDigest {
+        *self.digest.get_or_init(|| RequestDigest::of(&self.preamble))
     }
 
     /// This template, with the tool that reads handles on offer.
@@ -74,6 +83,7 @@ impl RequestTemplate {
             shape,
             reader,
             with_reader,
+            digest: OnceLock::new(),
             ..*self
         }
     }

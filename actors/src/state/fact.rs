@@ -17,7 +17,7 @@ use depute_messages::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Entry, Handles};
+use super::{Entry, Handles, RequestDigest};
 
 /// What a run's root does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -139,8 +139,13 @@ pub enum Fact {
     Step(Entry),
     /// It has waited for so many milliseconds, whether or not it got what it waited for.
     Waited(Wait, u64),
-    /// It is about to ask `model`. If no bill follows, it is charged the `worst`.
-    Held { model: Name, worst: Usage },
+    /// It is about to ask `model`. If no bill follows, it is charged the `worst`. A turn's request has its `digest`.
+    Held {
+        model: Name,
+        worst: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        digest: Option<RequestDigest>,
+    },
     /// Its next request, on a worker, is held at this much. If no bill follows, it is charged that.
     Leased(Usage),
     /// It runs in a pool, and its job has got so far.

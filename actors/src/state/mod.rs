@@ -7,6 +7,7 @@
 //! This module imports no other module of the crate.
 
 mod children;
+mod digest;
 mod entry;
 mod fact;
 mod handles;
@@ -24,6 +25,7 @@ mod tree;
 mod view;
 
 pub use children::{NamedChild, NamedChildren};
+pub use digest::RequestDigest;
 pub use entry::{Edit, Ending, Entry, Flaw, Summary};
 pub use fact::{ChainEnd, Earlier, Fact, Hit, Relayed, RunSpec, Work};
 pub use handles::Handles;

@@ -19,6 +19,23 @@ export function make(tag, className, ...children) {
   return element;
 }
 
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff]/;
+
+/**
+ * An element for text from the run, which has its own direction. In JSON, each string has.
+ * @param {string} tag
+ * @param {string} className
+ * @param {string} text
+ */
+export function prose(tag, className, text) {
+  if (!/^[[{]/.test(text) || !RIGHT_TO_LEFT.test(text))
+    return Object.assign(make(tag, className, text), { dir: "auto" });
+  const parts = text
+    .split(/("(?:[^"\\]|\\.)*")/)
+    .map((part) => (RIGHT_TO_LEFT.test(part) ? make("bdi", "", part) : part));
+  return make(tag, className, ...parts);
+}
+
 /**
  * @param {string} label
  * @param {() => void} action

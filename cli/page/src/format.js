@@ -7,7 +7,7 @@ import { run } from "./run.js";
 const grouped = new Intl.NumberFormat("en");
 const dollars = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 6 });
 /** Every bill of a run has as many, so that a column lines up. */
-const DECIMALS = run.bill.cost < 10_000 ? 6 : 4;
+const DECIMALS = run.bill.cost < 10_000 || run.sessions.some(({ bill }) => bill.cost > 0 && bill.cost < 1000) ? 6 : 4;
 
 /**
  * @param {number} number
@@ -26,13 +26,14 @@ export function amount(value, unit) {
 }
 
 /**
- * Tokens with no price must not look free.
+ * Tokens with no price must not look free, nor an estimate exact.
  * @param {Bill} bill
  * @param {Unit} unit
  */
 export function billed(bill, unit) {
-  if (unit === "tokens") return count(bill.tokens);
-  const cost = `$${(bill.cost / 1e6).toFixed(DECIMALS)}`;
+  const about = bill.estimated ? "≈ " : "";
+  if (unit === "tokens") return about + count(bill.tokens);
+  const cost = `${about}$${(bill.cost / 1e6).toFixed(DECIMALS)}`;
   if (bill.unpriced === 0) return cost;
   return bill.unpriced < bill.tokens ? `≥ ${cost}` : "no price";
 }
@@ -53,9 +54,10 @@ export function time(millis, grain = millis < 60_000 ? 100 : 1000) {
 /** @param {Span} span */
 export function describe({ kind, text, start, end, cut, bill }) {
   const parts = [text];
-  if (cut) parts.push("no end recorded");
+  if (cut && run.status === "running" && !run.resumed.some((at) => at >= start)) parts.push("in progress");
+  else if (cut) parts.push(bill ? "cut off, and charged all that was held for it" : "cut off");
   else if (end > start) parts.push(time(end - start));
-  if (kind === "request" && bill?.requests === 0) parts.push("refused or not sent");
+  if (kind === "request" && bill?.requests === 0) parts.push("failed or was not sent, and cost nothing");
   else if (bill) parts.push(count(bill.tokens, "token") + (bill.estimated ? ", estimated" : ""), billed(bill, "cost"));
   return parts.join(" · ");
 }

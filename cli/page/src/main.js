@@ -1,9 +1,11 @@
 // Fills the page, and turns the mouse and the keyboard into changes of the view.
 
-import { badge, byId, figures } from "./dom.js";
-import { amount, billed, count, describe, time } from "./format.js";
+import { byId } from "./dom.js";
+import { describe } from "./format.js";
+import { fillHeader } from "./header.js";
 import { spanAt } from "./lanes.js";
-import { fillPanel } from "./panel.js";
+import { failures } from "./outline.js";
+import { fillPanel, leavePanel } from "./panel.js";
 import { run } from "./run.js";
 import { Scale } from "./scale.js";
 import { Spend } from "./spend.js";
@@ -16,31 +18,17 @@ const [scale, tree] = [new Scale(run.end), new Tree()];
 const [panel, tip] = [byId("panel"), byId("tip")];
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 const isPriced = run.bill.cost > 0;
-let spend = new Spend(isPriced && (run.ceiling.cost !== null || !run.bill.unpriced) ? "cost" : "tokens");
+let spend = new Spend(firstUnit());
 let frame = 0;
 /** How far the pointer has moved since it went down. */
 let dragged = 0;
+let isTouch = false;
 
-function fillHeader() {
-  const task = run.task || "The host's delegations";
-  const outOf = (/** @type {Unit} */ unit) =>
-    run.ceiling[unit] === null ? "" : `of ${amount(run.ceiling[unit], unit)}`;
-  document.title = `${task} · depute`;
-  byId("identity").textContent =
-    `${run.id} · ${new Date(run.created).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" })}`;
-  byId("task").textContent = task;
-  byId("ending").append(badge(run.status));
-  byId("units").hidden = !isPriced;
-  byId("totals").append(
-    ...figures([
-      ["Tokens", billed(run.bill, "tokens"), outOf("tokens")],
-      ["Cost", billed(run.bill, "cost"), outOf("cost")],
-      ["Time", time(run.end), run.resumed.length ? count(run.resumed.length, "resume") : ""],
-      ["Sessions", count(run.sessions.length)],
-      ["Requests", count(run.bill.requests)],
-      ["Tool calls", count(run.bill.calls)],
-    ]),
-  );
+/** The unit of the limit that may have ended the run, and else cost if it is known. */
+function firstUnit() {
+  const share = (/** @type {Unit} */ unit) => run.bill[unit] / (run.ceiling[unit] ?? Infinity);
+  if (run.status !== "success" && share("tokens") > share("cost")) return "tokens";
+  return isPriced && (run.ceiling.cost !== null || !run.bill.unpriced) ? "cost" : "tokens";
 }
 
 function draw() {
@@ -73,6 +61,8 @@ function redraw() {
 /** @param {Branch} branch */
 function open(branch) {
   const hadFocus = panel.contains(document.activeElement);
+  // Where the panel covers the page, it is a step in the history, so that Back closes it.
+  if (panel.hidden && matchMedia("(width < 900px)").matches) history.pushState("panel", "");
   fillPanel(branch, open, close);
   tree.reveal(branch);
   if (hadFocus) panel.focus();
@@ -80,8 +70,42 @@ function open(branch) {
 }
 
 function close() {
+  if (!panel.hidden && history.state === "panel") history.back();
+  hidePanel();
+}
+
+function hidePanel() {
+  leavePanel();
   panel.hidden = true;
   tree.element.focus();
+}
+
+/** @param {string} query */
+function setFilter(query) {
+  filter.value = query;
+  tree.filter(query);
+}
+
+/** @param {MouseEvent} event */
+function choose(event) {
+  const branch = tree.under(event);
+  if (!branch || dragged > 4 || event.button !== 0 || event.target === tree.element) return;
+  const isOnArrow = event.target instanceof Element && event.target.matches("[aria-expanded] .fold");
+  if (isOnArrow) tree.fold(branch, !branch.folded);
+  else open(branch);
+}
+
+/** @param {Event} event */
+function choosePosture({ target }) {
+  const query = target instanceof Element ? target.closest("li")?.dataset.filter : undefined;
+  if (query) setFilter(query === filter.value ? "" : query);
+}
+
+/** @param {boolean} isSorted */
+function sort(isSorted) {
+  tree.dearest = isSorted ? spend.unit : undefined;
+  byId("sort").ariaPressed = String(isSorted);
+  tree.list();
 }
 
 /** @param {MouseEvent} event */
@@ -114,14 +138,15 @@ on(tree.element, "keydown", (event) => {
   event.preventDefault();
 });
 
-// Rows are replaced at each draw, so a press and its release may have no element in common. Hence not `click`.
-on(tree.element, "pointerup", (event) => {
-  const branch = tree.under(event);
-  if (!branch || dragged > 4 || event.button !== 0 || event.target === tree.element) return;
-  const isOnArrow = event.target instanceof Element && event.target.matches("[aria-expanded] .fold");
-  if (isOnArrow) tree.fold(branch, !branch.folded);
-  else open(branch);
+// Rows are replaced at each draw, so a mouse's press and its release may have no element in common, and make no click.
+// A tap always makes one, after `pointerup`, which would hit whatever had opened under the finger by then.
+tree.element.addEventListener("pointerup", (event) => {
+  isTouch = event.pointerType !== "mouse";
+  if (isTouch) return;
+  choose(event);
+  redraw();
 });
+on(tree.element, "click", (event) => isTouch && choose(event));
 
 tree.element.addEventListener("pointermove", (event) => {
   const branch = tree.under(event);
@@ -164,11 +189,20 @@ document.addEventListener("keydown", (event) => {
 });
 
 on(filter, "input", () => tree.filter(filter.value));
+on(byId("sort"), "click", () => sort(tree.dearest === undefined));
+on(byId("postures"), "click", choosePosture);
+on(byId("postures"), "keydown", (event) => event.key === "Enter" && choosePosture(event));
+on(byId("failures"), "click", () => {
+  setFilter("failed");
+  open(failures[0]);
+});
+addEventListener("popstate", () => history.state === "panel" || hidePanel());
 for (const [id, factor] of Object.entries({ in: 2, out: 0.5, fit: 0 }))
   on(byId(id), "click", () => zoomOnCurrent(factor));
 for (const unit of /** @type {const} */ (["tokens", "cost"])) {
   on(byId(unit), "click", () => {
     spend = new Spend(unit);
+    sort(tree.dearest !== undefined);
   });
 }
 // A browser sends at most one of these in a frame, and the chart stays as it is.
@@ -180,4 +214,6 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 new ResizeObserver(redraw).observe(tree.element);
 
 fillHeader();
+byId("units").hidden = !isPriced;
 draw();
+tree.element.focus({ preventScroll: true });

@@ -20,7 +20,8 @@
  * @property {string} [tool]
  * @property {string} [result]
  * @property {boolean} [failed]
- * @property {boolean} [pending] Whether the call is still to return.
+ * @property {string} [pending] The id of the call, if it is still to return.
+ * @property {string} [diff] What an edit changes.
  * @property {string[]} [attachments] The handles of those that the message or the result shows.
  * @property {string[]} [children] The sessions that the result names.
  */
@@ -28,6 +29,9 @@
  * @typedef {object} Session
  * @property {string} id
  * @property {string | null} parent
+ * @property {string | null} awaitedBy The id of its parent's call, while that is pending.
+ * @property {string | null} continues The session whose conversation it goes on from.
+ * @property {string[]} answers What it waited for in the inbox, and who answered.
  * @property {string} posture
  * @property {string} task
  * @property {string} status
@@ -44,6 +48,8 @@
  * @property {string} created
  * @property {string} task
  * @property {string} status
+ * @property {string} answer
+ * @property {string} why Why it did not succeed, or what it waits for.
  * @property {number} end
  * @property {Bill} bill
  * @property {Record<Unit, number | null>} ceiling

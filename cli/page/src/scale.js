@@ -2,6 +2,7 @@
 
 import { colour, freshPen } from "./dom.js";
 import { time } from "./format.js";
+import { run } from "./run.js";
 
 const MARGIN = 12;
 const SHORTEST_VIEW = 10;
@@ -84,6 +85,11 @@ export class Scale {
     for (const tick of this.ticks()) {
       const [label, x] = [time(tick, 1), this.x(tick) + 5];
       if (x + pen.measureText(label).width < this.width) pen.fillText(label, x, 12);
+    }
+    for (const x of run.resumed.map((at) => Math.min(this.x(at), this.width - 56))) {
+      pen.clearRect(x, 0, 56, 24);
+      pen.fillStyle = colour("restart");
+      pen.fillText("resumed", x + 3, 12);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 import { byId, colour, make } from "./dom.js";
 import { amount, billed, count } from "./format.js";
+import { addBill, postureFilter } from "./outline.js";
 import { run } from "./run.js";
 import { roundStep } from "./scale.js";
 
@@ -45,8 +46,8 @@ function listPostures(unit) {
   /** @type {Map<string, Bill & {sessions: number}>} */
   const sums = new Map();
   for (const { posture, bill } of run.sessions) {
-    const sum = sums.get(posture) ?? { ...bill, tokens: 0, cost: 0, unpriced: 0, sessions: 0 };
-    for (const key of /** @type {const} */ (["tokens", "cost", "unpriced"])) sum[key] += bill[key];
+    const sum = sums.get(posture) ?? { ...bill, tokens: 0, cost: 0, unpriced: 0, estimated: 0, sessions: 0 };
+    addBill(sum, bill);
     sum.sessions += 1;
     sums.set(posture, sum);
   }
@@ -55,6 +56,7 @@ function listPostures(unit) {
     const share = sum[unit] / (run.bill[unit] || 1);
     const parts = [make("b", "", posture), make("small", "", `× ${count(sum.sessions)}`)];
     const item = make("li", "", ...parts, make("span", "figure", billed(sum, unit)));
+    Object.assign(item, { tabIndex: 0, title: "Show only these" }).dataset.filter = postureFilter(posture);
     item.style.setProperty("--share", `${share * 100}%`);
     return item;
   });
@@ -73,7 +75,7 @@ export class Spend {
     this.ceiling = ceiling !== null && ceiling <= peak * MOST_HEADROOM ? ceiling : null;
     this.top = Math.max(peak, this.ceiling ?? 0);
 
-    const limit = ceiling === null ? "no ceiling" : `ceiling ${amount(ceiling, unit)}`;
+    const limit = ceiling === null ? `no ceiling on ${unit}` : `ceiling ${amount(ceiling, unit)}`;
     byId("ceiling").textContent = limit + (ceiling === this.ceiling ? "" : ", far above");
     byId("spend").ariaLabel = `${billed(run.bill, unit)} spent; ${amount(peak, unit)} at most with holds; ${limit}`;
     for (const id of ["tokens", "cost"]) byId(id).ariaPressed = String(id === unit);

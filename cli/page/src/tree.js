@@ -1,6 +1,6 @@
 // The list of sessions. Only the rows in view are in the document.
 
-import { byId, make } from "./dom.js";
+import { byId, make, prose } from "./dom.js";
 import { billed, count } from "./format.js";
 import { drawLanes, ROW } from "./lanes.js";
 import { branches, outline, roots } from "./outline.js";
@@ -16,6 +16,8 @@ const DEEPEST_INDENT = 8;
 export class Tree {
   element = byId("tree");
   query = "";
+  /** @type {Unit | undefined} */
+  dearest;
   /** @type {Branch[]} */
   listed = [];
   /** @type {Branch | undefined} */
@@ -26,7 +28,7 @@ export class Tree {
   }
 
   list() {
-    this.listed = outline(this.query);
+    this.listed = outline(this.query, this.dearest);
     if (!this.current || !this.listed.includes(this.current)) this.current = this.listed[0];
     byId("extent").style.height = `${this.listed.length * ROW}px`;
     const some = this.listed.length < branches.size ? `${count(this.listed.length)} of ` : "";
@@ -112,16 +114,16 @@ export class Tree {
    * @param {Unit} unit
    */
   row(branch, unit) {
-    const { session, parent, children, depth, place, folded } = branch;
+    const { session, parent, children, total, depth, place, folded } = branch;
     const label = make(
       "div",
       "label",
       make("span", "fold"),
       make("span", `dot ${session.status}`),
       make("b", "", session.posture),
-      make("span", "task", session.task),
+      prose("span", "task", session.task),
       make("span", `ending ${session.status}`, session.status === "success" ? "" : session.status),
-      make("span", "figure", billed(session.bill, unit)),
+      make("span", "figure", folded ? `Σ ${billed(total, unit)}` : billed(session.bill, unit)),
     );
     label.style.setProperty("--depth", String(Math.min(depth, DEEPEST_INDENT)));
     return Object.assign(make("div", "row", label), {

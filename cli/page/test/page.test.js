@@ -171,7 +171,8 @@ test("a run that was killed is interrupted, and its request has no end", async (
   const { page } = await visit(t, address);
   assert.equal(await textOf(page, "#ending"), "interrupted");
   await page.getByRole("treeitem").last().click();
-  assert.match(await textOf(page, ".activity"), /no end recorded · [\d,]+ tokens, estimated/);
+  assert.match(await textOf(page, ".activity"), /cut off, and charged all .* · [\d,]+ tokens, estimated/);
+  assert.match(await textOf(page, "#totals"), /^Tokens ≈ [\d,]+ of [\d,]+ \([\d,]+ estimated\)/);
 });
 
 test("10,000 children take fewer than 1,500 elements", async (t) => {
@@ -194,4 +195,81 @@ test("10,000 children take fewer than 1,500 elements", async (t) => {
   assert.match(await textOf(page, ".transcript"), /^user job \d+ model done$/);
   await isPainted(page, "lanes", "request");
   await isSmall();
+});
+
+const ARABIC = "هذا الطلب order وصل أمس";
+const mixed = await pageOfRun({
+  task: "go",
+  script: (task, isFirstTurn) => {
+    if (task === "go") return isFirstTurn ? Array.from({ length: 70 }, (_, n) => delegate(`error ${n}`)) : ARABIC;
+    if (task === "error 7") return "";
+    return task === "error 9" && isFirstTurn
+      ? [["edit_file", { path: "f", old_string: "a", new_string: "b" }]]
+      : ARABIC;
+  },
+});
+
+test("the answer and the failures are on the first screen, and the filter tells a status from a word", async (t) => {
+  const { page } = await visit(t, mixed);
+  assert.equal(await textOf(page, "#outcome"), `Answer ${ARABIC}`);
+  await page.keyboard.press("ArrowDown");
+  await isCurrent(page, "error 0");
+  await page.getByRole("button", { name: "1 failed" }).click();
+  await isCurrent(page, "error 7");
+  for (const [query, found] of Object.entries({ failed: 2, error: 2, 42: 2, empty: 2 })) {
+    await page.locator("#filter").fill(query);
+    assert.equal(await textOf(page, "#count"), `${found} of 71 sessions`, query);
+  }
+  await page.locator("#postures").getByText("lead").click();
+  assert.equal(await textOf(page, "#count"), "1 of 71 sessions");
+});
+
+test("the dearest child comes first, a folded row has its subtree's bill, and an edit is a diff", async (t) => {
+  const { page } = await visit(t, mixed);
+  await page.getByRole("button", { name: "Dearest first" }).click();
+  await page.locator(".row:nth-child(3)", { hasText: "error 9" }).click();
+  assert.deepEqual([await textOf(page, ".diff del"), await textOf(page, ".diff ins")], ["-a ", "+b "]);
+  await page.locator(".fold").first().click();
+  await page.getByText(`Σ ${(await textOf(page, "#totals")).split(" ")[1]}`).waitFor();
+});
+
+test("a sentence in Arabic runs from right to left, in an answer and inside JSON", async (t) => {
+  const { page } = await visit(t, mixed);
+  await page.getByRole("treeitem").first().click();
+  for (const place of ["#outcome p", ".result bdi"]) {
+    const [first, last] = await page
+      .locator(place)
+      .first()
+      .evaluate((element) => {
+        const text = /** @type {Text} */ (element.firstChild);
+        return ["هذا", "أمس"].map((word) => {
+          const range = new Range();
+          range.setStart(text, text.data.indexOf(word));
+          range.setEnd(text, text.data.indexOf(word) + 1);
+          return range.getBoundingClientRect().toJSON();
+        });
+      });
+    assert.ok(first.top < last.top || first.left > last.left, place);
+  }
+});
+
+test("a long transcript says that there is more, and keeps its place", async (t) => {
+  const { page } = await visit(t, mixed);
+  await page.getByRole("treeitem").first().click();
+  await page.getByRole("button", { name: "22 more in the transcript" }).click();
+  await page.getByRole("button", { name: "Open worker: error 66" }).click();
+  await page.getByRole("button", { name: "Parent" }).click();
+  const link = await page.getByRole("button", { name: "Open worker: error 66" }).boundingBox();
+  assert.ok(link && link.y > 0 && link.y < 900);
+});
+
+test("on a phone a row has its task and its bill, a tap opens that row, and Back closes it", async (t) => {
+  const { page } = await visit(t, mixed, true);
+  const root = page.getByRole("treeitem").first();
+  assert.match((await root.innerText()).replace(/\s+/g, " "), /^lead go 100$/);
+  await root.tap({ position: { x: 330, y: 14 } });
+  assert.equal(await textOf(page, "#panel h2"), "lead");
+  await page.evaluate(() => history.back());
+  await page.locator("#panel").waitFor({ state: "hidden" });
+  assert.ok(await root.isVisible());
 });

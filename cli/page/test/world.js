@@ -88,8 +88,9 @@ export async function pageOfRun({ task, script, flags = [], files = {}, input = 
  * @param {import("node:test").TestContext} test
  * @param {string} address
  */
-export async function visit(test, address) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
+export async function visit(test, address, isPhone = false) {
+  const viewport = isPhone ? { width: 390, height: 720 } : { width: 1400, height: 900 };
+  const page = await browser.newPage({ viewport, hasTouch: isPhone, isMobile: isPhone });
   /** @type {string[]} */
   const noise = [];
   page.on("request", (request) => request.url() === address || noise.push(request.url()));

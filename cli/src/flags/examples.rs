@@ -25,6 +25,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("runs", &["depute runs --label tenant=acme --since 7d --status error"]),
     ("usage", &["depute usage --by label:tenant --since 2026-03-01 --until 2026-04-01"]),
     ("show", &["depute show --last --html run.html"]),
+    ("export", &["depute export --last"]),
+    ("replay", &["depute replay run.json --postures postures"]),
     ("cancel", &["depute cancel march"]),
     ("delete", &["depute delete --label tenant=acme"]),
     ("prune", &["depute prune --older-than 30d"]),

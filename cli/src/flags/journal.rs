@@ -126,11 +126,38 @@ pub(crate) struct ShowFlags {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct CancelFlags {
+pub(crate) struct OneRunFlags {
     #[command(flatten)]
     pub(crate) which: RunSelector,
     #[command(flatten)]
     pub(crate) source: JournalSource,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReplayFlags {
+    /// What `depute export` printed, or - for stdin
+    pub(crate) file: PathBuf,
+    /// A folder of today's posture files; may be repeated [default: the postures that the run had]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) postures: Vec<PathBuf>,
+    /// A file to add to every system prompt; repeatable [default: the run's own]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) instructions: Vec<PathBuf>,
+    /// Calls that are not to run, besides those that the run denied; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub(crate) deny: Vec<String>,
+    /// Show where the run would have stopped with so many tokens
+    #[arg(long, value_name = "N", value_parser = positive::<u64>)]
+    pub(crate) max_tokens: Option<u64>,
+    /// Or with so many US dollars
+    #[arg(long, value_name = "USD", value_parser = cost, allow_negative_numbers = true)]
+    pub(crate) max_cost: Option<Cost>,
+    /// Or with so many children
+    #[arg(long, value_name = "N")]
+    pub(crate) max_delegations: Option<u64>,
+    /// Or with a tree so deep
+    #[arg(long, value_name = "N")]
+    pub(crate) max_depth: Option<u32>,
 }
 
 /// A run as the user named it: by its id, or by a name from which its id follows.

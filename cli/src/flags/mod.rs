@@ -17,7 +17,9 @@ use depute::{ClosingAnswer, Cost, ProblemKind, ReasoningEffort};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::inbox::{InboxFlags, ItemFlags, SendFlags};
-pub(crate) use self::journal::{CancelFlags, JournalFlags, JournalSource, ResumeFlags, RunName, ShowFlags};
+pub(crate) use self::journal::{
+    JournalFlags, JournalSource, OneRunFlags, ReplayFlags, ResumeFlags, RunName, ShowFlags,
+};
 pub(crate) use self::stored::{DeleteFlags, PruneFlags, RunsFlags, UsageFlags};
 use crate::nats::NatsSettings;
 use crate::time::duration;
@@ -95,8 +97,15 @@ pub(crate) enum Command {
     Usage(UsageFlags),
     /// Print a run's tree, each bill and each transcript
     Show(ShowFlags),
+    /// Print a whole run, with its attachments, as one JSON document that `replay` takes
+    Export(OneRunFlags),
+    /// Check an exported run against today's postures and limits; it needs no key, sends nothing and runs no tool
+    #[command(
+        after_help = "Exit status: 0 if each request would be the same, 1 with the first difference on stdout, and 2 for bad usage."
+    )]
+    Replay(ReplayFlags),
     /// End a run for good, whether another process has it or it was interrupted
-    Cancel(CancelFlags),
+    Cancel(OneRunFlags),
     /// Delete one run, or all with a label, with their attachments and what they set aside
     Delete(DeleteFlags),
     /// Delete old runs from the journal, interrupted ones too, but none that is waiting
@@ -179,9 +188,6 @@ pub(crate) struct MapFlags {
     /// A JSON Schema that each answer must match; each result then has it parsed, as `answer`
     #[arg(long, value_name = "FILE")]
     pub(crate) output_schema: Option<PathBuf>,
-    /// With the --id of an earlier map: run the items that failed once more
-    #[arg(long, requires = "id")]
-    pub(crate) retry_failed: bool,
     #[command(flatten)]
     pub(crate) report: OutputFlags,
     #[command(flatten)]
@@ -208,6 +214,9 @@ pub(crate) struct MapJob {
     /// The posture that gets that task [default: --posture]
     #[arg(long, value_name = "NAME", requires = "reduce")]
     pub(crate) reduce_posture: Option<String>,
+    /// With the --id of an earlier map: run the items that failed once more
+    #[arg(long, requires = "id")]
+    pub(crate) retry_failed: bool,
 }
 
 // How a run is reported. `run`, `map` and `resume` share these.

@@ -4,8 +4,8 @@
 
 use std::path::{Path, PathBuf};
 
-use depute::Posture;
 use depute::journal::StoredRun;
+use depute::{Posture, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -68,8 +68,12 @@ impl StoredSetup {
     }
 
     fn read(stored: &StoredRun) -> Result<Self, SetupError> {
-        let id = stored.summary.id;
-        let Self { mut config, postures, mcp_folder, map } = Self::deserialize(&stored.note).map_err(|error| {
+        Self::of_note(stored.summary.id, &stored.note)
+    }
+
+    /// The setup in the `note` of the run `id`, without what was withheld.
+    pub(crate) fn of_note(id: RunId, note: &Value) -> Result<Self, SetupError> {
+        let Self { mut config, postures, mcp_folder, map } = Self::deserialize(note).map_err(|error| {
             SetupError::Journal(format!(
                 "run {id} has no settings that this depute can read ({error}); use the program that started it"
             ))

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::state_text;
 use crate::bill::count;
 use crate::exit::{Exit, SetupError};
-use crate::flags::{CancelFlags, DeleteFlags, PruneFlags};
+use crate::flags::{DeleteFlags, OneRunFlags, PruneFlags};
 use crate::print;
 
 /// Longer than an owner takes to hear of a cancel and let its writes finish, and than a dead one's lease.
@@ -17,7 +17,7 @@ const SHOWN_RUNS: usize = 10;
 const POLL: Duration = Duration::from_millis(100);
 
 /// Returns once the run has ended, so that a script can rely on its having stopped.
-pub(crate) async fn cancel(flags: CancelFlags) -> Result<Exit, SetupError> {
+pub(crate) async fn cancel(flags: OneRunFlags) -> Result<Exit, SetupError> {
     let opened = flags.source.open(None).await?;
     let stored = opened.find(flags.which.run.as_ref()).await?;
     let (id, deadline) = (stored.summary.id, Instant::now() + PATIENCE);

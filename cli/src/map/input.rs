@@ -21,6 +21,7 @@ use crate::print;
 const MAX_LINE_BYTES: u64 = 16 << 20;
 /// How much of a bad line stands in its result.
 const SHOWN_CHARACTERS: usize = 1000;
+const MAX_DIGITS: usize = 15;
 const READ_AHEAD: usize = 16;
 /// How long a map that has stopped waits for the end of a pipe, to say how many items are left.
 const COUNTING: Duration = Duration::from_secs(1);
@@ -42,7 +43,12 @@ impl Count {
 }
 
 impl Input {
-    pub(super) fn open(job: &MapJob, posture: &str, journal: Option<&OpenJournal>) -> Result<(Self, Count), Finding> {
+    pub(super) fn open(
+        job: &MapJob,
+        posture: &str,
+        journal: Option<&OpenJournal>,
+        events: Option<&Path>,
+    ) -> Result<(Self, Count), Finding> {
         let (path, delegation) = (&job.input, Delegation::new(posture, &job.task));
         let unreadable =
             |error: io::Error| Finding::new(path.display(), format_args!("cannot read it as the input: {error}"));
@@ -50,7 +56,12 @@ impl Input {
             return Ok(Self::of(lines(io::stdin()), None, move |line| line.item(false, &delegation)));
         }
         if let Some(pattern) = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists()) {
-            let own = job.output.as_deref().into_iter().chain(journal.and_then(|opened| opened.location.file()));
+            let own = job
+                .output
+                .as_deref()
+                .into_iter()
+                .chain(events)
+                .chain(journal.and_then(|opened| opened.location.file()));
             let (files, task, posture) = (files(pattern, own)?, job.task.clone(), posture.to_owned());
             let total = files.len() as u64;
             return Ok(Self::of(files.into_iter(), Some(total), move |file| file_item(file, &posture, &task)));
@@ -126,8 +137,14 @@ impl Line {
         let Self { number, text, fault } = self;
         let fault = match (fault, (must_be_json || text.starts_with(['{', '['])).then(|| text.parse::<Value>())) {
             (Some(fault), _) => fault,
-            // The line itself is the key, so that a large number comes back whole.
-            (_, Some(Ok(value))) => return MapItem::new(text.replace('\r', " "), delegation.clone().context(value)),
+            (_, Some(Ok(value))) => {
+                // Parsing rounds a long number, so the line itself is the key, and if it has one, the context too.
+                let is_long = |number: &str| number.len() > MAX_DIGITS && !value.to_string().contains(number);
+                let is_rounded = text.split(|letter: char| !letter.is_ascii_digit() && letter != '.').any(is_long);
+                let context = if is_rounded { text.as_str().into() } else { value };
+                return MapItem::new(text.replace('\r', " "), delegation.clone().context(context));
+            }
+            _ if text.contains('\r') => "has a bare carriage return; save the file with LF or CRLF".to_owned(),
             (_, Some(Err(error))) if must_be_json => {
                 format!("is not JSON: {}", error.to_string().replace("line 1 ", ""))
             }

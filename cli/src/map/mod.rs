@@ -29,7 +29,7 @@ use crate::stdin::Unread;
 use crate::{bill, print, setup};
 
 pub(crate) async fn map(flags: MapFlags, servers: &Servers) -> Result<Exit, SetupError> {
-    let MapFlags { job, output_schema, retry_failed, report: mut flags, settings, journal: stored_as } = flags;
+    let MapFlags { job, output_schema, report: mut flags, settings, journal: stored_as } = flags;
     let _unread = (!print::is_standard(&job.input)).then(|| Unread::watch("pass --input - to map its lines"));
     let mut config = Config::resolve(&settings)?;
     config.set_contract(output_schema, &mut flags);
@@ -39,14 +39,13 @@ pub(crate) async fn map(flags: MapFlags, servers: &Servers) -> Result<Exit, Setu
         config.pause_on = vec![ItemKind::Approval, ItemKind::Question, ItemKind::Outage];
     }
     let opened = stored_as.open(settings.config.as_deref()).await?;
-    match (&opened, &stored_as.id) {
-        (None, _) => config.forgo_pauses(&settings)?,
-        (Some(opened), Some(name)) => {
-            if !opened.journal.runs(Query::default().run(name.id).state(RunState::Running)).await?.is_empty() {
-                outwait_owner(opened, name.id, stored_as.lease).await?;
-            }
-        }
-        _ => {}
+    if opened.is_none() {
+        config.forgo_pauses(&settings)?;
+    }
+    if let (Some(opened), Some(name)) = (&opened, &stored_as.id)
+        && !opened.journal.runs(Query::default().run(name.id).state(RunState::Running)).await?.is_empty()
+    {
+        outwait_owner(opened, name.id, stored_as.lease).await?;
     }
     let (runtime, posture) = setup::runtime(&mut config, opened.as_ref(), servers).await?;
     config.posture = Some(posture);
@@ -58,11 +57,8 @@ pub(crate) async fn map(flags: MapFlags, servers: &Servers) -> Result<Exit, Setu
     let config = &config;
     let plan = Plan { job: &job, config, runtime: &runtime, journal: opened.as_ref(), flags: &flags };
     let event_file = flags.event_file(opened.as_ref())?;
-    let options = |map: MapBuilder| {
-        map.budget(config.budget())
-            .retry_failed(retry_failed)
-            .with(|run| stored_as.identify(&config.labels, run.note(note)))
-    };
+    let options =
+        |map: MapBuilder| map.budget(config.budget()).with(|run| stored_as.identify(&config.labels, run.note(note)));
     plan.carry_out(event_file, options).await
 }
 
@@ -96,8 +92,12 @@ impl Plan<'_> {
         let Self { job, config, runtime, journal, flags } = self;
         let posture = self.known(config.posture.as_deref().unwrap_or_default())?;
         let mut rows = Rows::check(job, flags, journal, config.output_schema.is_some())?;
-        let (Input { items, total }, count) = Input::open(job, posture, journal)?;
-        let mut request = total.into_iter().fold(options(runtime.map(items)), MapBuilder::total);
+        let (Input { items, total }, count) = Input::open(job, posture, journal, flags.events.as_deref())?;
+        if total == Some(0) {
+            print::warning("the input has no items");
+        }
+        let mut request =
+            total.into_iter().fold(options(runtime.map(items)).retry_failed(job.retry_failed), MapBuilder::total);
         if let Some(schema) = config.output_schema.as_ref().map(|schema| schema.load()).transpose()? {
             request = request.with(|run| run.output_schema(schema));
         }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use depute::{MapResult, Output, Report};
+use same_file::Handle;
 use serde_json::{Value, json};
 
 use crate::findings::Finding;
@@ -26,6 +27,7 @@ impl Rows {
         journal: Option<&OpenJournal>,
         has_schema: bool,
     ) -> Result<Self, Finding> {
+        refuse_shared_files(job, flags)?;
         let Some(path) = job.output.clone().filter(|path| !print::is_standard(path)) else {
             return match flags.has_events_on_stdout() {
                 true => {
@@ -34,14 +36,8 @@ impl Rows {
                 false => Ok(Self { file: None, has_schema }),
             };
         };
-        let is_same =
-            |other: &Path| path.canonicalize().is_ok_and(|real| other.canonicalize().is_ok_and(|other| other == real));
-        let opened = if is_same(&job.input) || flags.events.as_deref().is_some_and(is_same) {
-            Err(io::Error::other("it is the input, or the file of the events"))
-        } else {
-            let allowed = journal.map_or(Ok(()), |opened| opened.location.refuse_overwrite(&path));
-            allowed.and_then(|()| File::options().append(true).create(true).open(&path))
-        };
+        let allowed = journal.map_or(Ok(()), |opened| opened.location.refuse_overwrite(&path));
+        let opened = allowed.and_then(|()| File::options().append(true).create(true).open(&path));
         match opened {
             Ok(file) => Ok(Self { file: Some((file, path)), has_schema }),
             Err(error) => Err(Finding::new(path.display(), format_args!("cannot write the output to it: {error}"))),
@@ -91,4 +87,23 @@ impl Rows {
         let name = self.file.as_ref().map_or(Path::new("stdout"), |(_, path)| path);
         format!("results are missing from {}: {error}", name.display())
     }
+}
+
+/// Refuses a map that would write over its input, or write its results and its events to one file.
+fn refuse_shared_files(job: &MapJob, flags: &OutputFlags) -> Result<(), Finding> {
+    // To open a pipe might block.
+    let plain = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let input = if print::is_standard(&job.input) { Handle::stdin().ok() } else { plain(&job.input) };
+    let mut seen = Vec::from_iter(input);
+    for path in job.output.iter().chain(&flags.events) {
+        let Some(file) = plain(path) else { continue };
+        if seen.contains(&file) {
+            return Err(Finding::new(
+                path.display(),
+                "it is the input, or is named for both the output and the events",
+            ));
+        }
+        seen.push(file);
+    }
+    Ok(())
 }

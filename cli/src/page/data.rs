@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
-use depute::{Attachment, Compaction, Message, SessionReport, Status, Usage};
+use depute::{Attachment, Compaction, Message, SessionReport, Status, ToolCall, Usage};
 use serde_json::{Value, json};
 
-use crate::print;
+use crate::{inbox, print};
 
 /// A browser takes no string much over 500 MB, and is slow long before.
 const MAX_BYTES: usize = 64 << 20;
 /// The most of any one text: the first of these with which the whole fits, or else the last.
 const TEXT_BYTES: [usize; 5] = [64 << 10, 16 << 10, 4 << 10, 1 << 10, 256];
 /// The most children that one result leads to.
-const MAX_LINKS: usize = 20;
+const MAX_LINKS: usize = 50;
 
 pub(super) fn json(run: &StoredRun, attachments: &[Attachment]) -> String {
     let mut json = String::new();
@@ -43,6 +43,8 @@ impl Data<'_> {
             "created": print::moment(summary.created),
             "task": summary.task,
             "status": self.status(false, report.output.status),
+            "answer": self.cut(&report.output.result),
+            "why": if report.resumable { self.waiting() } else { self.cut(&report.output.error) },
             "end": millis(end),
             "bill": bill(&report.usage),
             "ceiling": {"tokens": budget.tokens, "cost": budget.cost},
@@ -62,12 +64,29 @@ impl Data<'_> {
         }
     }
 
+    /// What a run that has not ended waits for.
+    fn waiting(&self) -> String {
+        self.cut(&Vec::from_iter(self.run.report.waiting.iter().map(inbox::line)).join("\n"))
+    }
+
+    /// Who answered each item of `session`, and how.
+    fn answers(&self, session: &StoredSession) -> Vec<String> {
+        let own = self.run.answers.iter().filter(|(item, _)| item.session == session.id);
+        own.map(|(item, answer)| {
+            self.cut(&format!("{}\n{} by {}", inbox::line(item), json!(answer.decision), answer.by))
+        })
+        .collect()
+    }
+
     fn session(&self, session: &StoredSession, line: &SessionReport) -> Value {
         let end = end_of(session, line);
         let is_running = !session.ended && matches!(self.run.summary.state, RunState::Running | RunState::Waiting);
         json!({
             "id": line.id,
             "parent": line.parent,
+            "awaitedBy": session.awaited_by,
+            "continues": session.continues,
+            "answers": self.answers(session),
             "posture": line.posture,
             "task": line.task,
             "status": self.status(session.ended, line.status),
@@ -130,6 +149,9 @@ impl Data<'_> {
                         calls.insert(&call.id, entries.len());
                         let (tool, text) = (self.cut(&call.name), self.cut(&call.arguments));
                         entries.push(json!({"kind": "call", "tool": tool, "text": text}));
+                        if let (Some(diff), Some(entry)) = (edit(call), entries.last_mut()) {
+                            entry["diff"] = self.cut(&diff).into();
+                        }
                     }
                 }
                 Message::Tool(result) => {
@@ -138,7 +160,7 @@ impl Data<'_> {
                     call["attachments"] = json!(attachments);
                     call["failed"] = result.is_error.into();
                     if session.pending.contains(&result.call_id) {
-                        call["pending"] = true.into();
+                        call["pending"] = result.call_id.as_str().into();
                     }
                     if result.is_delegation || call["tool"] == "delegate_start" {
                         call["children"] = children(&result.content).into();
@@ -156,6 +178,15 @@ impl Data<'_> {
             (start, rest) => format!("{start}… [{} more bytes are in the journal]", rest.len()),
         }
     }
+}
+
+/// What a call of `edit_file` changes.
+fn edit(call: &ToolCall) -> Option<String> {
+    let arguments: Value = (call.name == "edit_file").then(|| call.arguments.parse().ok())??;
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_millis(200))
+        .diff_lines(arguments["old_string"].as_str()?, arguments["new_string"].as_str()?);
+    Some(format!("{}\n{}", arguments["path"].as_str()?, diff.unified_diff().missing_newline_hint(false)))
 }
 
 /// The sessions that the result of a delegation, a start or a wait names.

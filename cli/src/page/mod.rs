@@ -30,11 +30,12 @@ const MODULES: &str = sources!(
     "dom.js",
     "format.js",
     "scale.js",
-    "spend.js",
     "outline.js",
+    "spend.js",
     "lanes.js",
     "tree.js",
     "panel.js",
+    "header.js",
     "main.js"
 );
 

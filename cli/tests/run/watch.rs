@@ -15,7 +15,7 @@ fn drawing(world: &World, flags: &str) -> Command {
     command
 }
 
-fn interrupt(terminal: &Terminal) {
+pub(crate) fn interrupt(terminal: &Terminal) {
     kill_process(Pid::from_child(&terminal.process), Signal::INT).unwrap();
 }
 

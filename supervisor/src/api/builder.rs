@@ -361,6 +361,17 @@ impl RuntimeBuilder {
             once(catalog.add_posture(route.clone())?, route.name.clone())?;
         }
         catalog.postures.values().try_for_each(|route| catalog.check_names(route))?;
+        for posture in
+            catalog.postures.values().map(|route| &route.posture).filter(|it| it.pool.is_none() && it.model.is_none())
+        {
+            if let Some(role) = posture
+                .model_role
+                .as_ref()
+                .filter(|&role| self.models.default.is_some() && !self.models.roles.contains_key(role))
+            {
+                tracing::warn!(posture = %posture.name, %role, "no model has this role, so the default one serves unless a run gives one");
+            }
+        }
         self.allowed.iter().chain(&self.denied).try_for_each(|rule| catalog.check_rule(rule))?;
         catalog.rules.deny(&self.denied);
         (catalog.approved, catalog.instructions) =

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use depute_actors::state::{ChainEnd, Fact, FactSink, Handles, Record, RunSpec, TreeState, Work};
 use depute_messages::chat::Message;
-use depute_messages::store::{Store, StoreError};
+use depute_messages::store::StoreError;
 use depute_messages::{Blob, ResultHandle};
 use serde::{Deserialize, Serialize};
 
@@ -83,14 +83,20 @@ impl History {
 }
 
 /// Puts the conversation that a run follows, if any, into the first of its `records`.
-pub(super) async fn restore(store: &dyn Store, records: &mut [Record]) -> Result<(), StoreError> {
+pub(super) async fn restore<F>(
+    records: &mut [Record],
+    mut read_blob: impl FnMut(ResultHandle) -> F,
+) -> Result<(), StoreError>
+where
+    F: Future<Output = Result<Option<String>, StoreError>>,
+{
     let [Record { fact: Fact::Opened(spec), .. }, Record { fact: Fact::Follows(last_part), .. }, ..] = records else {
         return Ok(());
     };
     let (mut parts, mut next) = (Vec::new(), Some(*last_part));
     while let Some(handle) = next {
         // A part cannot have its own hash in it, so a chain that passes this check has an end.
-        let text = store.read_blob(handle).await?.filter(|text| ResultHandle::of(text) == handle);
+        let text = read_blob(handle).await?.filter(|text| ResultHandle::of(text) == handle);
         let part: Part = text.and_then(|text| serde_json::from_str(&text).ok()).ok_or_else(|| {
             StoreError::Unreadable(format!("the part {handle} of its conversation is missing or damaged"))
         })?;

@@ -189,7 +189,7 @@ impl Journal {
         }
         let records = records.into_iter().map(|json| Record::parse(&json));
         let mut records = records.collect::<Result<Vec<_>, _>>().map_err(|error| in_run(run, error))?;
-        history::restore(&*self.0, &mut records).await.map_err(|error| in_run(run, error))?;
+        history::restore(&mut records, |handle| self.0.read_blob(handle)).await.map_err(|error| in_run(run, error))?;
         Ok(records)
     }
 

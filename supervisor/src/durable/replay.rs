@@ -86,7 +86,7 @@ fn event_of(state: &TreeState, index: usize, record: &Record, bill: Usage) -> Op
             )
         }
         Fact::Ended(output) if index > 0 => EventKind::completed(output),
-        Fact::Held { model, worst } => {
+        Fact::Held { model, worst, .. } => {
             let (Step::Ask(turn, ..) | Step::Close(turn, _)) = session?.progress().log.next_step() else { return None };
             EventKind::llm_request(model.clone(), turn, worst.tokens, worst.output_tokens)
         }

@@ -87,6 +87,8 @@ pub(super) struct Timeline {
     /// The place of the open hold of each call.
     spending: HashMap<(SessionId, CallKey), usize>,
     pub(super) resumed: Vec<Duration>,
+    /// For each session that goes on from the conversation of another, that one.
+    pub(super) continued: HashMap<SessionId, SessionId>,
 }
 
 impl Timeline {
@@ -100,7 +102,7 @@ impl Timeline {
         let (now, spans) = (Duration::from_millis(at), self.spans.entry(of).or_default());
         let mut moment = |kind| spans.push(Span { start: now, end: Some(now), kind });
         let (key, kind) = match fact {
-            Fact::Held { model, worst } => {
+            Fact::Held { model, worst, .. } => {
                 (None, Some(SpanKind::Request { model: model.clone(), held: *worst, bill: *worst }))
             }
             &Fact::Waited(on, millis) => {
@@ -128,6 +130,10 @@ impl Timeline {
             }
             Fact::Step(Entry::Compacted { edit, freed, .. }) => {
                 return moment(SpanKind::Compaction { how: edit.how(), freed_bytes: *freed });
+            }
+            &Fact::Spawned { after: Some(earlier), .. } => {
+                self.continued.insert(of, earlier);
+                return;
             }
             Fact::Resumed => {
                 self.resumed.push(now);

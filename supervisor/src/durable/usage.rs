@@ -114,7 +114,7 @@ impl Bills {
             }
             Fact::ToolHeld { held, .. } => return self.charge_tool(of, Usage::default(), held),
             Fact::ToolBilled { held, bill, .. } => return self.charge_tool(of, held, *bill),
-            Fact::Held { model, worst } => (Some(model), worst, false),
+            Fact::Held { model, worst, .. } => (Some(model), worst, false),
             Fact::Leased(worst) => (None, worst, false),
             Fact::Billed(bill) => (None, bill, true),
             _ => return,

@@ -121,6 +121,10 @@ pub struct StoredSession {
     pub transcript: Vec<Message>,
     /// The ids of the calls in its transcript that are still to return. The result of each says what it waits for.
     pub pending: Vec<String>,
+    /// While its parent still waits for it, the id of that call.
+    pub awaited_by: Option<String>,
+    /// The session whose conversation it goes on from.
+    pub continues: Option<SessionId>,
     /// What it spent its time on, in the order that each started.
     pub spans: Vec<Span>,
 }
@@ -141,7 +145,10 @@ impl StoredRun {
                 Vec::new()
             };
             let (started, spans) = (Duration::from_millis(session.started), timeline.take(session.id));
-            StoredSession { id: session.id, started, ended: session.ended.is_some(), spans, transcript, pending }
+            let call = session.parent.and_then(|(parent, key)| state.sessions[parent].progress().log.call(key));
+            let (awaited_by, continues) = (call.map(|call| call.id.clone()), timeline.continued.remove(&session.id));
+            let ended = session.ended.is_some();
+            StoredSession { id: session.id, started, ended, spans, transcript, pending, awaited_by, continues }
         });
         Self {
             summary,

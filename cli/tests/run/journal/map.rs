@@ -111,6 +111,7 @@ fn a_map_that_cannot_work_spends_nothing_and_spoils_no_file() {
     world.put("in", "one");
     for (flags, words) in [
         ("--input in --output in", "it is the input"),
+        ("--input in --events in", "it is the input"),
         ("--input missing", "cannot read it"),
         ("--input *.pdf", "no file matches"),
         ("--input postures", "it is a folder"),
@@ -131,6 +132,35 @@ fn a_terminal_shows_the_items_the_spend_and_what_is_projected() {
     command.env("TERM", "xterm");
     let mut terminal = Terminal::start(command, "");
     terminal.sees(|screen| screen.contains("] 1 done, 1 failed, 1 left, about") && screen.contains("tokens in all"));
-    terminal.press("\x03");
-    assert!(terminal.end(130).contains("interrupted"));
+    crate::watch::interrupt(&terminal);
+    assert!(terminal.rest().contains("\ninterrupted\n"));
+}
+
+#[test]
+fn the_commands_of_the_guide_run() {
+    let world = World::new(|_| Reply::Text(r#"{"approved": true}"#));
+    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/batches.md")).unwrap();
+    let blocks: String = page.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    let prelude = format!(
+        r#"git() {{ echo '+ a line'; }}
+        depute() {{ case $1 in run | map) set -- "$@" --model openai:scripted --base-url {};; esac; "$DEPUTE" "$@"; }}"#,
+        world.url
+    );
+    let (depute, mut shell) = (world.unpointed(), Command::new("sh"));
+    shell
+        .args(["-ec", &format!("{prelude}\n{blocks}")])
+        .current_dir(world.path(""))
+        .env("DEPUTE", depute.get_program());
+    ended(
+        shell
+            .envs(depute.get_envs().filter_map(|(name, it)| Some((name, it?))))
+            .stdin(std::process::Stdio::null())
+            .output(),
+        0,
+    );
+    let report: Value = fs::read_to_string(world.path("report.json")).unwrap().parse().unwrap();
+    assert_eq!(
+        (rows(&fs::read_to_string(world.path("sorted.jsonl")).unwrap()).len(), &report["answer"]["approved"]),
+        (2, &json!(true))
+    );
 }

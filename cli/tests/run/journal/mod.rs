@@ -5,6 +5,7 @@ mod labels;
 mod map;
 mod places;
 mod postgres;
+mod replay;
 mod resuming;
 mod scripts;
 mod settling;

@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::feed::{Attempt, Fed};
+use super::forecast::Forecast;
 use super::handle::{Order, Shared, Unread};
 use super::item::{Items, Outcome, Start};
 use super::reduce::Reduce;
@@ -66,6 +67,7 @@ pub(super) struct Driver {
     /// The open items that wait for an approval or an answer, by their index.
     pub(super) waiting: BTreeMap<u64, Vec<Item>>,
     pub(super) shortage: Option<Shortage>,
+    pub(super) forecast: Forecast,
     pub(super) failure: Option<String>,
     pub(super) undelivered: Vec<UserMessage>,
 }
@@ -111,8 +113,11 @@ impl Driver {
             let is_working = self.order() == Order::Work;
             let gives_again = self.again.is_some() && (is_working || self.order() == Order::Stop(Stop::Deadline));
             let resumes = is_working && !self.resumed.is_empty() && self.shortage.as_ref().is_none_or(|it| it.is_final);
-            let takes =
-                is_working && self.feed.is_some() && self.shortage.is_none() && self.waiting.len() < MAX_WAITING;
+            let takes = is_working
+                && self.feed.is_some()
+                && self.forecast.has_room(self.working.len(), &self.shared().budget.balance())
+                && self.shortage.is_none()
+                && self.waiting.len() < MAX_WAITING;
             let reduces = is_working && self.reduce.is_some() && self.has_all_results() && self.shortage.is_none();
             if self.working.is_empty() && !(gives_again || resumes || takes || reduces) {
                 match is_working && self.read_mail().await {
@@ -252,6 +257,9 @@ impl Driver {
     /// With no `place`, the host has had the result.
     fn give(&mut self, result: MapResult, place: Option<OwnedSemaphorePermit>) {
         self.reduce.iter_mut().for_each(|reduce| reduce.add(&result));
+        if result.output.status.is_success() {
+            self.forecast.add(result.usage);
+        }
         if let Some(place) = place {
             let _ = self.results.send((result, place));
         }

@@ -3,6 +3,7 @@
 mod budget;
 mod driver;
 mod feed;
+mod forecast;
 mod handle;
 mod item;
 mod reduce;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use depute_actors::budget::{Account, Backer};
 use depute_actors::state::{Clock, check_nesting};
 use depute_messages::inbox::{Decision, ItemKind, Mail};
+use depute_messages::output::Status;
 use depute_messages::store::Claim;
 use depute_messages::{Caller, Name, RunId, SessionId};
 use futures_util::{StreamExt, TryStreamExt};
@@ -65,8 +66,13 @@ pub(super) async fn start(builder: MapBuilder) -> Result<Map, StartError> {
     let (mut feed, mut fed) = (past.clone().feed(items), VecDeque::new());
     let verified = async {
         let prepared = prepared?;
-        // Items that are run again are not collected first, since there may be very many.
-        while let Some(Fed::Item(attempt)) = if retries_failed { None } else { feed.try_next().await? } {
+        if earlier.as_ref().is_some_and(|state| matches!(state.closed, Some((Status::Cancelled, _)))) {
+            return Err(StartError::BadSetting(format!(
+                "the map {id} was cancelled; to start it anew, give it another id"
+            )));
+        }
+        // The items that are to run again are kept until all the input is known to be the same.
+        while let Some(Fed::Item(attempt)) = feed.try_next().await? {
             fed.push_back(attempt);
         }
         Ok(prepared)
@@ -141,6 +147,7 @@ pub(super) async fn start(builder: MapBuilder) -> Result<Map, StartError> {
         working: Default::default(),
         waiting: Default::default(),
         failure: None,
+        forecast: Default::default(),
         undelivered: Vec::new(),
     };
     tokio::spawn(async move { delivery.deliver(driver.run(earlier_pause, reader).await) });

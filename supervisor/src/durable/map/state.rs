@@ -55,7 +55,7 @@ pub(crate) struct MapState {
     writes: Vec<Write>,
     title: (Name, Name),
     total: Option<u64>,
-    pub(super) closed: Option<(Status, String)>,
+    pub(crate) closed: Option<(Status, String)>,
 }
 
 impl MapState {
@@ -105,6 +105,7 @@ impl MapState {
             Line::Taken { index, attempt, key, digest } => {
                 self.open.insert(index, Open { attempt, key, records: Vec::new() });
                 self.first_problems.retain(|(of, _)| *of != index);
+                self.reduced = None;
                 if attempt > 0 || index == REDUCE {
                     self.retaken.insert(index, (attempt, digest));
                 }
