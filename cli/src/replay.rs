@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
 use depute::journal::Recording;
 use depute::{Budget, Commands, Posture, Tool, Workspace};
@@ -25,21 +26,27 @@ pub(crate) async fn export(flags: OneRunFlags) -> Result<Exit, SetupError> {
 
 pub(crate) async fn replay(flags: ReplayFlags) -> Result<Exit, SetupError> {
     let recording = read(&flags).map_err(|error| Finding::new(flags.file.display(), error))?;
-    let StoredSetup { mut config, postures, .. } = StoredSetup::of_note(recording.report.run_id, &recording.note)?;
+    let StoredSetup { mut config, postures: recorded, .. } =
+        StoredSetup::of_note(recording.report.run_id, &recording.note)?;
     // A run stores these in place. A recording may be somebody else's, so it gets to name no file.
     config.instructions.retain(|it| matches!(it, Instructions::InPlace { .. }));
     config.schemas.retain(|_, it| matches!(it, Schema::InPlace(_)));
     let ReplayFlags { postures: folders, instructions, deny, max_depth, .. } = flags;
     let has_folders = !folders.is_empty();
     let config = config.under(&Settings { postures: folders, instructions, deny, max_depth, ..Settings::default() })?;
-    let postures = if has_folders { todays_postures(&config, &postures)? } else { postures };
+    let postures = if has_folders { todays_postures(&config, &recorded)? } else { recorded.clone() };
 
-    let (tools, has_stand_ins) = tools(&recording).await?;
+    let (tools, has_stand_ins) = tools(&recording, config.workspace()).await?;
     let runtime = setup::with_tools(&config, tools, None)?.0.postures(postures).build()?;
+    if flags.max_cost.is_some() && recording.report.usage.unpriced_tokens > 0 {
+        print::warning("some of the run's tokens had no price, so --max-cost does not count those");
+    }
     let mut budget = Budget::new();
     (budget.tokens, budget.cost, budget.delegations) =
         (flags.max_tokens.map(Into::into), flags.max_cost, flags.max_delegations);
-    let Some(difference) = runtime.replay(&recording).budget(budget).compare_tools(!has_stand_ins).await? else {
+    let Some(difference) =
+        runtime.replay(&recording).budget(budget).recorded_postures(recorded).compare_tools(!has_stand_ins).await?
+    else {
         print::note(format_args!("no difference in {}", bill::count(recording.report.usage.requests, "request")));
         return Ok(Exit::Success);
     };
@@ -63,8 +70,11 @@ fn todays_postures(config: &Config, recorded: &[Posture]) -> Result<Vec<Posture>
 }
 
 /// The tools of the recorded run, which are never called, and whether any is a stand-in. No server or sandbox is started.
-async fn tools(recording: &Recording) -> Result<(Vec<Tool>, bool), SetupError> {
-    let workspace = Workspace::open(".").map_err(|error| SetupError::Workspace(".".into(), error))?;
+async fn tools(recording: &Recording, folder: &Path) -> Result<(Vec<Tool>, bool), SetupError> {
+    // Rules are judged from there, if it is still there.
+    let workspace = Workspace::open(folder)
+        .or_else(|_| Workspace::open("."))
+        .map_err(|error| SetupError::Workspace(".".into(), error))?;
     let mut tools = workspace.tools();
     tools.push(question::tool(false, true));
     let own = tools.len();

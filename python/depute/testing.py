@@ -73,7 +73,7 @@ class Difference:
 
     Attributes:
         path: The postures from the root down to its session.
-        diff: A unified diff from the recorded text to today's, if there is text to show.
+        diff: A unified diff from the recorded text to today's. If only a hash was recorded, today's text.
     """
 
     session: str

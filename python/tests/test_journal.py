@@ -166,5 +166,5 @@ async def test_an_exported_run_replays_through_python_hooks(location):
     runtime = team(calling(children=3), journal=location)
     recording = await runtime.journal.export((await runtime.run("lead", "go")).run_id)
     assert await depute.testing.replay(team(None), recording) is None
-    assert "+LOUD" in str(await depute.testing.replay(team(None, hooks=[Louder()]), recording, data="LOUD"))
+    assert "LOUD" in str(await depute.testing.replay(team(None, hooks=[Louder()]), recording, data="LOUD"))
     assert "stopped" in (await depute.testing.replay(team(None), recording, budget=Budget(delegations=2))).reason

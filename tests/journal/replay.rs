@@ -42,7 +42,7 @@ async fn what_a_hook_adds_is_compared_and_never_exported() {
     let recording = record(builder().hook(Adds("SECRET"))).await;
     assert!(!recording.to_string().contains("SECRET"));
     assert_eq!(difference(builder().hook(Adds("SECRET")), &recording).await, "");
-    assert_says(&difference(builder().hook(Adds("other")), &recording).await, "+other");
+    assert_says(&difference(builder().hook(Adds("other")), &recording).await, "today it is:\nother");
     assert_says(&difference(builder(), &recording).await, "the system prompt differs");
     assert_says(
         &difference(builder().hook(Adds("")), &record(builder()).await).await,
@@ -68,6 +68,8 @@ async fn a_change_to_a_tool_a_posture_or_a_limit_is_found_with_no_model() {
 
     let (runtime, spent) = (builder().build().unwrap(), recording.report.usage.tokens.get());
     assert_eq!(runtime.replay(&recording).budget(tokens(spent)).await, Ok(None));
+    let starved = record(builder().default_budget(tokens(500))).await;
+    assert!(runtime.replay(&starved).budget(tokens(50_000)).await.unwrap().unwrap().reason.contains("may go on"));
     let stop = runtime.replay(&recording).budget(tokens(spent - 1)).await.unwrap().unwrap();
     assert_eq!((stop.path, stop.turn), (vec!["lead".to_owned()], 1));
 }

@@ -1,6 +1,6 @@
 // The top of the page: the task, how the run ended and why, and its totals.
 
-import { badge, byId, figures, make, prose } from "./dom.js";
+import { badge, button, byId, figures, make, prose } from "./dom.js";
 import { amount, billed, count, time } from "./format.js";
 import { failures } from "./outline.js";
 import { run } from "./run.js";
@@ -33,6 +33,14 @@ export function fillHeader() {
     [run.status === "success" ? "Answer" : "So far", run.answer],
   ];
   byId("outcome").append(...parts.flatMap(([name, text]) => (text ? [make("b", "", name), prose("p", "", text)] : [])));
+  for (const text of byId("outcome").querySelectorAll("p")) {
+    if (text.scrollHeight <= text.clientHeight) continue;
+    const more = button("Show all", () => {
+      text.style.maxHeight = "none";
+      more.remove();
+    });
+    text.after(more);
+  }
   byId("totals").append(
     ...figures([
       ["Tokens", billed(run.bill, "tokens"), remark("tokens")],

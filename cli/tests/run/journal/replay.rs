@@ -28,6 +28,9 @@ fn a_run_is_replayed_with_no_key_and_no_effect_and_the_first_difference_is_a_dif
     replay("--postures team", 0).assert_says("no difference in 4 requests");
     assert!(replay("--max-tokens 120", 1).stdout.contains("turn 1: it would have stopped here"));
     assert!(replay("--deny write_file(out/**)", 1).stdout.contains("would not be made"));
+    world.put("team/new.yaml", "description: is new");
+    assert!(replay("--postures team", 1).stdout.contains("is new"));
+    std::fs::remove_file(world.path("team/new.yaml")).unwrap();
     worker("Be thorough.");
     replay("", 0);
     let difference = replay("--postures team", 1).stdout;

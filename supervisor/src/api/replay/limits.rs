@@ -33,3 +33,23 @@ pub(super) fn check(name: &str, limits: &Budget, spent: &Usage, elapsed: Duratio
         Err(Change::new(format_args!("it would have stopped here at the latest, since `{name}` has used {used}")))
     })
 }
+
+/// A posture's default limits of `today`, without those that its caller overrode. That shows in a recorded limit which is
+/// not the posture's `recorded` default.
+pub(super) fn not_overridden(mut today: Budget, recorded: Budget, given: Budget) -> Budget {
+    fn clear<T: PartialEq>(today: &mut Option<T>, recorded: Option<T>, given: Option<T>) {
+        today.take_if(|_| recorded.is_some() && recorded != given);
+    }
+    clear(&mut today.tokens, recorded.tokens, given.tokens);
+    clear(&mut today.cost, recorded.cost, given.cost);
+    clear(&mut today.turns, recorded.turns, given.turns);
+    clear(&mut today.timeout, recorded.timeout, given.timeout);
+    clear(&mut today.tool_calls, recorded.tool_calls, given.tool_calls);
+    clear(&mut today.delegations, recorded.delegations, given.delegations);
+    today
+}
+
+/// Whether one of the `recorded` limits is higher `today`, or is gone.
+pub(super) fn is_raised(recorded: Budget, today: Budget) -> bool {
+    lowered(today, recorded) != Budget::new()
+}

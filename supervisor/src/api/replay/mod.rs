@@ -9,6 +9,7 @@ mod steps;
 
 use std::fmt;
 
+use depute_messages::posture::{Fields, Posture};
 use depute_messages::store::StoreError;
 use depute_messages::{Budget, HostData, SessionId};
 use futures_util::future::BoxFuture;
@@ -22,7 +23,14 @@ impl Runtime {
     /// Await it for the first [`Difference`], if there is one. What middleware, an approver, the cache or a compaction did is
     /// taken as it was recorded.
     pub fn replay<'a>(&'a self, recording: &'a Recording) -> Replay<'a> {
-        Replay { runtime: self, recording, budget: Budget::new(), data: HostData::default(), compares_tools: true }
+        Replay {
+            runtime: self,
+            recording,
+            budget: Budget::new(),
+            data: HostData::default(),
+            compares_tools: true,
+            postures: None,
+        }
     }
 }
 
@@ -35,6 +43,7 @@ pub struct Replay<'a> {
     budget: Budget,
     data: HostData,
     compares_tools: bool,
+    postures: Option<Vec<Fields>>,
 }
 
 impl Replay<'_> {
@@ -48,6 +57,12 @@ impl Replay<'_> {
     pub fn data<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.data.insert(value);
         self
+    }
+
+    /// Gives all the postures that the run's runtime had. A recording has only those that were used, so without this a change
+    /// to one that was merely on offer has no diff, and a new one goes unnoticed.
+    pub fn recorded_postures(self, postures: impl IntoIterator<Item = Posture>) -> Self {
+        Self { postures: Some(postures.into_iter().map(Posture::into_fields).collect()), ..self }
     }
 
     /// Whether a change to a tool's description or schema is a difference (default: yes). Turn it off if the runtime has stand-ins for tools.
@@ -79,7 +94,7 @@ pub struct Difference {
     pub turn: u32,
     /// What differs.
     pub reason: String,
-    /// A unified diff from the recorded text to today's, if there is text to show.
+    /// A unified diff from the recorded text to today's. If only a hash was recorded, it is today's text.
     pub diff: String,
 }
 

@@ -58,10 +58,8 @@ pub(super) async fn compare(
         return Ok(request);
     };
     if digest.system != recorded.system {
-        let reason =
-            "the system prompt differs in what instructions or hooks add, of which the recording has only a hash";
-        let own = today.route.as_ref().map_or("", |route| &route.posture.system);
-        Change::between(reason, own, request.system()).and(Err(Change::new(reason)))?;
+        let reason = "the system prompt differs in what instructions or hooks add; today it is:";
+        return Err(Change { reason: reason.to_owned(), diff: request.system().to_owned() });
     }
     if digest.messages != recorded.messages {
         let reason = "hooks change the messages in another way; the recording has them as they were before any hook";
@@ -70,7 +68,7 @@ pub(super) async fn compare(
     if replay.compares_tools && digest.tools != recorded.tools {
         let names = depute_messages::text::list(request.tools().map(|tool| &tool.name));
         return Err(Change::new(format_args!(
-            "a tool has come or gone, or its description or schema differs; today's are: {names}"
+            "a tool has come or gone, as `delegate` does at the limit on depth, or its description or schema differs; today's are: {names}"
         )));
     }
     Ok(request)

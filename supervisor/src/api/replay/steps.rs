@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use depute_actors::run_hooks;
-use depute_actors::state::{Entry, Fact, Record, RequestDigest, RunSpec, Step, TreeState, Work};
+use depute_actors::state::{Ending, Entry, Fact, Record, RequestDigest, RunSpec, Step, TreeState, Work};
 use depute_messages::chat::{Reply, ToolCall, ToolResult};
 use depute_messages::hook::Subject;
 use depute_messages::model::Request;
+use depute_messages::output::Status;
 use depute_messages::posture::{Delegates, Fields};
 use depute_messages::shape::Shape;
 use depute_messages::store::StoreError;
@@ -31,6 +32,8 @@ struct Session {
     is_in_pool: bool,
     /// Those that are lower today.
     limits: Budget,
+    /// Whether one of its own limits or an ancestor's is higher today.
+    has_more: bool,
     /// The settled bills of its subtree.
     spent: Usage,
     turn: u32,
@@ -60,8 +63,10 @@ pub(super) async fn first_difference(replay: Replay<'_>) -> Result<Option<Differ
     let facts = || records.iter().map(|record| &record.fact);
     let postures =
         Vec::from_iter(facts().filter_map(|fact| if let Fact::Posture(it) = fact { Some(&**it) } else { None }));
-    let recorded =
-        today.clone().with_postures(postures.iter().copied(), spec.depth_cap).unwrap_or_else(|_| today.clone());
+    let recorded = today
+        .clone()
+        .with_postures(replay.postures.iter().flatten().chain(postures.iter().copied()), spec.depth_cap)
+        .unwrap_or_else(|_| today.clone());
     let raised = facts().rev().find_map(|fact| if let Fact::Limits(it) = fact { Some(*it) } else { None });
     let caller = Caller::root(run, *root, spec.posture.clone().unwrap_or_default(), replay.data.clone());
     let mut steps = Steps {
@@ -102,17 +107,38 @@ pub(super) async fn first_difference(replay: Replay<'_>) -> Result<Option<Differ
 impl Session {
     fn new(caller: Caller) -> Self {
         let (limits, spent, started) = Default::default();
-        Self { caller, resolved: None, is_in_pool: false, limits, spent, turn: 0, request: None, started }
+        Self {
+            caller,
+            resolved: None,
+            is_in_pool: false,
+            has_more: false,
+            limits,
+            spent,
+            turn: 0,
+            request: None,
+            started,
+        }
     }
 }
 
 impl Both<Arc<Resolved>> {
-    /// Today's limits of the posture, as far as it has changed them.
-    fn changed_limits(&self) -> Budget {
+    /// The default limits of the posture, and its highest.
+    fn budgets(&self) -> Both<(Budget, Budget)> {
         let of =
             |resolved: &Resolved| resolved.route.as_ref().map(|it| (it.posture.default_budget, it.posture.max_budget));
-        let (recorded, today) = (of(&self.recorded).unwrap_or_default(), of(&self.today).unwrap_or_default());
-        limits::lowered(recorded.0, today.0).within(limits::lowered(recorded.1, today.1))
+        Both { recorded: of(&self.recorded).unwrap_or_default(), today: of(&self.today).unwrap_or_default() }
+    }
+
+    /// The limits that the posture has lowered, for a session that was `given` these.
+    fn lowered_limits(&self, given: Budget) -> Budget {
+        let Both { recorded, today } = self.budgets();
+        limits::not_overridden(limits::lowered(recorded.0, today.0), recorded.0, given)
+            .within(limits::lowered(recorded.1, today.1))
+    }
+
+    fn has_raised_limits(&self) -> bool {
+        let Both { recorded, today } = self.budgets();
+        limits::is_raised(recorded.0, today.0) || limits::is_raised(recorded.1, today.1)
     }
 }
 
@@ -129,6 +155,9 @@ impl Steps<'_> {
             let new = today.catalog.postures.get(&old.name).into_iter().flat_map(|route| names_in(&route.posture));
             new.filter(move |&name| names_in(old).all(|other| other != name))
         });
+        let is_new =
+            |name: &&Name| self.replay.postures.as_ref().is_some_and(|all| all.iter().all(|old| old.name != **name));
+        let newly_named = newly_named.chain(today.catalog.postures.keys().filter(is_new));
         let root = |resolver: &Resolver, held: Vec<&Name>| {
             let everything = resolver.catalog.everything();
             let held = held.into_iter().filter(|name| everything.contains(name)).cloned().collect();
@@ -139,7 +168,9 @@ impl Steps<'_> {
         let today = today.map_err(|error| Change::new(format_args!("the run would not start: {error}")))?;
         let both =
             Both { recorded: root(recorded, spec.held.iter().collect()).unwrap_or_else(|_| today.clone()), today };
-        let limits = limits::lowered(raised.unwrap_or(spec.limits), self.replay.budget.or(both.changed_limits()));
+        let given = raised.unwrap_or(spec.limits);
+        let limits = limits::lowered(given, self.replay.budget.or(both.lowered_limits(given)));
+        self.sessions[0].has_more = both.has_raised_limits() || limits::is_raised(given, self.replay.budget.or(given));
         (self.sessions[0].limits, self.sessions[0].resolved) = (limits, Some(both));
         Ok(())
     }
@@ -162,6 +193,14 @@ impl Steps<'_> {
                 charge.tool_calls = 1;
             }
             Fact::Step(Entry::Returned(key, result)) => self.review_result(index, key, result).await?,
+            Fact::Step(
+                Entry::Closing(Ending::Short(Status::Partial, why))
+                | Entry::Halted(Ending::Short(Status::Partial, why)),
+            ) if self.sessions[index].has_more => {
+                return Err(Change::new(format_args!(
+                    "it stopped here, since {why}; a limit is higher today, so it may go on"
+                )));
+            }
             _ => return Ok(()),
         }
         self.charge(index, at, charge)
@@ -172,7 +211,7 @@ impl Steps<'_> {
         let state = &self.state.sessions[index];
         let place = state.parent.map_or(0, |(parent, _)| parent);
         let mut session = Session::new(self.sessions[place].caller.child(state.id, state.posture.clone()));
-        session.is_in_pool = self.sessions[place].is_in_pool;
+        (session.is_in_pool, session.has_more) = (self.sessions[place].is_in_pool, self.sessions[place].has_more);
         self.sessions.push(session);
         let Some(parent) = &self.sessions[place].resolved else { return Ok(place) };
         let child = |resolver: &Resolver, parent: &Resolved| {
@@ -195,8 +234,10 @@ impl Steps<'_> {
             today,
         };
         let session = &mut self.sessions[index];
+        session.has_more |= both.has_raised_limits();
         session.is_in_pool |= both.today.route.as_ref().is_some_and(|route| route.posture.pool.is_some());
-        (session.limits, session.resolved) = (limits::lowered(recorded_limits, both.changed_limits()), Some(both));
+        (session.limits, session.resolved) =
+            (limits::lowered(recorded_limits, both.lowered_limits(recorded_limits)), Some(both));
         Ok(place)
     }
 
