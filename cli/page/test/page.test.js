@@ -46,6 +46,18 @@ const team = await pageOfRun({
   },
 });
 
+const ARABIC = "هذا الطلب order وصل أمس";
+const mixed = await pageOfRun({
+  task: "go",
+  script: (task, isFirstTurn) => {
+    if (task === "go") return isFirstTurn ? Array.from({ length: 70 }, (_, n) => delegate(`error ${n}`)) : ARABIC;
+    if (task === "error 7") return "";
+    return task === "error 9" && isFirstTurn
+      ? [["edit_file", { path: "f", old_string: "a", new_string: "b" }]]
+      : ARABIC;
+  },
+});
+
 test("a run shows its bill, its cost by posture, its spend and its timeline", async (t) => {
   const { page } = await visit(t, team);
   assert.match(
@@ -197,18 +209,6 @@ test("10,000 children take fewer than 1,500 elements", async (t) => {
   await isSmall();
 });
 
-const ARABIC = "هذا الطلب order وصل أمس";
-const mixed = await pageOfRun({
-  task: "go",
-  script: (task, isFirstTurn) => {
-    if (task === "go") return isFirstTurn ? Array.from({ length: 70 }, (_, n) => delegate(`error ${n}`)) : ARABIC;
-    if (task === "error 7") return "";
-    return task === "error 9" && isFirstTurn
-      ? [["edit_file", { path: "f", old_string: "a", new_string: "b" }]]
-      : ARABIC;
-  },
-});
-
 test("the answer and the failures are on the first screen, and the filter tells a status from a word", async (t) => {
   const { page } = await visit(t, mixed);
   assert.equal(await textOf(page, "#outcome"), `Answer ${ARABIC}`);
@@ -230,7 +230,7 @@ test("the dearest child comes first, a folded row has its subtree's bill, and an
   await page.locator(".row:nth-child(3)", { hasText: "error 9" }).click();
   assert.deepEqual([await textOf(page, ".diff del"), await textOf(page, ".diff ins")], ["-a ", "+b "]);
   await page.locator(".fold").first().click();
-  await page.getByText(`Σ ${(await textOf(page, "#totals")).split(" ")[1]}`).waitFor();
+  await page.getByText(`Σ ${(await textOf(page, "#totals")).split(" ")[1]}`, { exact: true }).waitFor();
 });
 
 test("a sentence in Arabic runs from right to left, in an answer and inside JSON", async (t) => {
