@@ -25,7 +25,7 @@ pub(super) struct Past {
     retries_failed: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly each is an item")]
+#[allow(clippy::large_enum_variant, reason = "nearly each is an item")]
 pub(super) enum Fed {
     Item(Attempt),
     /// Each item that an earlier owner took has been found unchanged.

@@ -25,7 +25,7 @@ pub(super) struct Items {
     pub(super) pause_on: Vec<ItemKind>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly each is new")]
+#[allow(clippy::large_enum_variant, reason = "nearly each is new")]
 pub(super) enum Start {
     /// With the texts that its task names.
     New(Delegation, Vec<Blob>),
