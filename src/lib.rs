@@ -5,17 +5,17 @@ pub use depute_messages::chat::{Finish, Message, Reply, ToolCall, ToolResult, Tu
 pub use depute_messages::event::{Event, EventKind};
 pub use depute_messages::hook::{Hook, Veto};
 pub use depute_messages::model::{
-    AnyModel, AttachmentLimits, Caveat, Model, ModelError, ModelSettings, ParseEffortError, Progress, Purpose,
-    RateLimits, ReasoningEffort, Request, TokenCount,
+    AnyModel, AttachmentLimits, Caveat, Model, ModelError, ModelSettings, Progress, Purpose, RateLimits,
+    ReasoningEffort, Request, TokenCount,
 };
 pub use depute_messages::output::{Output, Status};
 pub use depute_messages::posture::{AgentDescriptor, Example, Posture};
 pub use depute_messages::tool::{Effect, Tool, ToolError, ToolSpec};
 pub use depute_messages::{
     Activity, Approval, Approver, Attachment, AttachmentError, Balance, Budget, Caller, CapabilitySet, ClosingAnswer,
-    Compaction, Cost, Delegation, Funds, MapCounts, ParseClosingAnswerError, ParseCostError, ParseIdError,
-    PostureVersion, Price, Problem, ProblemKind, Problems, Refusal, Report, ResultHandle, RunId, SessionId,
-    SessionReport, SessionView, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
+    CompactionKind, Cost, Delegation, Funds, MapCounts, ParseChoiceError, ParseCostError, ParseIdError, PostureVersion,
+    Price, ProblemKind, Problems, Refusal, Report, ResultHandle, RunId, RunProblem, SessionId, SessionReport,
+    SessionView, Task, TokenUsage, Tokens, Usage, Write, WriteOutcome,
 };
 pub use depute_supervisor::{
     Account, BuildError, Events, ExtractError, Load, Map, MapBuilder, MapHandle, MapItem, MapProgress, MapResult,
@@ -67,9 +67,7 @@ pub mod journal {
 
 /// Runs that wait for a person, for money or for a provider, and messages to a session that runs.
 pub mod inbox {
-    pub use depute_messages::inbox::{
-        Answer, Decision, InboxError, Item, ItemId, ItemKind, ParseKindError, UserMessage,
-    };
+    pub use depute_messages::inbox::{Answer, Decision, InboxError, Item, ItemId, ItemKind, UserMessage};
     pub use depute_messages::store::InboxQuery;
 }
 
@@ -95,7 +93,7 @@ pub mod survey {
 /// Tests a coordinator with no network.
 pub mod testing {
     pub use depute_adapters::testing::{
-        MemoryStore, RecordedTool, ScriptedChild, ScriptedModel, TestCall, check_store,
+        MemoryStore, RecordedTool, ScriptedChild, ScriptedModel, TestSession, check_store,
     };
     pub use depute_supervisor::{Checkpoint, Difference, Fault, Replay};
 }

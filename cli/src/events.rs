@@ -73,7 +73,7 @@ impl EventFile {
             // One unbuffered write for each, so that `tail -f` sees whole lines as they happen.
             while let Some(event) = threads.block_on(next()) {
                 sequence = event.sequence.max(sequence);
-                if !(is_shared && event.is_replayed) {
+                if !(is_shared && event.is_from_journal) {
                     file.write_all(print::json_line(&event)?.as_bytes())?;
                 }
             }

@@ -58,7 +58,7 @@ pub(crate) async fn run(mut flags: RunFlags, servers: &Servers) -> Result<Exit, 
             (runtime.run(root, task), StoredSetup::new(config, runtime.postures()))
         }
     };
-    request = long_texts.into_iter().fold(request.attachments(attachments), RunBuilder::set_aside);
+    request = long_texts.into_iter().fold(request.set_aside_attachments(attachments), RunBuilder::set_aside);
     request = request.budget(servers.rest_of(run_setup.config.budget()));
     if let Some(schema) = &run_setup.config.output_schema {
         request = request.output_schema(schema.load()?);

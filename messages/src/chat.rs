@@ -224,7 +224,7 @@ impl Message {
     }
 
     /// The handles of the [attachments](crate::Attachment) whose markers it has. A model's turn and a child's `Output` show none.
-    pub fn attachments(&self) -> impl Iterator<Item = ResultHandle> {
+    pub fn attachment_handles(&self) -> impl Iterator<Item = ResultHandle> {
         attachment::marked_in(match self {
             Self::User(text) => text,
             Self::Tool(result) if !result.is_delegation => &result.content,
@@ -244,7 +244,7 @@ impl Message {
     /// Its bytes and its framing, with a usual size for each attachment.
     #[doc(hidden)]
     pub fn size(&self) -> u64 {
-        self.token_bound().saturating_add(self.attachments().count() as u64 * ATTACHMENT_SIZE)
+        self.token_bound().saturating_add(self.attachment_handles().count() as u64 * ATTACHMENT_SIZE)
     }
 
     /// An upper bound of its text's tokens: one a byte, and the framing that a provider puts around it.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::inbox::{Answer, Item};
 use crate::output::{Output, Status};
-use crate::{Caller, Compaction, Cost, Name, PostureVersion, RunId, SessionId, Tokens};
+use crate::{Caller, CompactionKind, Cost, Name, PostureVersion, RunId, SessionId, Tokens};
 
 /// One thing that happened. It serialises to one flat object with a `type`, a `time`, a `run_id` and a `causation`.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub struct Event {
     /// What happened.
     pub kind: EventKind,
     /// Whether it was read from the journal, for a client that attached to a run which it does not own.
-    pub is_replayed: bool,
+    pub is_from_journal: bool,
     /// When it happened, or if it is replayed, when it was read.
     pub time: SystemTime,
 }
@@ -30,7 +30,7 @@ pub struct Event {
 impl Event {
     #[doc(hidden)]
     pub fn new(caller: Option<Caller>, parent_sequence: Option<u64>, kind: EventKind) -> Self {
-        Self { sequence: 0, parent_sequence, caller, kind, is_replayed: false, time: SystemTime::now() }
+        Self { sequence: 0, parent_sequence, caller, kind, is_from_journal: false, time: SystemTime::now() }
     }
 }
 
@@ -203,7 +203,7 @@ event_kinds! {
     /// What a session's model is sent was made shorter.
     "session.compact" SessionCompact session_compact {
         /// In which way.
-        how: Compaction,
+        how: CompactionKind,
         /// By how much.
         freed_bytes: u64,
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::store::StoreError;
-use crate::{Attachment, Caller, Name, RunId, SessionId, attachment};
+use crate::{Attachment, Caller, Name, ParseChoiceError, RunId, SessionId, attachment};
 
 /// The most bytes of a message or an answer.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -18,6 +18,10 @@ const MAX_ATTACHED_BYTES: usize = 32 << 20;
 /// The milliseconds since 1970.
 pub fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+fn time_of(millis: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(millis)
 }
 
 /// Names an [`Item`] or a [`UserMessage`]. It is written as 16 hex digits.
@@ -53,12 +57,6 @@ pub enum ItemKind {
     Outage,
 }
 
-/// Why a text is no [`ItemKind`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected approval, question, budget or outage")]
-#[non_exhaustive]
-pub struct ParseKindError;
-
 impl fmt::Display for ItemKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -71,16 +69,17 @@ impl fmt::Display for ItemKind {
 }
 
 impl FromStr for ItemKind {
-    type Err = ParseKindError;
+    type Err = ParseChoiceError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut all = [Self::Approval, Self::Question, Self::Budget, Self::Outage].into_iter();
-        all.find(|kind| text.trim().eq_ignore_ascii_case(&kind.to_string())).ok_or(ParseKindError)
+        all.find(|kind| text.trim().eq_ignore_ascii_case(&kind.to_string()))
+            .ok_or(ParseChoiceError("approval, question, budget or outage"))
     }
 }
 
 impl TryFrom<String> for ItemKind {
-    type Error = ParseKindError;
+    type Error = ParseChoiceError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
@@ -116,11 +115,25 @@ pub struct Item {
     /// The stored account that has run out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
-    /// When it was raised, in milliseconds since 1970.
+    /// In milliseconds since 1970.
+    #[doc(hidden)]
     pub created_ms: u64,
-    /// When it comes to count as denied, likewise.
+    /// In milliseconds since 1970.
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_ms: Option<u64>,
+}
+
+impl Item {
+    /// When it was raised.
+    pub fn created(&self) -> SystemTime {
+        time_of(self.created_ms)
+    }
+
+    /// When it comes to count as denied.
+    pub fn expires(&self) -> Option<SystemTime> {
+        self.expires_ms.map(time_of)
+    }
 }
 
 #[doc(hidden)]
@@ -168,11 +181,17 @@ pub struct Answer {
     pub decision: Decision,
     /// Who decided, in the host's words. For an item that expired, it is `expiry`.
     pub by: String,
-    /// When, in milliseconds since 1970.
+    /// In milliseconds since 1970.
+    #[doc(hidden)]
     pub at_ms: u64,
 }
 
 impl Answer {
+    /// When it was given.
+    pub fn time(&self) -> SystemTime {
+        time_of(self.at_ms)
+    }
+
     #[doc(hidden)]
     pub fn new(item: ItemId, decision: Decision, by: String) -> Self {
         Self { item, decision, by, at_ms: now_ms() }

@@ -1,10 +1,11 @@
 //! What a session does about a full window and about its limits.
 
+use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Tokens;
+use crate::{ParseChoiceError, Tokens};
 
 /// The settings of a posture or of a runtime for long work. Each is documented at the method of `Posture` that sets it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,27 +64,31 @@ pub enum ClosingAnswer {
     Early,
 }
 
-/// Why a text is no [`ClosingAnswer`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected on, off or early")]
-#[non_exhaustive]
-pub struct ParseClosingAnswerError;
+impl fmt::Display for ClosingAnswer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Off => "off",
+            Self::On => "on",
+            Self::Early => "early",
+        })
+    }
+}
 
 impl FromStr for ClosingAnswer {
-    type Err = ParseClosingAnswerError;
+    type Err = ParseChoiceError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim().to_ascii_lowercase().as_str() {
             "off" | "false" | "no" => Ok(Self::Off),
             "on" | "true" | "yes" => Ok(Self::On),
             "early" => Ok(Self::Early),
-            _ => Err(ParseClosingAnswerError),
+            _ => Err(ParseChoiceError("on, off or early")),
         }
     }
 }
 
 impl TryFrom<String> for ClosingAnswer {
-    type Error = ParseClosingAnswerError;
+    type Error = ParseChoiceError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
@@ -94,7 +99,7 @@ impl TryFrom<String> for ClosingAnswer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Compaction {
+pub enum CompactionKind {
     /// Results that the model had yet to read were replaced by their starts and their handles.
     SetAside,
     /// Old results were replaced by their handles.

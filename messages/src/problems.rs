@@ -62,7 +62,7 @@ impl fmt::Display for ProblemKind {
 /// One problem, by name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Problem {
+pub struct RunProblem {
     /// Its kind.
     pub kind: ProblemKind,
     /// The child's posture, or the route or the tool that was asked for.
@@ -72,7 +72,7 @@ pub struct Problem {
 }
 
 #[doc(hidden)]
-impl Problem {
+impl RunProblem {
     pub fn new(kind: ProblemKind, name: &str, reason: &str) -> Self {
         Self { kind, name: name.into(), reason: text::cut(reason, MAX_REASON_BYTES).into_owned() }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::inbox::{Item, UserMessage};
 use crate::output::{Output, Status};
-use crate::{CallKey, HostData, Name, Problem, Problems, Refusal, RunId, SessionId, Usage};
+use crate::{CallKey, HostData, Name, Problems, Refusal, RunId, RunProblem, SessionId, Usage};
 
 /// The whole account of one run, however it ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct Report {
     pub problems: Problems,
     /// The first three problems of each kind that differ.
     #[serde(default)]
-    pub first_problems: Vec<Problem>,
+    pub first_problems: Vec<RunProblem>,
     /// The result as JSON, if the run was given an output schema and succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Value>,

@@ -13,7 +13,8 @@ pub struct Task {
     pub text: String,
     /// Data that the task needs.
     pub context: Option<Value>,
-    /// What has been [attached](Self::attach).
+    /// Each has its marker in the text.
+    #[doc(hidden)]
     #[serde(skip)]
     pub attachments: Vec<Attachment>,
 }
@@ -25,6 +26,11 @@ impl Task {
         attachment::mark(&mut self.text, [attachment.handle()]);
         self.attachments.push(attachment);
         self
+    }
+
+    /// What has been [attached](Self::attach).
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.attachments
     }
 
     /// The first user message: the context as canonical JSON inside its tag, then the task.

@@ -18,7 +18,7 @@ from depute._errors import (
     StartError,
     Veto,
 )
-from depute._hooks import Approval, CallNext, Decision, Hook
+from depute._hooks import Approval, CallNext, Hook, Verdict
 from depute._journal import Journal, RunSummary, StoredRun
 from depute._map import Map, MapResult
 from depute._messages import Attachment, Delegation, Message, Task, ToolCall
@@ -30,11 +30,10 @@ from depute._runtime import Runtime
 from depute._tools import McpServers, Tool, Workspace, tool
 
 __all__ = [
-    "Account", "Approval", "Attachment", "Balance", "Budget", "CallNext", "Caller", "ConfigError", "Decision",
+    "Account", "Approval", "Attachment", "Balance", "Budget", "CallNext", "Caller", "ConfigError",
     "Delegation", "DeputeError", "Event", "Hold", "Hook", "InboxError", "Item", "Journal", "JournalError",
-    "LiveSession", "Map", "MapCounts", "MapResult", "McpServers", "Message", "Model", "ModelError",
-    "NoAnswerError", "Output",
-    "OverloadedError", "Pending", "Posture", "Price", "Problem", "Problems", "Provider", "RefusedError", "Reply",
-    "Report", "Request", "Run", "RunSummary", "Runtime", "Session", "StartError", "Status", "StoredRun", "Task",
-    "Tool", "ToolCall", "ToolSpec", "Usage", "Veto", "Workspace", "Write", "tool",
+    "LiveSession", "Map", "MapCounts", "MapResult", "McpServers", "Message", "Model", "ModelError", "NoAnswerError",
+    "Output", "OverloadedError", "Pending", "Posture", "Price", "Problem", "Problems", "Provider", "RefusedError",
+    "Reply", "Report", "Request", "Run", "RunSummary", "Runtime", "Session", "StartError", "Status", "StoredRun",
+    "Task", "Tool", "ToolCall", "ToolSpec", "Usage", "Verdict", "Veto", "Workspace", "Write", "tool",
 ]  # fmt: skip

@@ -110,14 +110,14 @@ def middleware_spec(middleware: Middleware, functions: Functions) -> int:
     return functions.add("a middleware", answer)
 
 
-class Decision:
+class Verdict:
     """What an approver can return besides `True` and `False`. See `Approval.defer` and `Approval.edit`."""
 
     def __init__(self, verdict: object) -> None:
         self._verdict = verdict
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Approval:
     """A call of a tool that is not read-only. `is_edit` says that its arguments are no longer the model's."""
 
@@ -126,22 +126,24 @@ class Approval:
     arguments: dict[str, Any]
     is_edit: bool
 
-    def defer(self, expiry: Time | None = None) -> Decision:
+    def defer(self, expiry: Time | None = None) -> Verdict:
         """Puts the call into the journal's inbox. With no answer after `expiry`, it counts as denied."""
-        return Decision({"defer": expiry})
+        return Verdict({"defer": expiry})
 
-    def edit(self, arguments: dict[str, Any]) -> Decision:
+    def edit(self, arguments: dict[str, Any]) -> Verdict:
         """Gives the call other arguments. They pass every check again, so the approver is asked about them too."""
-        return Decision({"edit": arguments})
+        return Verdict({"edit": arguments})
 
 
-Approver = Callable[[Approval], Awaitable[bool | Decision] | bool | Decision]
+Approver = Callable[[Approval], Awaitable[bool | Verdict] | bool | Verdict]
 
 
 def approver_spec(approver: Approver, functions: Functions) -> int:
     async def answer(call: _core.Call, scope: Scope) -> object:
-        decision = await as_async(approver)(Approval(Caller(call, scope), *json.loads(call.json)))
-        if isinstance(decision, Decision):
+        tool, arguments, is_edit = json.loads(call.json)
+        approval = Approval(caller=Caller(call, scope), tool=tool, arguments=arguments, is_edit=is_edit)
+        decision = await as_async(approver)(approval)
+        if isinstance(decision, Verdict):
             return decision._verdict
         if decision is not True:
             raise Veto("the approver denied it")

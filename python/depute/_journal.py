@@ -19,7 +19,7 @@ from depute._report import Item, Report, Status, Usage, Write
 State = Literal["running", "interrupted", "waiting", "finished"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunSummary:
     """A run in a list. Its `status` is `None` until it has ended."""
 
@@ -34,7 +34,7 @@ class RunSummary:
     usage: Usage | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredRun:
     """All that the journal has of a run.
 

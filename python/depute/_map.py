@@ -19,7 +19,7 @@ MapInput = str | Task | tuple[str, str | Task]
 MapItems = Iterable[MapInput] | AsyncIterable[MapInput] | Mapping[str, str | Task]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MapResult(Generic[T]):
     """How one item ended. Its `index` is its place in the input."""
 

@@ -22,7 +22,7 @@ class Posture:
         delegates: The postures that it may delegate to.
         examples: Pairs of a task and its answer.
         output_type: Its answer must be JSON of this type.
-        role: The key in the runtime's `roles` of its model.
+        model_role: The key in the runtime's `roles` of its model.
         pool: It runs on a worker of this pool.
     """
 
@@ -38,7 +38,7 @@ class Posture:
     read_only: bool | None = None
     examples: Sequence[tuple[str, str]] = ()
     output_type: Any = None
-    role: str | None = None
+    model_role: str | None = None
     max_output_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None

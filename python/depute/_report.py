@@ -19,7 +19,7 @@ _Milliseconds = Annotated[timedelta, BeforeValidator(lambda count: timedelta(mil
 _Moment = Annotated[datetime, BeforeValidator(lambda count: datetime.fromtimestamp(count / 1000, UTC))]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Usage:
     """A bill. `cost` leaves out the `unpriced_tokens`, and `estimated_tokens` are those that no provider counted."""
 
@@ -37,7 +37,7 @@ class Usage:
     cost: Annotated[Dollars, key("cost_micros")] = Decimal(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Output:
     """How one session ended. `tokens` are those of its whole subtree."""
 
@@ -59,7 +59,7 @@ class Output:
         return decode(kind, self.result)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Session:
     """One agent of a run, with its own bill."""
 
@@ -75,7 +75,7 @@ class Session:
     usage: Usage
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Write:
     """A call that may have changed something. Its `arguments` are JSON."""
 
@@ -86,7 +86,7 @@ class Write:
     outcome: Literal["done", "failed", "unknown"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Item:
     """What a session waits for in the journal's inbox."""
 
@@ -102,7 +102,7 @@ class Item:
     reason: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problems:
     """How many children did not succeed, delegations were refused and calls were denied."""
 
@@ -111,14 +111,14 @@ class Problems:
     denial: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     kind: Literal["child", "refusal", "denial"]
     name: str
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MapCounts:
     """A map's items. `left` is `None` if the input does not tell its length."""
 
@@ -127,7 +127,7 @@ class MapCounts:
     left: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report(Generic[T]):
     """All that a run did, however it ended. If it is `resumable` it has only stopped, perhaps for what is `waiting`."""
 

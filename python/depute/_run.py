@@ -17,7 +17,7 @@ from depute._started import Launch, Started
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     """One thing that happened.
 
@@ -34,7 +34,7 @@ class Event:
     data: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LiveSession:
     """One agent of a run in progress."""
 
@@ -69,8 +69,8 @@ class Run(Started[T]):
         if not self._events:
             raise StopAsyncIteration
         event = self._events.popleft()
-        cause = event["causation"]
-        return Event(event["type"], datetime.fromisoformat(event["time"]), cause["session_id"], cause["depth"], event)
+        cause, time = event["causation"], datetime.fromisoformat(event["time"])
+        return Event(type=event["type"], time=time, session=cause["session_id"], depth=cause["depth"], data=event)
 
     async def send(
         self,

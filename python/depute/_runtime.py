@@ -58,7 +58,7 @@ class Runtime:
 
     Args:
         model: Serves each posture that names no role.
-        roles: Other models, by the names that postures give as their `role`.
+        roles: Other models, by the names that postures give as their `model_role`.
         tools: A bare function counts as a tool that writes.
         postures: Postures, and folders of posture files.
         schemas: The types that posture files name as their `output_schema`.
@@ -71,6 +71,7 @@ class Runtime:
         pause_on: What a run waits for in the journal, rather than go on without. `question` adds the tool ask_user.
         nats: The URL of the server through which postures with a `pool` run.
         max_concurrency: The most model requests at a time.
+        compaction: Whether sessions are kept under `working_size`. With `None`, one is compacted only when it is full.
         patience: How long to wait out an outage of a provider that has answered before.
         grace: How long a write may take to finish once its run is cancelled.
     """
@@ -99,7 +100,7 @@ class Runtime:
         max_concurrency: int | None = None,
         max_runs: int | None = None,
         max_output_tokens: int | None = None,
-        compaction: bool = True,
+        compaction: bool | None = True,
         working_size: int | None = None,
         closing_answer: ClosingAnswer = "early",
         retries: int | None = None,
@@ -158,7 +159,7 @@ class Runtime:
         self._output_types = {it.name: it.output_type for it in postures if isinstance(it, Posture)}
 
     @overload
-    async def run(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Report[str]: ...
+    async def run(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Report[Any]: ...
     @overload
     async def run(
         self, posture: str, task: str | Task, *, output_type: type[T], **options: Unpack[_Conversation]
@@ -185,7 +186,7 @@ class Runtime:
         return await self._start(posture, task, output_type, options, has_events=False)
 
     @overload
-    def run_sync(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Report[str]: ...
+    def run_sync(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Report[Any]: ...
     @overload
     def run_sync(
         self, posture: str, task: str | Task, *, output_type: type[T], **options: Unpack[_Conversation]
@@ -200,7 +201,7 @@ class Runtime:
             return runner.run(self.run(posture, task, output_type=output_type, **options))
 
     @overload
-    def start(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Run[str]: ...
+    def start(self, posture: str, task: str | Task, **options: Unpack[_Conversation]) -> Run[Any]: ...
     @overload
     def start(
         self, posture: str, task: str | Task, *, output_type: type[T], **options: Unpack[_Conversation]
@@ -225,7 +226,7 @@ class Runtime:
         Args:
             budget: New totals for its limits, with what it has spent.
             settled: For the key of a write that was cut off, its result if it happened, or `None` if it is to run.
-            output_type: The type that it was started with.
+            output_type: The type of its answer, as it was started with or as its posture has it.
         """
         stored = {"raise": budget, "settled": settled or {}}
         return self._run(_core.run_id(run), {"resume": run}, output_type, options, _Shared, stored, has_events=True)
@@ -263,7 +264,8 @@ class Runtime:
         }
         id, kind = _run_id(options), cast(Any, output_type)
         account, plain = _split(options, _New, {"id": id, "output_schema": schema_of(kind)})
-        launch = self._launch(id, functools.partial(self._core.map, account), output_type, functions, options)
+        kind = kind or self._output_types.get(posture)
+        launch = self._launch(id, functools.partial(self._core.map, account), kind, functions, options)
         launch.arguments = (launch.scope.number, plain, spec)
         return Map(launch, source)
 

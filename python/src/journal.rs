@@ -148,7 +148,7 @@ async fn answer(journal: &depute::journal::Journal, ask: Ask) -> Result<String> 
             (query.run, query.after, query.limit) = (run.map(|name| name.id()), after, limit);
             wire::write(journal.inbox(query).await?)
         }
-        Ask::Item(id) => wire::write(journal.item(id).await?),
+        Ask::Item(id) => wire::write(journal.inbox_item(id).await?),
         Ask::Answer(id, decision, by) => wire::write(journal.answer(id, decision, by).await?),
         Ask::Send(run, message) => journal.send(run.id(), message).await.map_err(Failure::from).and_then(wire::write),
         Ask::Cancel(run) => wire::write(journal.cancel(run.id()).await?),

@@ -44,7 +44,7 @@ pub(crate) struct Setup {
     max_concurrency: Option<usize>,
     max_runs: Option<usize>,
     max_output_tokens: Option<u64>,
-    compaction: bool,
+    compaction: Option<bool>,
     working_size: Option<u64>,
     closing_answer: ClosingAnswer,
     retries: Option<u32>,
@@ -94,7 +94,6 @@ impl Setup {
             .allow(&self.allow)
             .deny(&self.deny)
             .pause_on(self.pause_on.iter().copied())
-            .compaction(self.compaction)
             .closing_answer(self.closing_answer)
             .patience(self.patience.0)
             .restart_policy(RestartPolicy::default().grace(self.grace.0))
@@ -110,6 +109,7 @@ impl Setup {
             max_concurrency(self.max_concurrency),
             max_runs(self.max_runs),
             max_output_tokens(self.max_output_tokens),
+            compaction(self.compaction),
             working_size(self.working_size),
             retries(self.retries),
         );

@@ -168,3 +168,9 @@ async def test_an_exported_run_replays_through_python_hooks(location):
     assert await depute.testing.replay(team(None), recording) is None
     assert "LOUD" in str(await depute.testing.replay(team(None, hooks=[Louder()]), recording, data="LOUD"))
     assert "stopped" in (await depute.testing.replay(team(None), recording, budget=Budget(delegations=2))).reason
+
+
+async def test_a_map_answers_in_the_output_type_of_its_posture():
+    runtime = depute.Runtime(ScriptedModel(lambda _: "[7]"), postures=[depute.Posture("typed", output_type=list[int])])
+    async with runtime.map("typed", ["a"]) as batch:
+        assert [result.answer async for result in batch] == [[7]]

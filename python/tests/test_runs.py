@@ -46,7 +46,7 @@ async def test_a_typed_answer_is_repaired_and_a_run_with_none_says_why():
 
 async def test_history_and_roles_reach_the_model():
     small = ScriptedModel(lambda request: " ".join(message.content for message in request.messages), name="small")
-    runtime = depute.Runtime(calling(), roles={"small": small}, postures=[Posture("chat", role="small")])
+    runtime = depute.Runtime(calling(), roles={"small": small}, postures=[Posture("chat", model_role="small")])
     report = await runtime.run("chat", "three", history=[Message("user", "one"), Message("assistant", "two")])
     assert report.answer == "one two three"
 

@@ -128,7 +128,7 @@ async fn failed_items_run_again_without_the_rest_and_may_have_been_mended() {
     let (indexes, report) = all(map_of(&runtime(&model, &journal), ["a", "b", "c"]).retry_failed(true)).await;
     assert_eq!((indexes, report.output.status, report.problems.child), (vec![0, 1, 2], Status::Success, 0));
     assert_eq!(model.requests().len(), 4);
-    let item = journal.read_item(report.run_id, 1).await.unwrap().unwrap();
+    let item = journal.read_map_item(report.run_id, 1).await.unwrap().unwrap();
     assert_eq!(item.report.output.result, "b done");
 }
 
@@ -259,4 +259,14 @@ async fn a_retry_with_other_changes_and_a_map_that_was_cancelled_run_nothing() {
     journal.cancel(report.run_id).await.unwrap();
     assert_says(&refusal(map_of(&runtime(&model, &journal), ["a", "b", "c"])).await, "was cancelled");
     assert_eq!(model.requests().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_belongs_to_one_conversation_is_refused_and_not_dropped() {
+    let runtime = trio(&ScriptedModel::new(|_| Reply::text("done"))).build().unwrap();
+    let options: [fn(RunBuilder) -> RunBuilder; 3] =
+        [|run| run.history([Message::user("Hi")]), |run| run.set_aside("text"), |run| run.posture("lead")];
+    for option in options {
+        assert!(matches!(map_of(&runtime, ["a"]).with(option).start().await, Err(StartError::BadSetting(_))));
+    }
 }

@@ -22,7 +22,7 @@ impl Model for Particular {
         Vec::from_iter(settings.top_p.map(|_| self.0.clone()))
     }
 
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens> {
         settings.reasoning_effort.map(|_| 30_000.into())
     }
 }

@@ -33,7 +33,7 @@ async fn old_results_are_cleared_seldom_and_each_other_request_only_adds_to_the_
     let (kinds, requests) = (kinds.collect::<Vec<_>>().await, model.requests());
     assert_says(&run.await.output.result, "the fact of 0 is 3");
     let edits = requests.windows(2).filter(|pair| !pair[1].messages().starts_with(pair[0].messages())).count();
-    assert!(kinds == vec![Compaction::Cleared; edits] && (5..=8).contains(&edits), "{kinds:?}, {edits}");
+    assert!(kinds == vec![CompactionKind::Cleared; edits] && (5..=8).contains(&edits), "{kinds:?}, {edits}");
 }
 
 #[tokio::test(start_paused = true)]

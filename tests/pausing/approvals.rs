@@ -33,7 +33,7 @@ async fn a_grandchilds_call_waits_in_the_journal_and_runs_once_in_another_runtim
     assert_eq!((desk.model.requests().len(), report.usage.requests, desk.items().await), (6, 6, vec![]));
     let (answered, answer) = desk.journal.read(item.run_id).await.unwrap().unwrap().answers.pop().unwrap();
     assert_eq!((answered.id, &*answer.by), (item.id, "the manager"));
-    assert!(answer.at_ms >= item.created_ms);
+    assert!(answer.time() >= item.created());
 }
 
 #[tokio::test(start_paused = true)]
@@ -174,7 +174,7 @@ async fn a_siblings_write_ends_before_the_run_waits() {
 async fn a_live_run_tells_of_its_item_once_and_hears_the_answer_within_two_seconds() {
     let ((desk, runtime), told) = (busy_desk(), Arc::new(Mutex::new(Vec::new())));
     let list = told.clone();
-    let runtime = runtime.on_item(move |item| {
+    let runtime = runtime.on_inbox_item(move |item| {
         list.lock().push(item);
         async {}
     });

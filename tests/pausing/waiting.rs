@@ -43,7 +43,7 @@ async fn prune_spares_it_also_once_it_is_answered() {
     desk.resume(&item).await;
     sleep(secs(1)).await;
     std::thread::sleep(Duration::from_millis(2));
-    assert_eq!((desk.journal.prune(Duration::ZERO).await, desk.journal.item(item.id).await), (Ok(1), Ok(None)));
+    assert_eq!((desk.journal.prune(Duration::ZERO).await, desk.journal.inbox_item(item.id).await), (Ok(1), Ok(None)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,7 +42,6 @@ fn each_type_is_known_by_its_bytes_and_a_bad_file_is_refused_with_its_cause() {
     for (bytes, error) in [
         (b"<svg/>".to_vec(), AttachmentError::UnknownType),
         (png_bytes(4, 3, 10 << 20, 0), AttachmentError::TooLarge),
-        (png_bytes(8001, 3, 0, 0), AttachmentError::TooManyPixels(8001, 3)),
         (png_bytes(0, 3, 0, 0), AttachmentError::Damaged),
         (png_bytes(4, 3, 99, 0)[..80].to_vec(), AttachmentError::Damaged),
         ([b"\xff\xd8\xff\xe1\0\x04\xff\xd9", &jpeg[2..21]].concat(), AttachmentError::Damaged),
@@ -50,6 +49,8 @@ fn each_type_is_known_by_its_bytes_and_a_bad_file_is_refused_with_its_cause() {
     ] {
         assert_eq!(Attachment::new(bytes), Err(error));
     }
+    let too_wide = Attachment::new(png_bytes(8001, 3, 0, 0));
+    assert!(matches!(too_wide, Err(AttachmentError::TooManyPixels { width: 8001, height: 3, .. })));
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,7 +58,7 @@ async fn a_history_a_task_a_result_and_a_message_carry_them_and_no_record_or_eve
     let (model, disk) = (play([("worker", vec![call("camera"), call("ship")])]), Disk::default());
     let runtime = trio(&model).tools([camera(), slow("ship", 10)]).journal(disk.journal()).build().unwrap();
     let history = [Message::user(format!("Earlier: {}", png(2))), Message::assistant("Seen.")];
-    let run = runtime.run("worker", Task::from("go").attach(pdf())).history(history).attachments([png(2)]);
+    let run = runtime.run("worker", Task::from("go").attach(pdf())).history(history).set_aside_attachments([png(2)]);
     let (run, mut events) = run.watch().await.unwrap();
     sleep(secs(1)).await;
     run.send(UserMessage::new("and").attach(png(3))).unwrap();
@@ -88,7 +89,7 @@ async fn a_parent_passes_one_unseen_and_only_one_that_it_holds() {
         .build()
         .unwrap()
         .run("lead", format!("pass on {}", held.handle()))
-        .attachments([held.clone()])
+        .set_aside_attachments([held.clone()])
         .await
         .unwrap();
     assert_eq!(["lead", "worker", "mid"].map(|posture| shown(&model, posture)), [vec![], vec![held], vec![]]);

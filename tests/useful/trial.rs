@@ -109,7 +109,7 @@ impl Model for Simulated {
         Ok(reply.usage(TokenUsage::new(served.input, served.output)))
     }
 
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         true
     }
 
@@ -118,7 +118,7 @@ impl Model for Simulated {
         Some(TokenCount::Estimate((input(request) * 5 / 4 + 800).into()))
     }
 
-    fn default_output_limit(&self, _: &ModelSettings) -> Option<Tokens> {
+    fn default_max_output_tokens(&self, _: &ModelSettings) -> Option<Tokens> {
         Some(self.1.into())
     }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use depute_messages::event::{Event, EventKind};
 use depute_messages::hook::DynHook;
-use depute_messages::{Attachment, Blob, Caller, Compaction, ProblemKind, ResultHandle, Stop, Wait, text};
+use depute_messages::{Attachment, Blob, Caller, CompactionKind, ProblemKind, ResultHandle, Stop, Wait, text};
 use parking_lot::Mutex;
 use ractor::ActorRef;
 use tokio::time::Instant;
@@ -214,7 +214,7 @@ impl NodeContext {
     }
 
     /// Gives the session the handles of the `blobs` that were taken out of its transcript, and publishes that.
-    pub(crate) fn compacted(&self, how: Compaction, blobs: Vec<Blob>, freed: u64) {
+    pub(crate) fn compacted(&self, how: CompactionKind, blobs: Vec<Blob>, freed: u64) {
         let mut state = self.run.recorder.lock();
         blobs.into_iter().for_each(|blob| state.keep(self.caller.session(), blob));
         drop(state);

@@ -63,7 +63,7 @@ impl Showing {
     ) -> Result<(Bound, u64), String> {
         let places = request.messages().iter().enumerate();
         let places = Vec::from_iter(
-            places.flat_map(|(position, message)| message.attachments().map(move |handle| (position, handle))),
+            places.flat_map(|(position, message)| message.attachment_handles().map(move |handle| (position, handle))),
         );
         let (mut left, mut added) = (model.attachment_limits, 0);
         self.shown.clear();

@@ -25,7 +25,7 @@ pub(super) fn of(context: &NodeContext, template: &RequestTemplate, model: &Name
     // An estimate is about a third above the provider's count, and calls have some two bytes a token.
     let estimate = (counted.saturating_mul(4) / 3 + bytes / 2 + HIDDEN_PROMPT + results * OUTPUT_TOKENS).min(bound);
     let services = &context.run.services;
-    let (input, saving, bytes_a_token) = match model.counts_tokens && !services.strict {
+    let (input, saving, bytes_a_token) = match model.can_count_tokens && !services.strict {
         true => (estimate, OUTPUT_TOKENS - BARE_TOKENS, 3),
         false => (bound, OUTPUT_BYTES - BARE_BYTES, 1),
     };

@@ -89,7 +89,7 @@ impl RequestTemplate {
     }
 
     pub(super) fn output_limit(&self, model: &NamedModel) -> u64 {
-        let models_own = || model.model.default_output_limit(&self.preamble.settings).map(Tokens::get);
+        let models_own = || model.model.default_max_output_tokens(&self.preamble.settings).map(Tokens::get);
         self.max_output_tokens.or_else(models_own).unwrap_or(DEFAULT_OUTPUT_LIMIT)
     }
 

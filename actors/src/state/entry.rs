@@ -3,7 +3,7 @@
 use depute_messages::chat::{Message, Reply, ToolResult};
 use depute_messages::output::Status;
 use depute_messages::tool::Effect;
-use depute_messages::{CallKey, ClosingAnswer, Compaction, LongWork, Name, ResultHandle};
+use depute_messages::{CallKey, ClosingAnswer, CompactionKind, LongWork, Name, ResultHandle};
 use serde::{Deserialize, Serialize};
 
 /// One step that has happened.
@@ -104,11 +104,11 @@ pub enum Edit {
 
 impl Edit {
     /// Its kind.
-    pub fn how(&self) -> Compaction {
+    pub fn how(&self) -> CompactionKind {
         match self {
-            Self::SetAside(_) => Compaction::SetAside,
-            Self::Cleared(_) => Compaction::Cleared,
-            Self::Summarised(_) => Compaction::Summarised,
+            Self::SetAside(_) => CompactionKind::SetAside,
+            Self::Cleared(_) => CompactionKind::Cleared,
+            Self::Summarised(_) => CompactionKind::Summarised,
         }
     }
 }

@@ -9,7 +9,7 @@ use depute_messages::posture::Fields;
 use depute_messages::store::StoreError;
 use depute_messages::tool::Effect;
 use depute_messages::{
-    CallKey, Name, Problem, ProblemKind, Problems, Refusal, RunId, SessionId, Usage, Write, WriteOutcome,
+    CallKey, Name, ProblemKind, Problems, Refusal, RunId, RunProblem, SessionId, Usage, Write, WriteOutcome,
 };
 
 use super::{Ending, Entry, Fact, Inbox, NamedChildren, Record, RunSpec, SessionState, Work};
@@ -36,7 +36,7 @@ pub struct TreeState {
     /// How many facts it has had.
     pub facts: u64,
     pub(super) problems: Problems,
-    pub(super) first_problems: Vec<Problem>,
+    pub(super) first_problems: Vec<RunProblem>,
     /// Whether the endings that are applied now are only for the report, so that they leave the inbox as it is.
     pub(super) is_set_aside: bool,
     pub(super) account_ran_out: bool,
@@ -231,7 +231,7 @@ impl TreeState {
 
     fn note(&mut self, kind: ProblemKind, name: &str, reason: &str) {
         self.problems.add(kind, 1);
-        let problem = Problem::new(kind, name, reason);
+        let problem = RunProblem::new(kind, name, reason);
         if problem.is_news(self.first_problems.iter()) {
             self.first_problems.push(problem);
         }

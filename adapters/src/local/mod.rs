@@ -91,7 +91,7 @@ impl Model for LocalModel {
         Ok(reader.into_reply(finish, progress).usage(TokenUsage::new(input as u64, output as u64)))
     }
 
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         true
     }
 

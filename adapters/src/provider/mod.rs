@@ -169,12 +169,12 @@ impl Model for Provider {
         caveats::of(self.0.endpoint.vendor, &self.0.model, settings)
     }
 
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens> {
         let reasons = settings.reasoning_effort.map(|effort| effort != ReasoningEffort::None);
         reasons.unwrap_or_else(|| family::reasons(&self.0.model)).then(|| REASONING_OUTPUT_LIMIT.into())
     }
 
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         true
     }
 

@@ -23,14 +23,14 @@ type Script = dyn Fn(&Task) -> Result<String, String> + Send + Sync;
 ///
 /// A tool that it calls gets every hold that it asks for. That tool's delegations are refused.
 #[derive(Debug)]
-pub struct TestCall {
+pub struct TestSession {
     ids: (RunId, SessionId),
     posture: Name,
     data: HostData,
     books: Arc<Books>,
 }
 
-impl TestCall {
+impl TestSession {
     /// A session of this posture.
     pub fn new(posture: &str) -> Self {
         Self {
@@ -104,7 +104,7 @@ impl CallServices for Books {
     }
 
     fn delegate(&self, _: Delegation) -> BoxFuture<'_, Result<Output, Refusal>> {
-        Box::pin(ready(Err(Refusal::Denied("a `TestCall` has no children".to_owned()))))
+        Box::pin(ready(Err(Refusal::Denied("a `TestSession` has no children".to_owned()))))
     }
 
     fn progress(&self, _: String) {}
@@ -122,7 +122,7 @@ impl CallServices for Books {
     fn saw(&self, _: Name, _: u64) {}
 }
 
-/// Stands for the gateway and the child behind a middleware. [`TestCall::child`] makes one.
+/// Stands for the gateway and the child behind a middleware. [`TestSession::child`] makes one.
 pub struct ScriptedChild {
     caller: Caller,
     route: Name,

@@ -6,7 +6,7 @@ mod model;
 mod store;
 mod tool;
 
-pub use call::{ScriptedChild, TestCall};
+pub use call::{ScriptedChild, TestSession};
 pub use memory::MemoryStore;
 pub use model::ScriptedModel;
 pub use store::check_store;

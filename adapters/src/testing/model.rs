@@ -129,7 +129,7 @@ impl Model for ScriptedModel {
         Some(ATTACHMENT_TOKENS.into())
     }
 
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         true
     }
 

@@ -5,7 +5,7 @@ use depute_adapters::testing::{MemoryStore, RecordedTool};
 use depute_messages::model::Model;
 use depute_messages::output::Status;
 use depute_messages::posture::Posture;
-use depute_messages::{Budget, Compaction};
+use depute_messages::{Budget, CompactionKind};
 use depute_supervisor::{Journal, Runtime, SpanKind};
 
 use crate::strict::{self, SPECS};
@@ -33,7 +33,10 @@ async fn a_conversation_is_accepted_after_it_is_cleared_summarised_and_handed_ov
                 _ => None,
             }));
         }
-        assert!(kinds.contains(&Compaction::Cleared) && kinds.contains(&Compaction::Summarised), "{spec}: {kinds:?}");
+        assert!(
+            kinds.contains(&CompactionKind::Cleared) && kinds.contains(&CompactionKind::Summarised),
+            "{spec}: {kinds:?}"
+        );
     }
 }
 

@@ -151,7 +151,7 @@ async fn a_refused_level_of_effort_gives_way_to_the_next_and_is_remembered() {
 
 #[test]
 fn a_model_that_reasons_has_room_to() {
-    let limit = |spec, given| official(spec).default_output_limit(&settings(given)).map(u64::from);
+    let limit = |spec, given| official(spec).default_max_output_tokens(&settings(given)).map(u64::from);
     for spec in [
         "openai:gpt-6-luna",
         "anthropic:claude-sonnet-5-5",

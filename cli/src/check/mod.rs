@@ -104,7 +104,7 @@ impl Checked {
 
     /// What the commands of a posture can do, if it has any.
     fn sandbox_of(&self, standing: &Standing) -> Option<String> {
-        let writes = |tool| standing.tools.contains(tool) && !standing.never.iter().any(|rule| &**rule == tool);
+        let writes = |tool| standing.tools.contains(tool) && !standing.denied_rules.iter().any(|rule| &**rule == tool);
         let files = match self.commands {
             _ if !standing.tools.contains(RUN_COMMAND) => return None,
             CommandMode::Off => return None,

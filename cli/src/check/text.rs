@@ -52,7 +52,7 @@ fn describe(checked: &Checked, posture: &Posture, standing: &Standing, survey: &
         return lines;
     }
     lines.push(format!("  tools: {}", names(standing.tools.iter(), usize::MAX)));
-    for (label, rules) in [("only", &standing.only), ("never", &standing.never)] {
+    for (label, rules) in [("only", &standing.allowed_rules), ("never", &standing.denied_rules)] {
         lines.extend((!rules.is_empty()).then(|| format!("  {label}: {}", rules.join(", "))));
     }
     lines.extend(checked.sandbox_of(standing).map(|sandbox| format!("  sandbox: {sandbox}")));

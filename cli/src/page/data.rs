@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute::journal::{RunState, Span, SpanKind, StoredRun, StoredSession, Wait};
-use depute::{Attachment, Compaction, Message, SessionReport, Status, ToolCall, Usage};
+use depute::{Attachment, CompactionKind, Message, SessionReport, Status, ToolCall, Usage};
 use serde_json::{Value, json};
 
 use crate::{inbox, print};
@@ -136,7 +136,7 @@ impl Data<'_> {
     fn transcript(&self, session: &StoredSession) -> Vec<Value> {
         let (mut entries, mut calls) = (Vec::new(), HashMap::new());
         for message in &session.transcript {
-            let attachments = Vec::from_iter(message.attachments());
+            let attachments = Vec::from_iter(message.attachment_handles());
             match message {
                 Message::User(text) => {
                     entries.push(json!({"kind": "user", "text": self.cut(text), "attachments": attachments}))
@@ -208,11 +208,11 @@ fn waited(on: Wait) -> &'static str {
     }
 }
 
-fn compacted(how: Compaction) -> &'static str {
+fn compacted(how: CompactionKind) -> &'static str {
     match how {
-        Compaction::SetAside => "set a long result aside",
-        Compaction::Cleared => "cleared old results",
-        Compaction::Summarised => "summarised old messages",
+        CompactionKind::SetAside => "set a long result aside",
+        CompactionKind::Cleared => "cleared old results",
+        CompactionKind::Summarised => "summarised old messages",
         _ => "compacted",
     }
 }

@@ -18,7 +18,7 @@ pub(crate) async fn show(flags: ShowFlags) -> Result<Exit, SetupError> {
     let mut stored = opened.find(flags.which.run.as_ref()).await?;
     let (id, is_map) = (stored.summary.id, stored.summary.items.is_some());
     if let Some(index) = flags.item {
-        let item = if is_map { opened.journal.read_item(id, index).await? } else { None };
+        let item = if is_map { opened.journal.read_map_item(id, index).await? } else { None };
         stored =
             item.ok_or_else(|| Finding::new("", format_args!("run {id} is no map, or has not run an item {index}")))?;
     } else if is_map && flags.html.is_some() {

@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::time::{Duration, UNIX_EPOCH};
 
 use depute::journal::{RunState, StoredRun, StoredSession};
 use depute::{Message, SessionReport};
@@ -56,7 +55,7 @@ impl fmt::Display for Text<'_> {
             writeln!(f, "{}", one_line(&write.to_string()))?;
         }
         for (item, answer) in &self.0.answers {
-            let when = print::moment(UNIX_EPOCH + Duration::from_millis(answer.at_ms));
+            let when = print::moment(answer.time());
             let decided = format!("{} by {} at {when}", serde_json::json!(answer.decision), answer.by);
             writeln!(f, "answered: {}\n  {}", inbox::line(item), one_line(&decided))?;
         }

@@ -1,12 +1,13 @@
-//! Any lines, as the records of a run, are folded into a report or are refused.
+//! Any lines, as the records of a run or of a map, are folded into a report or are refused. A run that is not refused can be
+//! exported, loaded and replayed.
 #![no_main]
 
 use std::future::ready;
 use std::time::{Duration, SystemTime};
 
-use depute::RunId;
 use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
-use depute::journal::{Journal, Query, RunState, StoreError};
+use depute::journal::{Journal, Query, Recording, RunState, StoreError};
+use depute::{MapCounts, Posture, RunId, Runtime};
 use futures_util::FutureExt;
 
 /// A store of one run, which can only be read.
@@ -22,7 +23,9 @@ impl Store for Lines {
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {
-        let listing = |run| Listing::new(run, RunState::Interrupted, SystemTime::UNIX_EPOCH, String::new());
+        let is_map = self.0.first().is_some_and(|line| line.starts_with("{\"Map"));
+        let summary = serde_json::json!({"posture": "", "task": "", "items": is_map.then(MapCounts::default)});
+        let listing = |run| Listing::new(run, RunState::Interrupted, SystemTime::UNIX_EPOCH, summary.to_string());
         Box::pin(ready(Ok(query.run.map(listing).into_iter().collect())))
     }
 
@@ -51,8 +54,20 @@ impl Store for Lines {
     }
 }
 
+async fn read_and_replay(journal: Journal) -> Result<(), StoreError> {
+    let run = RunId::from_key("run");
+    if journal.read(run).await?.is_some_and(|stored| stored.summary.items.is_some()) {
+        return journal.read_map_item(run, 0).await.map(drop);
+    }
+    let Some(recording) = journal.export(run).await? else { return Ok(()) };
+    let recording: Recording = recording.to_string().parse().expect("it was just exported");
+    let postures = [Posture::new("lead").delegates(["worker"]), Posture::new("worker")];
+    let runtime = Runtime::builder().postures(postures).build().expect("the postures are sound");
+    runtime.replay(&recording).await.map(drop)
+}
+
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let journal = Journal::new(Lines(text.lines().map(str::to_owned).collect()));
-    let read = journal.read(RunId::from_key("run")).now_or_never().expect("this store never waits");
-    assert!(matches!(read, Ok(_) | Err(StoreError::Unreadable(_))));
+    let outcome = read_and_replay(journal).now_or_never().expect("this store never waits");
+    assert!(matches!(outcome, Ok(()) | Err(StoreError::Unreadable(_))), "{outcome:?}");
 });

@@ -16,9 +16,15 @@ pub enum AttachmentError {
     /// It is an image of over 10 MiB, or a PDF of over 20.
     #[error("it is too large: an image may have 10 MiB, and a PDF 20 MiB")]
     TooLarge,
-    /// It is an image of this width and height, one of which is above 8,000.
-    #[error("it has {0} by {1} pixels, and an image may have {LONGEST_SIDE} a side")]
-    TooManyPixels(usize, usize),
+    /// It is an image with a side of over 8,000 pixels.
+    #[error("it has {width} by {height} pixels, and an image may have {LONGEST_SIDE} a side")]
+    #[non_exhaustive]
+    TooManyPixels {
+        /// In pixels.
+        width: usize,
+        /// In pixels.
+        height: usize,
+    },
     /// Its header cannot be read, or its end is missing.
     #[error("it is damaged or cut short")]
     Damaged,
@@ -55,7 +61,7 @@ impl File {
 fn dimensions(image: &[u8]) -> Result<(u32, u32), AttachmentError> {
     match imagesize::blob_size(image).map(|size| (size.width, size.height)) {
         Ok((width @ 1..=LONGEST_SIDE, height @ 1..=LONGEST_SIDE)) => Ok((width as u32, height as u32)),
-        Ok((width @ 1.., height @ 1..)) => Err(AttachmentError::TooManyPixels(width, height)),
+        Ok((width @ 1.., height @ 1..)) => Err(AttachmentError::TooManyPixels { width, height }),
         _ => Err(AttachmentError::Damaged),
     }
 }

@@ -48,6 +48,7 @@ impl Attachment {
     }
 
     /// The media type of a file that has this `start`, if it is one that can be attached. Twelve bytes are enough.
+    #[doc(hidden)]
     pub fn media_type_of(start: &[u8]) -> Option<&'static str> {
         file::media_type(start)
     }

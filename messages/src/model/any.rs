@@ -51,8 +51,8 @@ impl Model for AnyModel {
         self.inner.model.count_tokens(request).await
     }
 
-    fn counts_tokens(&self) -> bool {
-        self.inner.counts_tokens
+    fn can_count_tokens(&self) -> bool {
+        self.inner.can_count_tokens
     }
 
     fn input_bound(&self, request: &Request) -> Option<Tokens> {
@@ -71,8 +71,8 @@ impl Model for AnyModel {
         self.inner.model.caveats(settings)
     }
 
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
-        self.inner.model.default_output_limit(settings)
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens> {
+        self.inner.model.default_max_output_tokens(settings)
     }
 
     fn context_window(&self) -> Option<Tokens> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use self::any::AnyModel;
 pub use self::named::{DynModel, NamedModel};
 pub use self::request::{Preamble, Purpose, Request};
-pub use self::settings::{Caveat, ModelSettings, ParseEffortError, ReasoningEffort};
+pub use self::settings::{Caveat, ModelSettings, ReasoningEffort};
 use crate::chat::Reply;
 use crate::{Attachment, Price, Tokens};
 
@@ -68,7 +68,7 @@ pub trait Model: Send + Sync + 'static {
 
     /// Whether [`count_tokens`](Self::count_tokens) gives counts. If so, a parent keeps back less to read its
     /// children's results with.
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         false
     }
 
@@ -99,7 +99,7 @@ pub trait Model: Send + Sync + 'static {
     }
 
     /// The output limit for a posture that sets none, if 8,192 tokens would not suit it with these `settings`.
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens> {
         let _ = settings;
         None
     }

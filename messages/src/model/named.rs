@@ -18,7 +18,7 @@ pub trait DynModel: Send + Sync {
     fn input_bound(&self, request: &Request) -> Option<Tokens>;
     fn attachment_bound(&self, attachment: &Attachment) -> Option<Tokens>;
     fn caveats(&self, settings: &ModelSettings) -> Vec<Caveat>;
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens>;
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens>;
     fn price(&self, input: Tokens) -> Option<Price>;
 }
 
@@ -47,8 +47,8 @@ impl<M: Model> DynModel for M {
         Model::caveats(self, settings)
     }
 
-    fn default_output_limit(&self, settings: &ModelSettings) -> Option<Tokens> {
-        Model::default_output_limit(self, settings)
+    fn default_max_output_tokens(&self, settings: &ModelSettings) -> Option<Tokens> {
+        Model::default_max_output_tokens(self, settings)
     }
 
     fn price(&self, input: Tokens) -> Option<Price> {
@@ -70,8 +70,8 @@ pub struct NamedModel {
     pub rate_limits: RateLimits,
     /// [`Model::only_appends`].
     pub only_appends: bool,
-    /// [`Model::counts_tokens`].
-    pub counts_tokens: bool,
+    /// [`Model::can_count_tokens`].
+    pub can_count_tokens: bool,
     /// [`Model::context_window`].
     pub context_window: Option<Tokens>,
     /// [`Model::attachment_limits`].
@@ -98,7 +98,7 @@ impl NamedModel {
             group: model.rate_limit_group().into(),
             rate_limits: model.rate_limits(),
             only_appends: model.only_appends(),
-            counts_tokens: model.counts_tokens(),
+            can_count_tokens: model.can_count_tokens(),
             context_window: model.context_window(),
             attachment_limits: model.attachment_limits(),
             has_missed_attachment: false.into(),

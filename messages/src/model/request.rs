@@ -137,7 +137,7 @@ impl Request {
         self.shown
             .iter()
             .filter(move |_| !is_example)
-            .flat_map(|shown| message.attachments().filter_map(|handle| shown.get(&handle)))
+            .flat_map(|shown| message.attachment_handles().filter_map(|handle| shown.get(&handle)))
     }
 
     /// The attachments of all its messages, in order. One that is in two messages is sent twice.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Tokens;
+use crate::{ParseChoiceError, Tokens};
 
 /// What a posture asks of its model, besides an output limit and a temperature.
 ///
@@ -106,26 +106,23 @@ impl fmt::Display for ReasoningEffort {
     }
 }
 
-/// Why a text is no [`ReasoningEffort`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected one of none, minimal, low, medium, high, xhigh and max")]
-#[non_exhaustive]
-pub struct ParseEffortError;
-
 /// A level's name, in any letter case.
 impl FromStr for ReasoningEffort {
-    type Err = ParseEffortError;
+    type Err = ParseChoiceError;
 
-    fn from_str(text: &str) -> Result<Self, ParseEffortError> {
+    fn from_str(text: &str) -> Result<Self, ParseChoiceError> {
         let levels = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
-        levels.into_iter().find(|level| level.name().eq_ignore_ascii_case(text.trim())).ok_or(ParseEffortError)
+        levels
+            .into_iter()
+            .find(|level| level.name().eq_ignore_ascii_case(text.trim()))
+            .ok_or(ParseChoiceError("one of none, minimal, low, medium, high, xhigh and max"))
     }
 }
 
 impl TryFrom<String> for ReasoningEffort {
-    type Error = ParseEffortError;
+    type Error = ParseChoiceError;
 
-    fn try_from(text: String) -> Result<Self, ParseEffortError> {
+    fn try_from(text: String) -> Result<Self, ParseChoiceError> {
         text.parse()
     }
 }

@@ -34,18 +34,13 @@ pub trait Store: Send + Sync + 'static {
     /// All the records of a run, in order. A run that does not exist has none.
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>>;
 
-    /// As [`read`](Self::read), without the `first` so many.
-    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
-        Box::pin(async move { Ok(self.read(run).await?.into_iter().skip(first as usize).collect()) })
-    }
-
     /// The runs that match, the one that was created last first.
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>>;
 
     /// Up to `limit` records after the `first` so many, or else all the rest. A long run is read through this.
     fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {
         let _ = limit;
-        self.read_after(run, first)
+        Box::pin(async move { Ok(self.read(run).await?.into_iter().skip(first as usize).collect()) })
     }
 
     /// As [`list`](Self::list), for a [`Filter`]. The default goes through every run, so a store with indexes should replace it.

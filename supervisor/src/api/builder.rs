@@ -199,11 +199,11 @@ impl RuntimeBuilder {
 
     /// Sets what is called once a new item is in the inbox, so that a service can notify somebody. The run does not wait
     /// for it, and after a crash it is not called again.
-    pub fn on_item<F>(mut self, callback: impl Fn(Item) -> F + Send + Sync + 'static) -> Self
+    pub fn on_inbox_item<F>(mut self, callback: impl Fn(Item) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings.on_item = Some(Box::new(move |item| Box::pin(callback(item))));
+        self.settings.on_inbox_item = Some(Box::new(move |item| Box::pin(callback(item))));
         self
     }
 

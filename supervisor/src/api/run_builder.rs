@@ -102,7 +102,7 @@ impl RunBuilder {
 
     /// Gives the root the handles of `attachments`. It sees one where its [history](Self::history) or its task has that one's
     /// marker. One that is named only by its handle it can pass to a child unseen.
-    pub fn attachments(mut self, attachments: impl IntoIterator<Item = Attachment>) -> Self {
+    pub fn set_aside_attachments(mut self, attachments: impl IntoIterator<Item = Attachment>) -> Self {
         self.launch.options.texts.extend(attachments.into_iter().map(|attachment| attachment.blob()));
         self
     }

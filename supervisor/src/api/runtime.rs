@@ -81,7 +81,7 @@ impl Runtime {
         let task = task.into();
         let opening = vec![Message::User(task.prompt())];
         RunBuilder::new(self.clone(), Origin::New(Some(posture.into().into()), Work::Session(opening)))
-            .attachments(task.attachments)
+            .set_aside_attachments(task.attachments)
     }
 
     /// A run in which the host itself delegates, through the same gateway as a model.
@@ -98,7 +98,7 @@ impl Runtime {
         let mut delegations = Vec::from_iter(delegations);
         let attachments =
             Vec::from_iter(delegations.iter_mut().flat_map(|it| std::mem::take(&mut it.task.attachments)));
-        RunBuilder::new(self.clone(), Origin::New(None, Work::Host(delegations))).attachments(attachments)
+        RunBuilder::new(self.clone(), Origin::New(None, Work::Host(delegations))).set_aside_attachments(attachments)
     }
 
     /// A run with no model above it, in which the host starts children as it goes, under one budget.
@@ -128,7 +128,8 @@ impl Runtime {
     /// It has the runtime's postures as they are now, and no more authority than `earlier` had.
     pub fn continue_run(&self, earlier: RunId, message: impl Into<Task>) -> RunBuilder {
         let message = message.into();
-        RunBuilder::new(self.clone(), Origin::Continue(earlier, message.prompt())).attachments(message.attachments)
+        RunBuilder::new(self.clone(), Origin::Continue(earlier, message.prompt()))
+            .set_aside_attachments(message.attachments)
     }
 
     /// The changes to the runtime's tools and postures from now on.

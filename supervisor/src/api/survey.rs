@@ -58,8 +58,8 @@ fn standing(route: &Route, authority: &Authority) -> Standing {
         depth: None,
         refusal: None,
         tools: authority.callable.clone(),
-        only: route.posture.rules.allowed.union(&route.posture.rules.given).cloned().collect(),
-        never: authority.rules.denials().cloned().collect(),
+        allowed_rules: route.posture.rules.allowed.union(&route.posture.rules.given).cloned().collect(),
+        denied_rules: authority.rules.denials().cloned().collect(),
         delegates: Arc::new(authority.reachable.clone()),
         max_budget: Budget::new(),
     }

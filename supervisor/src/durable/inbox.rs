@@ -15,7 +15,7 @@ impl Journal {
     }
 
     /// One item, whether it is still open or not.
-    pub async fn item(&self, id: ItemId) -> Result<Option<Item>, StoreError> {
+    pub async fn inbox_item(&self, id: ItemId) -> Result<Option<Item>, StoreError> {
         self.0.item(id).await?.map(|json| parse(&json)).transpose()
     }
 
@@ -24,7 +24,7 @@ impl Journal {
     /// The answer is durable once this returns. A live run hears it within a second. One that is waiting becomes
     /// interrupted, for [`take_over`](crate::Runtime::take_over) or a resume.
     pub async fn answer(&self, id: ItemId, decision: Decision, by: impl Into<String>) -> Result<Item, InboxError> {
-        let item = self.item(id).await?.ok_or(InboxError::NoSuchItem(id))?;
+        let item = self.inbox_item(id).await?.ok_or(InboxError::NoSuchItem(id))?;
         check(item.kind, &decision).map_err(InboxError::Invalid)?;
         if item.has_expired() {
             expire(&*self.0, &item).await?;

@@ -54,7 +54,7 @@ impl Journal {
 
     /// One run, whether it has ended or not. Each result in it is whole, even one that was set aside or cleared.
     ///
-    /// A map has no sessions of its own. See [`read_item`](Self::read_item).
+    /// A map has no sessions of its own. See [`read_map_item`](Self::read_map_item).
     pub async fn read(&self, run: RunId) -> Result<Option<StoredRun>, StoreError> {
         let Some(summary) = self.runs(Query::default().run(run)).await?.pop() else { return Ok(None) };
         if summary.items.is_some() {
@@ -66,7 +66,7 @@ impl Journal {
     }
 
     /// The latest attempt at one item of a map, as a run in which the host made that one delegation.
-    pub async fn read_item(&self, map: RunId, index: u64) -> Result<Option<StoredRun>, StoreError> {
+    pub async fn read_map_item(&self, map: RunId, index: u64) -> Result<Option<StoredRun>, StoreError> {
         let Some(summary) = self.runs(Query::default().run(map)).await?.pop() else { return Ok(None) };
         let records = map::records_of(&self.0, map, index).await.map_err(|error| in_run(map, error))?;
         self.stored_run(RunSummary { items: None, ..summary }, records, Vec::new()).await

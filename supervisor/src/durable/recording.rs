@@ -7,7 +7,8 @@ use std::str::FromStr;
 use depute_actors::state::{Fact, Record};
 use depute_messages::store::{Labels, StoreError};
 use depute_messages::{Report, ResultHandle, RunId};
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -21,6 +22,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recording {
+    #[serde(deserialize_with = "known_format")]
     format: u32,
     /// The name that the run was given.
     pub name: Option<String>,
@@ -101,19 +103,25 @@ impl FromStr for Recording {
 
     fn from_str(json: &str) -> Result<Self, StoreError> {
         #[derive(Deserialize)]
-        struct Version {
-            format: u32,
+        struct Format {
+            #[serde(deserialize_with = "known_format", rename = "format")]
+            _known: u32,
         }
+        // First, since a later format may differ in any other field.
         let json = json.trim_start_matches('\u{feff}');
-        match serde_json::from_str(json).map_err(unreadable)? {
-            Version { format: FORMAT } => serde_json::from_str(json).map_err(unreadable),
-            Version { format } => Err(StoreError::Unreadable(format!(
-                "the recording has format {format}, and this depute reads format {FORMAT}; upgrade depute"
-            ))),
-        }
+        serde_json::from_str::<Format>(json).and_then(|_| serde_json::from_str(json)).map_err(unreadable)
+    }
+}
+
+fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        FORMAT => Ok(FORMAT),
+        other => Err(D::Error::custom(format!(
+            "it has format {other}, and this depute reads format {FORMAT}; upgrade depute"
+        ))),
     }
 }
 
 fn unreadable(error: serde_json::Error) -> StoreError {
-    StoreError::Unreadable(format!("it is no recording of a run: {error}"))
+    StoreError::Unreadable(format!("it is no recording of a run that can be read: {error}"))
 }

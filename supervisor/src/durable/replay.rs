@@ -34,7 +34,7 @@ impl Replay {
         if !events.is_heard() {
             return Ok(());
         }
-        for json in journal.0.read_after(self.run, self.read).await? {
+        for json in journal.0.read_page(self.run, self.read, usize::MAX).await? {
             self.publish(Record::parse(&json)?, events)?;
             self.read += 1;
             if self.read.is_multiple_of(STRIDE) {
@@ -60,7 +60,7 @@ impl Replay {
             let root =
                 Caller::root(self.run, state.sessions[0].id, state.sessions[0].posture.clone(), self.data.clone());
             let mut event = Event::new(Some(state.caller(&root, index)), None, kind);
-            event.is_replayed = true;
+            event.is_from_journal = true;
             events.emit(|| event);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use depute_actors::state::{Entry, Fact, Record};
-use depute_messages::{CallKey, Compaction, Name, SessionId, Usage, Wait};
+use depute_messages::{CallKey, CompactionKind, Name, SessionId, Usage, Wait};
 
 /// A stretch of a session's time.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +72,7 @@ pub enum SpanKind {
     #[non_exhaustive]
     Compaction {
         /// In which way.
-        how: Compaction,
+        how: CompactionKind,
         /// By how much.
         freed_bytes: u64,
     },
@@ -126,7 +126,7 @@ impl Timeline {
                 return moment(SpanKind::Denial { name: name.clone(), reason: reason.clone() });
             }
             Fact::Step(Entry::SetAside { freed, .. }) => {
-                return moment(SpanKind::Compaction { how: Compaction::SetAside, freed_bytes: *freed });
+                return moment(SpanKind::Compaction { how: CompactionKind::SetAside, freed_bytes: *freed });
             }
             Fact::Step(Entry::Compacted { edit, freed, .. }) => {
                 return moment(SpanKind::Compaction { how: edit.how(), freed_bytes: *freed });

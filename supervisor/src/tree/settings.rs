@@ -17,7 +17,7 @@ use super::{JobRunner, RestartPolicy};
 /// The limit on the tokens of a run whose host sets none.
 pub(crate) const DEFAULT_TOKENS: u64 = 2_000_000;
 
-/// The host's `on_item`.
+/// The host's `on_inbox_item`.
 type ItemSink = Box<dyn Fn(Item) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub(crate) struct Settings {
@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     pub(crate) approver: Option<Box<dyn DynApprover>>,
     pub(crate) pause_on: Vec<ItemKind>,
     pub(crate) item_expiry: Option<Duration>,
-    pub(crate) on_item: Option<ItemSink>,
+    pub(crate) on_inbox_item: Option<ItemSink>,
     pub(crate) trace_content: bool,
     pub(crate) pools: Option<Box<dyn JobRunner>>,
 }
@@ -57,7 +57,7 @@ impl Default for Settings {
             approver: None,
             pause_on: Vec::new(),
             item_expiry: None,
-            on_item: None,
+            on_inbox_item: None,
             trace_content: false,
             pools: None,
         }
@@ -65,15 +65,15 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Tells the host's `on_item` of a new item, in a task of its own.
+    /// Tells the host's `on_inbox_item` of a new item, in a task of its own.
     pub(crate) fn announce(self: &Arc<Self>, item: Item) {
-        if self.on_item.is_some() {
+        if self.on_inbox_item.is_some() {
             let (settings, id) = (self.clone(), item.id);
             tokio::spawn(async move {
-                if let Some(on_item) = &settings.on_item
-                    && let Err(panic) = contain(async { on_item(item).await }).await
+                if let Some(on_inbox_item) = &settings.on_inbox_item
+                    && let Err(panic) = contain(async { on_inbox_item(item).await }).await
                 {
-                    tracing::error!(item = %id, panic, "the on_item callback panicked");
+                    tracing::error!(item = %id, panic, "the on_inbox_item callback panicked");
                 }
             });
         }

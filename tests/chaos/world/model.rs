@@ -140,11 +140,11 @@ impl Model for Stage {
         Ok(reply.usage(usage))
     }
 
-    fn default_output_limit(&self, _: &ModelSettings) -> Option<Tokens> {
+    fn default_max_output_tokens(&self, _: &ModelSettings) -> Option<Tokens> {
         Some(self.0.plan.output_limit().into())
     }
 
-    fn counts_tokens(&self) -> bool {
+    fn can_count_tokens(&self) -> bool {
         self.0.plan.counts
     }
 

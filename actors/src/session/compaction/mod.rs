@@ -10,7 +10,7 @@ mod summary;
 
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::model::{ModelSettings, NamedModel, Preamble, Purpose};
-use depute_messages::{Blob, CallKey, Compaction, LongWork, Tokens};
+use depute_messages::{Blob, CallKey, CompactionKind, LongWork, Tokens};
 
 pub(super) use self::gauge::{Gauge, Refused};
 use self::results::Shortened;
@@ -67,7 +67,7 @@ pub fn set_aside(
     let Shortened { mut contents, blobs, freed, .. } = shortened;
     if let Some((_, content)) = contents.pop() {
         let whole = blobs.first().filter(|_| !result.is_delegation).map(|blob| blob.handle);
-        node.context().compacted(Compaction::SetAside, blobs, freed);
+        node.context().compacted(CompactionKind::SetAside, blobs, freed);
         node.context().record_step(Entry::SetAside { key, whole, freed });
         result.content = content;
     }
@@ -87,7 +87,7 @@ pub fn keep_ends(session: &NodeContext, key: CallKey, result: &mut ToolResult) {
     let (marker, whole) = (shorten::marker(&blob), Some(blob.handle));
     let content = format!("{}\n[… {} bytes left out …]\n{}\n{marker}", &text[..start], end - start, &text[end..]);
     let freed = (text.len() - content.len()) as u64;
-    session.compacted(Compaction::SetAside, vec![blob], freed);
+    session.compacted(CompactionKind::SetAside, vec![blob], freed);
     session.record_step(Entry::SetAside { key, whole, freed });
     result.content = content;
 }

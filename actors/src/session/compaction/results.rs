@@ -42,7 +42,7 @@ impl<'a> Shortened<'a> {
     /// Leaves only the handles of the results at `positions`.
     pub(super) fn cleared(mut self, messages: &[Message], positions: Range<usize>) -> Self {
         for (position, result) in results(messages, positions) {
-            match Vec::from_iter(messages[position].attachments()) {
+            match Vec::from_iter(messages[position].attachment_handles()) {
                 handles if handles.is_empty() => self.add(position, result, 0),
                 handles => self.clear_attachments(position, result, &handles),
             }

@@ -205,11 +205,7 @@ impl Store for Postgres {
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
-        self.read_after(run, 0)
-    }
-
-    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
-        self.read_page(run, first, usize::MAX)
+        self.read_page(run, 0, usize::MAX)
     }
 
     fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {

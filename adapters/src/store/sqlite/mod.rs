@@ -97,15 +97,11 @@ impl Store for Sqlite {
     }
 
     fn read(&self, run: RunId) -> StoreFuture<'_, Vec<String>> {
-        self.read_after(run, 0)
-    }
-
-    fn read_after(&self, run: RunId, first: u64) -> StoreFuture<'_, Vec<String>> {
-        self.reader.transact(move |db, _| runs::read(db, run, first, None))
+        self.read_page(run, 0, usize::MAX)
     }
 
     fn read_page(&self, run: RunId, first: u64, limit: usize) -> StoreFuture<'_, Vec<String>> {
-        self.reader.transact(move |db, _| runs::read(db, run, first, Some(limit)))
+        self.reader.transact(move |db, _| runs::read(db, run, first, limit))
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Listing>> {

@@ -69,10 +69,10 @@ pub(super) fn release(db: &Connection, owners: &mut Owners, lease: Lease) -> Res
     Ok(())
 }
 
-pub(super) fn read(db: &Connection, run: RunId, first: u64, limit: Option<usize>) -> Result<Vec<String>, Failure> {
+pub(super) fn read(db: &Connection, run: RunId, first: u64, limit: usize) -> Result<Vec<String>, Failure> {
     let select = "SELECT record FROM records WHERE run = (SELECT number FROM runs WHERE id = ?1) AND place >= ?2
         ORDER BY place LIMIT ?3";
-    let parameters = (run.to_string(), to_sql(first), limit.map_or(-1, |limit| to_sql(limit as u64)));
+    let parameters = (run.to_string(), to_sql(first), to_sql(limit as u64));
     Ok(db.prepare_cached(select)?.query_map(parameters, |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 

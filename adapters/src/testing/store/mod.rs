@@ -76,7 +76,7 @@ async fn keeps_records_whole_and_in_order(one: &dyn Store, other: &dyn Store) {
         assert_eq!(one.append(lease, batch(first, some)).await, Ok(Appended::Fine));
     }
     assert!(ok(other.read(lease.run).await) == records, "the records came back changed or out of order");
-    assert!(ok(other.read_after(lease.run, 7).await) == records[7..], "the later records came back wrong");
+    assert!(ok(other.read_page(lease.run, 7, usize::MAX).await) == records[7..], "the later records came back wrong");
     assert!(ok(other.read(neighbour.run).await).is_empty(), "a run has another's records");
     assert!(ok(other.read(RunId::random()).await).is_empty(), "a run that does not exist has records");
     finish(one, lease, records.len() as u64).await;

@@ -16,7 +16,6 @@ use serde_json::json;
 
 use crate::world::{PATIENCE, Reply, Request, World, delegate, ended};
 
-const KILLS: usize = 200;
 /// A request's output limit, which the provider bills in full. It dwarfs the input, so a hold is about its bill.
 const OUTPUT: u64 = 20_000;
 /// Seven sessions, each of which asks four times and writes three times.
@@ -159,9 +158,10 @@ async fn newest(journal: &Journal) -> Option<StoredRun> {
     journal.read(run).await.unwrap()
 }
 
-/// Takes runs to their ends until `KILLS` processes have died. `after_exit` reads the newest run.
+/// Takes runs to their ends until 200 processes have died, or `DEPUTE_KILLS`. `after_exit` reads the newest run.
 async fn kill_often(journal: &str, after_exit: impl AsyncFn(&Story) -> Option<StoredRun>) {
     let seed = std::env::var("DEPUTE_SEED").map_or(7, |seed| seed.parse().unwrap());
+    let wanted = std::env::var("DEPUTE_KILLS").map_or(200, |kills| kills.parse().unwrap());
     let (mut dice, mut kills, mut cut_off, mut starved) = (fastrand::Rng::with_seed(seed), 0, 0, 0);
     for budget in [AMPLE, TIGHT, AMPLE].into_iter().cycle() {
         let (mut story, mut stored) = (Story::new(journal, budget), None::<StoredRun>);
@@ -171,7 +171,7 @@ async fn kill_often(journal: &str, after_exit: impl AsyncFn(&Story) -> Option<St
         }
         cut_off += story.audit(stored.as_ref().unwrap());
         starved += usize::from(stored.unwrap().report.writes.len() < WRITES);
-        if kills >= KILLS {
+        if kills >= wanted {
             break;
         }
     }

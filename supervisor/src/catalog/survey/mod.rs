@@ -35,9 +35,9 @@ pub struct Standing {
     /// The tools that it may call, under one parent or another.
     pub tools: CapabilitySet,
     /// The rules with a scope, such as `write_file(docs/**)`, to which its posture limits it. Each ancestor's apply too.
-    pub only: Vec<Name>,
+    pub allowed_rules: Vec<Name>,
     /// The rules that its posture and the runtime deny it. Each ancestor's apply too.
-    pub never: Vec<Name>,
+    pub denied_rules: Vec<Name>,
     /// The postures that it may name to `delegate`.
     pub delegates: Arc<CapabilitySet>,
     /// The most that it may spend with its subtree, whatever its caller asks for.

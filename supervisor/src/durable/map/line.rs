@@ -6,7 +6,7 @@ use depute_actors::state::Record;
 use depute_messages::inbox::Item;
 use depute_messages::output::{Output, Status};
 use depute_messages::store::{Store, StoreError};
-use depute_messages::{Budget, Name, Problem, Problems, ResultHandle, RunId, SessionId, Usage, Write};
+use depute_messages::{Budget, Name, Problems, ResultHandle, RunId, RunProblem, SessionId, Usage, Write};
 use futures_util::{Stream, TryStreamExt, future, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,7 +49,7 @@ pub(crate) struct Ended {
     pub(crate) result: MapResult,
     pub(crate) problems: Problems,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) first_problems: Vec<Problem>,
+    pub(crate) first_problems: Vec<RunProblem>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

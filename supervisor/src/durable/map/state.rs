@@ -10,7 +10,7 @@ use depute_messages::inbox::Item;
 use depute_messages::output::{Output, Status};
 use depute_messages::store::{Store, StoreError};
 use depute_messages::{
-    Caller, MapCounts, Name, Problem, ProblemKind, Problems, Report, ResultHandle, RunId, Usage, Write,
+    Caller, MapCounts, Name, ProblemKind, Problems, Report, ResultHandle, RunId, RunProblem, Usage, Write,
 };
 use futures_util::TryStreamExt;
 
@@ -51,7 +51,7 @@ pub(crate) struct MapState {
     /// Those within items that succeeded.
     problems: Problems,
     /// Each with the index of its item.
-    first_problems: Vec<(u64, Problem)>,
+    first_problems: Vec<(u64, RunProblem)>,
     writes: Vec<Write>,
     title: (Name, Name),
     total: Option<u64>,
@@ -148,7 +148,7 @@ impl MapState {
             }
         } else {
             let name = if index == REDUCE { "the reduce step".to_owned() } else { format!("item {index}") };
-            first_problems = vec![Problem::new(ProblemKind::Child, &name, &output.error)];
+            first_problems = vec![RunProblem::new(ProblemKind::Child, &name, &output.error)];
         }
         for problem in first_problems {
             if problem.is_news(self.first_problems.iter().map(|(_, earlier)| earlier)) {
