@@ -50,7 +50,7 @@ pub(crate) async fn write(run: &StoredRun, file: PathBuf, journal: &OpenJournal)
 /// The first attachments in the run's transcripts, as many as a page has room for.
 async fn attachments(run: &StoredRun, journal: &Journal) -> Result<Vec<Attachment>, StoreError> {
     let (mut seen, mut attachments, mut bytes) = (HashSet::new(), Vec::new(), 0);
-    let handles = run.sessions.iter().flat_map(|session| &session.transcript).flat_map(Message::attachments);
+    let handles = run.sessions.iter().flat_map(|session| &session.transcript).flat_map(Message::attachment_handles);
     for handle in Vec::from_iter(handles.filter(|&handle| seen.insert(handle)).take(MAX_ATTACHMENTS)) {
         let attachment = journal.read_attachment(run.summary.id, handle).await?;
         let fitting = attachment.filter(|it| bytes + it.data_url().len() <= MAX_ATTACHED_BYTES);
