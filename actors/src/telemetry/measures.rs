@@ -35,7 +35,6 @@ macro_rules! by_wait {
             Wait::RateLimit => "rate_limit",
             Wait::Retry => "retry",
             Wait::Approval => "approval",
- Wait::Answer => "answer",
             _ => "other"
         })
     };
