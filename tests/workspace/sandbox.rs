@@ -117,10 +117,11 @@ async fn what_may_not_be_read_and_the_journal_are_hidden() {
             ("b/vault/k", "SECRET"),
             ("j.db", "SECRET"),
             ("j.db-wal", "SECRET"),
+            ("open", "SEEN"),
         ]);
         site.workspace = Workspace::open_without(site.path(""), &[&site.path("j.db")]).unwrap();
         let builder = boxed(&site).await.deny(["read_file(.env)", "read_file(b/vault/**)"]);
-        let calls = ["mv .env e; mv b c; ln a/.env h; echo SEEN > open", "grep -rs SE . ; cat .env j.db"];
+        let calls = ["mv .env e; mv b c; ln a/.env h", "grep -rs SE . ; cat .env j.db"];
         let (results, _) = outcome(builder, posture, calls.map(shell).into()).await;
         assert!(!results.concat().contains("SECRET") && results[1].contains("SEEN"), "{results:?}");
         assert_eq!(site.text(".env").unwrap(), "SECRET");
