@@ -181,3 +181,28 @@ pub trait Scoping: Send + Sync {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_with_a_scope_forbids_each_call_of_a_tool_that_takes_no_scopes() {
+        let mut rules = Rules::default();
+        rules.deny(&["pay(large)".into()]);
+        assert_eq!(rules.objection("pay", None, &Value::Null).as_deref(), Some("a rule denies `pay`"));
+        assert_eq!(rules.objection("read", None, &Value::Null), None);
+    }
+
+    #[test]
+    fn two_places_conflict_if_one_is_within_the_other_and_either_changes() {
+        let place = |path: &str, changes| Place { path: path.into(), changes };
+        for (one, other, expected) in [
+            (place("/a", false), place("/a/b", true), true),
+            (place("/a", false), place("/a/b", false), false),
+            (place("/a", true), place("/ab", true), false),
+        ] {
+            assert_eq!([one.conflicts_with(&other), other.conflicts_with(&one)], [expected; 2]);
+        }
+    }
+}

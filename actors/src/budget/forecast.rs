@@ -180,4 +180,36 @@ mod tests {
         (0..REMEMBERED_REPLIES).for_each(|_| forecast.end(1, tokens(1), 200));
         assert_eq!(forecast.lowest_limit(8192), 400);
     }
+
+    #[test]
+    fn a_session_is_overlong_at_five_times_the_mean_once_two_have_ended_sooner() {
+        let cases = [(vec![2; 4], 2, 1005), (vec![2; 4], 2, 1000), (vec![2; 4], 1, 1005), (vec![2], 2, 9000)];
+        let verdicts = cases.map(|(ended, turns, spent)| after(ended).is_overlong(turns, tokens(spent)));
+        assert_eq!(verdicts, [true, false, false, false]);
+    }
+
+    #[test]
+    fn the_likely_reply_is_the_mean_of_the_latest() {
+        let mut forecast = Forecast::default();
+        assert_eq!(forecast.likely_output(), FIRST_GUESS);
+        [100, 300].into_iter().for_each(|output| forecast.replied(output));
+        assert_eq!(forecast.likely_output(), 200);
+        (0..REMEMBERED_REPLIES).for_each(|_| forecast.replied(50));
+        assert_eq!(forecast.likely_output(), 50);
+    }
+
+    #[test]
+    fn caution_falls_with_the_chance_of_outlasting_every_session() {
+        let need = |forecast: &Forecast| forecast.remaining(1, tokens(100), None, 50.0);
+        assert_eq!(need(&Forecast::default()), (tokens(300), tokens(5000)));
+        assert!((999..=1000).contains(&need(&after([1])).1.tokens));
+    }
+
+    #[test]
+    fn the_turns_past_the_table_are_always_still_to_come() {
+        let forecast = after([200; 100]);
+        for turn in [TURNS - 1, TURNS, 500] {
+            assert!((13_800..14_000).contains(&forecast.remaining(turn, tokens(0), Some(tokens(100)), 0.0).0.tokens));
+        }
+    }
 }

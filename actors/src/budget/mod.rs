@@ -4,6 +4,8 @@ mod account;
 mod actor;
 mod bill;
 mod claims;
+#[cfg(test)]
+mod claims_tests;
 mod client;
 mod forecast;
 mod hold;

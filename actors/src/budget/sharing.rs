@@ -205,3 +205,26 @@ impl<W: Waiter> Ledger<W> {
         self.claims.keep(payer, reading, room.times(if is_payable { MOST_KEPT } else { 0.0 }));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_reply_that_no_lowered_limit_cut_is_a_turn() {
+        let spent = Amount { tokens: 100, micros: 0 };
+        for (shortfall, outcome, is_turn, wasted) in [
+            (None, Outcome::Replied(50), true, 0),
+            (Some(Shortfall::Lowered), Outcome::Replied(49), true, 0),
+            (Some(Shortfall::Lowered), Outcome::Replied(50), false, 100),
+            (None, Outcome::Lost, false, 0),
+        ] {
+            let (mut sharing, grant) =
+                (Sharing::default(), Grant { output: 50, shortfall, is_guess: true, kept: spent });
+            sharing.grant(grant, spent);
+            assert_eq!(sharing.settle(grant, Settlement { spent, outcome }), is_turn);
+            assert_eq!((sharing.wasted.tokens, sharing.guesses), (wasted, 0));
+            assert_eq!(sharing.has_lost_reply, outcome == Outcome::Lost);
+        }
+    }
+}

@@ -109,3 +109,47 @@ impl NamedChildren {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use depute_messages::output::Status;
+
+    use super::*;
+
+    fn hit() -> Box<Hit> {
+        Box::new(Hit { id: SessionId::random(), posture: "worker".into(), route: None, conversation: Vec::new() })
+    }
+
+    fn conclude(children: &mut NamedChildren, key: CallKey, has_session: bool) {
+        let output = Output::of(SessionId::random(), "worker".into(), Default::default(), 1, Status::Success);
+        children.concluded(key, Box::new(Ok(output)), has_session);
+    }
+
+    #[test]
+    fn after_a_resume_only_a_wait_whose_result_was_lost_owes_its_children_again() {
+        let [ended, running, read, lost_wait, wait] = [0, 1, 2, 3, 4].map(|index| CallKey { turn: 0, index });
+        let mut children = NamedChildren::default();
+        for key in [ended, running, read] {
+            children.backgrounded(key, SessionId::random(), Box::new(Delegation::new("worker", "go")));
+        }
+        [ended, read].into_iter().for_each(|key| conclude(&mut children, key, true));
+        children.delivered(lost_wait, vec![ended, running]);
+        children.delivered(wait, vec![read]);
+        children.returned(wait);
+        children.resumed();
+        assert_eq!((children.ready, children.running), ([ended].into(), [running].into()));
+    }
+
+    #[test]
+    fn only_the_oldest_of_the_hosts_cache_hits_are_forgotten() {
+        let (of_model, with_session) = (CallKey { turn: 0, index: 0 }, CallKey::of_host(9999));
+        let mut children = NamedChildren::default();
+        for key in [of_model, with_session].into_iter().chain((0..=HITS_KEPT as u32).map(CallKey::of_host)) {
+            children.hit(key, hit());
+            conclude(&mut children, key, key == with_session);
+        }
+        let kept =
+            [of_model, with_session, CallKey::of_host(0), CallKey::of_host(1)].map(|it| children.all.contains_key(&it));
+        assert_eq!((kept, children.ids.len()), ([true, true, false, true], HITS_KEPT + 2));
+    }
+}

@@ -56,3 +56,15 @@ fn failure(result: &ToolResult) -> Option<Cow<'_, str>> {
         None => result.is_error.then(|| result.content.trim_end_matches(NOTICE).into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_its_reason_without_the_notice_and_a_success_is_none() {
+        let noticed = ToolResult::error(format!("no such file{NOTICE}"));
+        assert_eq!(failure(&noticed).as_deref(), Some("error: no such file"));
+        assert_eq!(failure(&ToolResult::ok("no such file".to_owned())), None);
+    }
+}

@@ -108,3 +108,56 @@ pub(crate) fn cut_results(transcript: &mut [Message], cap: usize) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use depute_messages::SessionId;
+    use depute_messages::output::Output;
+
+    use super::*;
+
+    fn child(status: Status, result: &str, error: &str) -> Message {
+        let mut output = Output::of(SessionId::random(), "worker".into(), Default::default(), 1, status);
+        (output.result, output.error) = (result.to_owned(), error.to_owned());
+        Message::Tool(ToolResult::delegation(Wire::of(&output, usize::MAX).to_json(), false))
+    }
+
+    fn content(message: &Message) -> &str {
+        if let Message::Tool(result) = message { &result.content } else { "" }
+    }
+
+    #[test]
+    fn the_cap_spares_short_results_and_saves_no_more_than_it_must() {
+        let last_turn = [child(Status::Success, &"x".repeat(96), ""), child(Status::Error, "", &"x".repeat(656))];
+        let earlier = [child(Status::Success, &"x".repeat(500), ""), Message::assistant("so")];
+        assert_eq!(lengths(&[earlier, last_turn].concat()), [400]);
+        let caps = [100, 800, 9000].map(|bytes| cap_that_saves(&[200, 600, 1000], bytes));
+        assert_eq!(caps, [900, 400, SHORTEST]);
+    }
+
+    #[test]
+    fn a_result_that_was_set_aside_keeps_its_handle_when_it_is_cut() {
+        let marker = marker(&Blob::new("whole"));
+        let text = format!("{}{marker}", "x".repeat(100));
+        assert_eq!(cut_result(&text, text.len()), text);
+        assert_eq!(cut_result(&text, marker.len() + 3), format!("xxx{marker}"));
+    }
+
+    #[test]
+    fn only_a_child_that_never_started_is_ever_told_of_without_its_keys() {
+        let others = [child(Status::Partial, "", "out of tokens"), child(Status::Error, "", NOT_STARTED)];
+        let all = [&others[..], &[child(Status::Partial, "", NOT_STARTED)]].concat();
+        assert!(has_unstarted(&all) && !has_unstarted(&others));
+        for (cap, expected) in [(SHORTEST, [true, true, true]), (BAREST, [true, true, false])] {
+            let mut cut = all.clone();
+            cut_results(&mut cut, cap);
+            assert_eq!(Vec::from_iter(cut.iter().map(|it| content(it).contains("TokensUsed"))), expected);
+        }
+    }
+
+    #[test]
+    fn a_tools_result_is_no_output_whatever_it_looks_like() {
+        let lookalike = ToolResult::ok(content(&child(Status::Success, "so", "")).to_owned());
+        assert!(outputs_in(&lookalike).is_empty());
+    }
+}

@@ -189,6 +189,7 @@ mod tests {
             "sh -c 'ls; rm x'",
             "sudo bash -lc \"git push\"",
             "eval rm x",
+            "bash -o pipefail --norc -c 'rm a'",
             "bash -euo pipefail -c 'rm a'",
             "trap 'rm b' EXIT",
             "git -C . --no-pager push",

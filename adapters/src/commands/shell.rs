@@ -115,3 +115,39 @@ fn has_live_sign(command: &str) -> bool {
     }
     false
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The second reading must refuse these by itself, should the parser ever take one for a plain command.
+    #[test]
+    fn the_second_reading_finds_each_sign_that_the_shell_would_act_on() {
+        for command in ["a $b", "a `b`", "a \"$b\"", "a 'b' $c", "a \"b\" ; c", "a > b", "a\nb", "a $\"b\""] {
+            assert!(has_live_sign(command), "{command}");
+        }
+        for command in ["a '$b; c'", "a \"b; c$\"", "a \\$b"] {
+            assert!(!has_live_sign(command), "{command}");
+        }
+        let words = |words: &[&str]| Vec::from_iter(words.iter().map(|&word| Some(word.to_owned())));
+        assert!(agrees("a 'b c'", &words(&["a", "b c"])));
+        assert!(
+            !agrees("a b", &words(&["a"]))
+                && !agrees("a b", &words(&["a", "c"]))
+                && !agrees("a $b", &words(&["a", "$b"]))
+        );
+    }
+
+    #[test]
+    fn text_that_the_parser_and_the_shell_read_differently_is_not_parsed() {
+        for text in ["ls \\ #; rm x", "ls \\\t#; rm x", "ls\rrm", "l\\\ns"] {
+            assert!(Script::parse(text).is_none(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_commands_words_leave_out_its_assignments_and_redirections() {
+        let Script { commands, is_plain } = Script::parse("A=1 <in ls 'a b' *.rs").unwrap();
+        assert_eq!((commands, is_plain), (vec![vec![Some("ls".to_owned()), Some("a b".to_owned()), None]], false));
+    }
+}

@@ -118,3 +118,44 @@ fn glob(pattern: &str, side: Side) -> Result<GlobSet, String> {
     let globs = all.map(|it| GlobBuilder::new(&it).literal_separator(true).case_insensitive(is_denial).build());
     globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(|error| error.kind().to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_from_the_top_is_of_the_workspace_and_for_a_denial_also_of_the_machine() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::open(folder.path(), &[]).unwrap();
+        let (inside, outside) = (root.real().join("srv/key"), Path::new("/srv/key"));
+        let spelled_out = format!("/{}", inside.display());
+        for (side, scope, expected) in [
+            (Side::Grant, "/srv/**", [true, false]),
+            (Side::Denial, "/srv/**", [true, true]),
+            (Side::Grant, "//srv/**", [false, false]),
+            (Side::Denial, "//srv/**", [false, true]),
+            (Side::Grant, &spelled_out, [true, false]),
+            (Side::Grant, "SRV/KEY", [false, false]),
+            (Side::Grant, "srv/K*", [false, false]),
+            (Side::Denial, "srv/K*", [true, false]),
+        ] {
+            let patterns = Patterns::new(&root, side, [scope]);
+            assert_eq!([&*inside, outside].map(|path| patterns.matches(path)), expected, "{scope}");
+        }
+        assert!(Patterns::new(&root, Side::Grant, []).is_empty());
+    }
+
+    #[test]
+    fn a_scope_that_cannot_be_read_grants_nothing_and_denies_everything() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::open(folder.path(), &[]).unwrap();
+        assert_eq!(Patterns::check(&root, &"a".repeat(MAX_BYTES)), Ok(()));
+        for scope in ["", "!a", "a/../b", "[", &"a".repeat(2 * MAX_BYTES)] {
+            let matches = |side| Patterns::new(&root, side, [scope]).matches(&root.real().join("b"));
+            assert!(
+                Patterns::check(&root, scope).is_err() && !matches(Side::Grant) && matches(Side::Denial),
+                "{scope}"
+            );
+        }
+    }
+}

@@ -102,3 +102,15 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
     let why = |error| format!("the inbox has an entry that is damaged, or that a newer depute wrote ({error})");
     serde_json::from_str(json).map_err(|error| StoreError::Unreadable(why(error)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_that_cannot_be_taken_are_refused_with_the_cause() {
+        let refusal = |kind, arguments| check(kind, &Decision::ApproveWith(arguments)).unwrap_err();
+        assert!(refusal(ItemKind::Approval, serde_json::json!([9])).contains("one JSON object"));
+        assert!(refusal(ItemKind::Budget, serde_json::json!({})).contains("no arguments to edit"));
+    }
+}

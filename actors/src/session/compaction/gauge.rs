@@ -116,4 +116,17 @@ mod tests {
             assert_eq!(Refused::of(&ending).window, window, "{words}");
         }
     }
+
+    #[test]
+    fn sizes_are_reckoned_from_the_last_count() {
+        let size = Size { bytes: 4400, ..Size::default() };
+        let gauge = Gauge { size, known: (1000.0, 4000.0), bytes_a_token: 4.0, window: None };
+        assert_eq!((gauge.likely(), gauge.capacity(2000), gauge.bytes(100)), (1100, 8000, 400));
+    }
+
+    #[test]
+    fn the_working_size_leaves_a_quarter_of_the_window() {
+        let sizes = [None, Some(128_000), Some(8000)].map(|window| working_size(LongWork::default(), window));
+        assert_eq!(sizes, [32_000, 32_000, 6000]);
+    }
 }

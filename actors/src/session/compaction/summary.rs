@@ -124,3 +124,65 @@ fn as_text(messages: &[Message]) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A transcript whose task is at this position.
+    fn view(messages: Vec<Message>, task: usize, told: &[&str]) -> View {
+        let mut view = View::default();
+        (view.messages, view.task) = (messages.into(), task);
+        view.told = told.iter().copied().map(Message::user).collect();
+        view
+    }
+
+    fn words(summary: &Summary) -> Vec<&str> {
+        let words = summary.by.iter().map(|it| if let Message::User(words) = it { words.as_str() } else { "-" });
+        words.collect()
+    }
+
+    #[test]
+    fn the_question_gives_a_length_in_words_within_bounds() {
+        for (bytes, words) in [(0, 100), (3000, 500), (1 << 20, 1500)] {
+            assert!(question(bytes).ends_with(&format!("at most {words} words.")));
+        }
+    }
+
+    #[test]
+    fn too_much_from_the_host_keeps_its_first_and_last_paragraphs_whole() {
+        let said = ["first one", "second one", "third one", "fourth one", GO_ON, "last one"].map(Message::user);
+        assert_eq!(hosts_words(&said, 1000), "first one\n\nsecond one\n\nthird one\n\nfourth one\n\nlast one");
+        assert_eq!(hosts_words(&said, 30), format!("first one{GAP}last one"));
+    }
+
+    #[test]
+    fn the_host_gets_half_of_the_room_and_with_the_newest_writes_three_quarters() {
+        let (said, writes) = (|bytes| "x".repeat(bytes), vec!["w".repeat(99); 20]);
+        for (earlier, told, bytes, unlisted) in
+            [(100, 100, 900, 13), (5000, 100, 100 + 500 + GAP.len() + 200, 18), (0, 5000, 400 + GAP.len() + 400, 16)]
+        {
+            let view = view(vec![Message::user(said(earlier)), Message::user("task")], 1, &[&said(told)]);
+            let verbatim = Verbatim::of(&view, writes.clone(), 1200);
+            assert_eq!((verbatim.bytes, verbatim.unlisted), (bytes as u64, unlisted));
+        }
+    }
+
+    #[test]
+    fn a_summary_keeps_the_task_in_its_place_and_what_the_host_has_said_since() {
+        let (user, answer) = (Message::user, || Message::assistant("so"));
+        let chat = vec![user("earlier"), answer(), user("task"), answer(), user("order 9"), answer()];
+        let since = format!("{SINCE}\n\norder 9");
+        for (replaced, told, expected, task) in [
+            (2, &["order 9"][..], vec!["earlier", "-"], 2),
+            (1, &[], vec!["earlier", "-", GO_ON], 4),
+            (5, &[], vec!["earlier", "-", "task", "-", GO_ON], 2),
+            (5, &["order 9"], vec!["earlier", "-", "task", "-", &since], 2),
+        ] {
+            let view = view(chat.clone(), 2, told);
+            let (summary, blob) = start(&view, replaced, "A summary.", &Verbatim::of(&view, Vec::new(), 1000));
+            assert_eq!((words(&summary), summary.task), (expected, task));
+            assert!(blob.text.starts_with("user: earlier\n"));
+        }
+    }
+}
