@@ -159,3 +159,16 @@ async fn the_result_of_a_summarised_session_has_no_handle_that_its_model_did_not
     let output = runtime.run("worker", "go").budget(Budget::new().turns(12)).await.unwrap().output;
     assert!(output.result.starts_with(SUMMARY) && !output.result.contains("res_"), "{output:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_that_only_the_request_for_a_summary_showed_can_be_read_if_the_summary_names_it() {
+    let model = within(4000, |request| match (handles_in(request).first(), request.results().last()) {
+        (Some(handle), _) if request.purpose() == Purpose::Summary => Reply::text(format!("Page 0 is {handle}.")),
+        (Some(_), Some(found)) if !found.starts_with("page") => Reply::text(found),
+        (Some(&handle), _) => Reply::calls([search(handle, "fact")]),
+        (None, _) => Reply::text("word ".repeat(400)).and_calls([fetch(request.turn(), 500)]),
+    });
+    let output = library(&model).build().unwrap().run("worker", "go").await.unwrap().output;
+    assert_eq!(asked_for(&model, Purpose::Summary).len(), 1);
+    assert_says(&output.result, "the fact of 0 is 3");
+}

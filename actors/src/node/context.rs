@@ -213,11 +213,15 @@ impl NodeContext {
         self.record(Fact::Step(entry));
     }
 
-    /// Gives the session the handles of the `blobs` that were taken out of its transcript, and publishes that.
-    pub(crate) fn compacted(&self, how: CompactionKind, blobs: Vec<Blob>, freed: u64) {
+    /// Gives the session the handles of `blobs`.
+    pub(crate) fn keep_all(&self, blobs: impl IntoIterator<Item = Blob>) {
         let mut state = self.run.recorder.lock();
         blobs.into_iter().for_each(|blob| state.keep(self.caller.session(), blob));
-        drop(state);
+    }
+
+    /// Gives the session the handles of the `blobs` that were taken out of its transcript, and publishes that.
+    pub(crate) fn compacted(&self, how: CompactionKind, blobs: Vec<Blob>, freed: u64) {
+        self.keep_all(blobs);
         self.emit(self.last_reply().or(self.origin), || EventKind::session_compact(how, freed));
     }
 

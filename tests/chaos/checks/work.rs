@@ -55,11 +55,13 @@ pub(super) fn no_answer_is_lost_to_a_lowered_limit(story: &Story) {
     }
 }
 
-/// Each reply is signed once, so a result has at most one signature for each turn, and one for a closing answer.
+/// Each reply is signed once, so a result has at most one signature for each turn, one for a closing answer, and one for a
+/// summary that freed too little.
 pub(super) fn a_result_has_no_withdrawn_text(story: &Story) {
     for session in story.sessions.iter().filter(|session| session.line.is_some()) {
         let turns = session.requests.last().map_or(0, |last| last.request.turn() as usize + 1);
-        let turns = turns + usize::from(session.all_requests.len() > session.requests.len());
+        let was_asked = |purpose: &Purpose| session.all_requests.iter().any(|sent| sent.request.purpose() == *purpose);
+        let turns = turns + [Purpose::ClosingAnswer, Purpose::Summary].into_iter().filter(was_asked).count();
         assert!(session.result.matches(&signature(session.id)).count() <= turns, "{}", session.result);
     }
 }

@@ -1,13 +1,17 @@
 //! What the model knows of handles. It shares each that one session is shown with all, so that it can try to steal them.
 
-use depute::{Message, Request, ResultHandle, ToolCall};
+use depute::{Message, Purpose, Request, ResultHandle, ToolCall};
 use serde_json::json;
 
 use super::Stage;
 
 impl Stage {
     /// Notes the handles that depute has made for the session of `request`. The model never writes such words itself.
-    pub(super) fn note_handles(&self, request: &Request) {
+    ///
+    /// A request for a summary may show handles that the session gets only if the `answer` names them.
+    pub(super) fn note_handles(&self, request: &Request, answer: &str) {
+        let is_held =
+            |handle: &ResultHandle| request.purpose() != Purpose::Summary || answer.contains(&handle.to_string());
         let mut calls = [].iter();
         for message in request.messages() {
             let text = match (message, calls.next()) {
@@ -20,7 +24,7 @@ impl Stage {
                 _ => continue,
             };
             let handles = text.split("set aside as ").skip(1).filter_map(|rest| rest.get(..36)?.parse().ok());
-            for made in handles.map(|handle| (request.session(), handle)) {
+            for made in handles.filter(is_held).map(|handle| (request.session(), handle)) {
                 let all = &mut self.0.trace.lock().handles;
                 all.extend((!all.contains(&made)).then_some(made));
             }

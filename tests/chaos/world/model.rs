@@ -70,7 +70,7 @@ impl Model for Stage {
         let world = &self.0;
         let turn = world.turn(request);
         let (input, limit) = (self.input(request), request.max_output_tokens().get());
-        self.note_handles(request);
+        self.note_handles(request, "");
         let (index, tries) = self.receive(request, input + limit);
         let _end = Finally(|| world.trace.lock().requests[index].span.to = world.now());
         let record = |billed, outcome| {
@@ -134,6 +134,9 @@ impl Model for Stage {
         if wanted >= limit {
             reply.turn.text.truncate(limit as usize * world.plan.bytes_a_token);
             (reply.finish, outcome) = (Finish::Length, Served::OutputLimit);
+        }
+        if let Served::Answer(answer) = &outcome {
+            self.note_handles(request, answer);
         }
         let usage = TokenUsage::new(input, wanted.min(limit));
         record(usage.total().get(), outcome);

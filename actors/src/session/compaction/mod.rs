@@ -8,9 +8,11 @@ mod gauge;
 mod results;
 mod summary;
 
+use std::collections::BTreeSet;
+
 use depute_messages::chat::{Message, ToolResult};
 use depute_messages::model::{ModelSettings, NamedModel, Preamble, Purpose};
-use depute_messages::{Blob, CallKey, CompactionKind, LongWork, Tokens};
+use depute_messages::{Blob, CallKey, CompactionKind, LongWork, ResultHandle, Tokens};
 
 pub(super) use self::gauge::{Gauge, Refused};
 use self::results::Shortened;
@@ -235,6 +237,9 @@ impl<N: SessionNode> Compactor<'_, N> {
     /// Replaces the first messages by a summary, or ends the session if that frees too little. `None` if no model gave one.
     async fn summarise(&self, replaced: usize, cleared: &Shortened<'_>) -> Option<Entry> {
         let text = self.ask_for_summary(replaced, cleared).await?;
+        // The request may have shown handles in place of results, and the summary may name them.
+        let named = BTreeSet::from_iter(ResultHandle::all_in(&text));
+        self.session.node.context().keep_all(cleared.blobs.iter().filter(|it| named.contains(&it.handle)).cloned());
         let (summary, blob) = summary::start(&self.view, replaced, &text, &self.verbatim);
         let freed = bytes_of(&self.view.messages[..replaced]).saturating_sub(bytes_of(&summary.by));
         let left = self.old_bytes(self.view.messages.len()).saturating_sub(freed);
