@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use depute::journal::store::{Appended, Batch, Claim, Lease, Listing, Store, StoreFuture};
 use depute::journal::{Journal, Query, Recording, RunState, StoreError};
-use depute::{MapCounts, Posture, RunId, Runtime};
+use depute::{MapCounts, Posture, ResultHandle, RunId, Runtime};
 use futures_util::FutureExt;
 
 /// A store of one run, which can only be read.
@@ -27,6 +27,10 @@ impl Store for Lines {
         let summary = serde_json::json!({"posture": "", "task": "", "items": is_map.then(MapCounts::default)});
         let listing = |run| Listing::new(run, RunState::Interrupted, SystemTime::UNIX_EPOCH, summary.to_string());
         Box::pin(ready(Ok(query.run.map(listing).into_iter().collect())))
+    }
+
+    fn read_blob(&self, _: ResultHandle) -> StoreFuture<'_, Option<String>> {
+        Box::pin(ready(Ok(None)))
     }
 
     fn claim(&self, _: RunId, _: bool) -> StoreFuture<'_, Claim> {
