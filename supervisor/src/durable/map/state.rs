@@ -177,7 +177,8 @@ impl MapState {
 
     pub(crate) fn counts(&self) -> MapCounts {
         let mut counts = self.counts;
-        counts.left = self.total.map(|total| total.max(self.marks.len() as u64) - counts.succeeded - counts.failed);
+        let ended = counts.succeeded + counts.failed;
+        counts.left = self.total.map(|total| total.max(self.marks.len() as u64).saturating_sub(ended));
         counts
     }
 
