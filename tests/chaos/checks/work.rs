@@ -55,13 +55,13 @@ pub(super) fn no_answer_is_lost_to_a_lowered_limit(story: &Story) {
     }
 }
 
-/// Each reply is signed once, so a result has at most one signature for each turn, one for a closing answer, and one for a
-/// summary that freed too little.
+/// Each reply is signed once, so a result has at most one signature for each turn, one for a closing answer, one for the
+/// summary in its transcript, and one for a later summary that freed too little.
 pub(super) fn a_result_has_no_withdrawn_text(story: &Story) {
     for session in story.sessions.iter().filter(|session| session.line.is_some()) {
         let turns = session.requests.last().map_or(0, |last| last.request.turn() as usize + 1);
-        let was_asked = |purpose: &Purpose| session.all_requests.iter().any(|sent| sent.request.purpose() == *purpose);
-        let turns = turns + [Purpose::ClosingAnswer, Purpose::Summary].into_iter().filter(was_asked).count();
+        let asked = |purpose| session.all_requests.iter().filter(|sent| sent.request.purpose() == purpose).count();
+        let turns = turns + asked(Purpose::ClosingAnswer).min(1) + asked(Purpose::Summary).min(2);
         assert!(session.result.matches(&signature(session.id)).count() <= turns, "{}", session.result);
     }
 }
