@@ -242,3 +242,20 @@ fn a_resumed_ledger_has_only_what_was_not_spent() {
     );
     assert_eq!(answers.take(), [(0, Ok(100))]);
 }
+
+#[test]
+fn once_a_started_child_has_run_out_a_sibling_that_is_unlikely_to_finish_is_not_started() {
+    // The least output that the first child's second request takes, whether the other is already there, and its fate.
+    for (min_output, is_there, is_refused) in [(10, true, true), (100, true, false), (10, false, false)] {
+        let mut world = World::new(Budget::new().tokens(1000));
+        (0..1 + usize::from(is_there)).for_each(|_| world.delegate(0, Budget::new()));
+        world.ask(1, Want { input: 600, output: 100, min_output: 100, price: None });
+        world.settle(0, 100);
+        world.ask(1, Want { input: 600, output: 100, min_output, price: None });
+        world.delegate(0, Budget::new());
+        let (want, hint) =
+            (Want { input: 100, output: 50, min_output: 50, price: None }, Hint { input: 100, ..Hint::default() });
+        let ask = Ask { payer: world.sessions[2].payer, want, hint, spare: Amount::default() };
+        assert_eq!(world.ledger.worth_starting(&ask).is_err(), is_refused);
+    }
+}
