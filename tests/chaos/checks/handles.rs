@@ -12,7 +12,9 @@ use crate::world::own_part;
 fn is_given(from: &Session, to: &Session, handle: ResultHandle) -> bool {
     let Some(first) = to.requests.first().map(|sent| &sent.request) else { return false };
     let (name, own) = (handle.to_string(), own_part(first));
-    let is_in_task = to.ancestors.first() == Some(&from.id) && format!("{:?}", own[0]).contains(&name);
+    // The history of a continued child has its earlier tasks, even one for which no request was sent.
+    let names_it = |message: &Message| matches!(message, Message::User(task) if task.contains(&name));
+    let is_in_task = to.ancestors.first() == Some(&from.id) && first.messages().iter().any(names_it);
     let is_in_result = from.ancestors.first() == Some(&to.id) && from.result.contains(&name);
     let is_continued =
         own.len() < first.messages().len() && (&from.ancestors, from.role.name) == (&to.ancestors, to.role.name);
