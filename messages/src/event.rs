@@ -23,7 +23,7 @@ pub struct Event {
     pub kind: EventKind,
     /// Whether it was read from the journal, for a client that attached to a run which it does not own.
     pub is_from_journal: bool,
-    /// When it happened, or if it is replayed, when it was read.
+    /// When it happened. For an event from the journal, this is when it was read.
     pub time: SystemTime,
 }
 

@@ -96,7 +96,7 @@ class Map(Started[T]):
         if result is None:
             await self
             raise StopAsyncIteration
-        return with_output_type(result, self._launch.output_type)
+        return with_output_type(result, self._launch.output_type(result.output.posture))
 
     def acknowledge(self, result: MapResult[T]) -> None:
         """Says that `result` is safe with you, so that a map that goes on under this id does not give it again."""

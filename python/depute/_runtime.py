@@ -226,7 +226,7 @@ class Runtime:
         Args:
             budget: New totals for its limits, with what it has spent.
             settled: For the key of a write that was cut off, its result if it happened, or `None` if it is to run.
-            output_type: The type of its answer, as it was started with or as its posture has it.
+            output_type: The `output_type` that it was started with, if any. Its posture's own needs no repeating.
         """
         stored = {"raise": budget, "settled": settled or {}}
         return self._run(_core.run_id(run), {"resume": run}, output_type, options, _Shared, stored, has_events=True)
@@ -264,7 +264,6 @@ class Runtime:
         }
         id, kind = _run_id(options), cast(Any, output_type)
         account, plain = _split(options, _New, {"id": id, "output_schema": schema_of(kind)})
-        kind = kind or self._output_types.get(posture)
         launch = self._launch(id, functools.partial(self._core.map, account), kind, functions, options)
         launch.arguments = (launch.scope.number, plain, spec)
         return Map(launch, source)
@@ -315,7 +314,7 @@ class Runtime:
         origin = {"run": (posture, as_task(task))}
         if earlier is not None:
             origin, more["posture"] = {"continue": (earlier, as_task(task))}, posture
-        return self._run(id, origin, kind or self._output_types.get(posture), options, _Conversation, more, has_events)
+        return self._run(id, origin, kind, options, _Conversation, more, has_events)
 
     def _run(
         self, id: str, origin: object, kind: Any, options: _Shared, known: type, more: dict[str, Any], has_events: bool
@@ -332,7 +331,8 @@ class Runtime:
             opened.add_done_callback(self._note_opening)
         scope = Scope(bridge, functions, options.get("data"))
         self._scopes.add(scope)
-        return Launch(id, bridge, scope, opened, start, None, kind, self._grace)
+        types = self._output_types
+        return Launch(id, bridge, scope, opened, start, None, lambda posture: kind or types.get(posture), self._grace)
 
     def _note_opening(self, opened: "asyncio.Future[None]") -> None:
         self._is_open |= not opened.cancelled() and opened.exception() is None

@@ -1,7 +1,7 @@
 """What a run and a map share: they start, can be stopped, and end with a report once their Python tasks have ended."""
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -24,7 +24,8 @@ class Launch:
     """If the runtime has yet to open, the operation that opens it. Unlike a start, that can be cut at any point."""
     start: Start
     arguments: object
-    output_type: Any
+    output_type: Callable[[str], Any]
+    """The type of an answer from the posture of this name."""
     grace: float
 
 
@@ -131,4 +132,4 @@ class Started(Generic[T]):
             await launch.scope.close(launch.grace)
         if is_cancelled:
             raise asyncio.CancelledError
-        return with_output_type(report, launch.output_type)
+        return with_output_type(report, launch.output_type(report.output.posture))

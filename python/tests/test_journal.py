@@ -88,6 +88,19 @@ async def test_a_tool_can_leave_its_result_for_later(location):
     assert (await runtime.resume(waiting.run_id)).answer == "booked"
 
 
+async def test_a_resumed_run_answers_in_the_type_of_its_posture(location):
+    def script(request):
+        return request.results[0] if request.turn else [ToolCall("count")]
+
+    counter = depute.Posture("counter", inherit_tools=True, output_type=list[int])
+    tools = [depute.tool(lambda: "[1, 2]", name="count")]
+    model = ScriptedModel(script)
+    runtime = depute.Runtime(model, postures=[counter], tools=tools, journal=location, pause_on=["approval"])
+    waiting = await runtime.run("counter", "go")
+    await runtime.journal.approve(waiting.waiting[0].id, by="ann")
+    assert (await runtime.resume(waiting.run_id)).answer == [1, 2]
+
+
 async def test_a_map_goes_on_with_what_was_not_acknowledged_and_then_reduces(location):
     model = ScriptedModel(lambda request: "all" if request.posture == "lead" else f"[{request.task}]")
     runtime, seen = team(model, journal=location), []

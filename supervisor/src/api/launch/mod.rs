@@ -98,13 +98,7 @@ impl Launch {
     }
 
     /// Finds each mistake that does not depend on the work, as a map must before it takes an item.
-    pub(super) fn check(&mut self) -> Result<(), StartError> {
-        let Options { history, texts, posture, settlements, .. } = &self.options;
-        if !history.is_empty() || !texts.is_empty() || posture.is_some() || !settlements.is_empty() {
-            let why =
-                "a map takes no history, posture, settlement or text that is set aside; attach files to its items";
-            return Err(StartError::BadSetting(why.to_owned()));
-        }
+    pub(super) fn check_without_work(&mut self) -> Result<(), StartError> {
         self.check_options()?;
         Plan::new(self, None, Work::Open).map(drop)
     }

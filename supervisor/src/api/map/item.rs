@@ -41,6 +41,26 @@ pub(super) enum Outcome {
     SetAside(Vec<Item>),
 }
 
+/// Refuses the options that neither a map nor its items would use. It names every field, so that a new option does
+/// not compile until it has its place here.
+pub(super) fn refuse_unused(options: &Options) -> Result<(), StartError> {
+    #[rustfmt::skip]
+    let Options {
+        history, texts, posture, settlements,
+        // The map's own.
+        id: _, name: _, labels: _, note: _, account: _, stored_account: _,
+        // `Items::report` passes these on. A schema has become a shape by then.
+        budget: _, capabilities: _, data: _, models: _, cache_scope: _, schema: _, shape: _, events: _,
+        // Any start but a resume refuses the first, and users cannot set the rest.
+        raise: _, faults: _, observer: _, place: _, of_map: _,
+    } = options;
+    if history.is_empty() && texts.is_empty() && posture.is_none() && settlements.is_empty() {
+        return Ok(());
+    }
+    let why = "a map takes no history, posture, settlement or text that is set aside; attach files to its items";
+    Err(StartError::BadSetting(why.to_owned()))
+}
+
 impl Items {
     /// Runs the open item `index` until it ends or is set aside. Its result is stored before it is returned.
     pub(super) async fn run(&self, index: u64, start: Start) -> Result<Outcome, StartError> {

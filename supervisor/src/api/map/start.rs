@@ -17,7 +17,7 @@ use super::budget::MapBudget;
 use super::driver::{Driver, Shortage};
 use super::feed::{Fed, Past};
 use super::handle::{Order, Shared};
-use super::item::Items;
+use super::item::{Items, refuse_unused};
 use super::reduce::Reduce;
 use super::{Map, MapBuilder, MapHandle};
 use crate::api::launch::{Launch, take_labels};
@@ -28,7 +28,8 @@ use crate::error::StartError;
 pub(super) async fn start(builder: MapBuilder) -> Result<Map, StartError> {
     let MapBuilder { run, items, total, concurrency, retries_failed, reduce, fault } = builder;
     let mut launch = run.launch;
-    fault.map_or_else(|| launch.check(), Err)?;
+    fault.map_or_else(|| refuse_unused(&launch.options), Err)?;
+    launch.check_without_work()?;
     check_nesting("the note", &launch.options.note)?;
     let (runtime, journal) = (launch.runtime.clone(), launch.runtime.0.journal.clone());
     let window = concurrency.unwrap_or(runtime.0.services.permits.total.saturating_mul(2)).min(Semaphore::MAX_PERMITS);

@@ -216,3 +216,24 @@ impl MapState {
 pub(crate) fn fold(run: RunId, records: &[String]) -> Result<Option<TreeState>, StoreError> {
     TreeState::fold(run, records.iter().map(|json| Record::parse(json)))
 }
+
+#[cfg(test)]
+mod tests {
+    use depute_messages::SessionId;
+
+    use super::*;
+
+    #[test]
+    fn a_damaged_journal_in_which_an_item_ends_twice_has_no_items_left() {
+        let (root, (limits, account, note)) = (SessionId::random(), Default::default());
+        let mut state = MapState::new(MapSpec { root, limits, account, note });
+        state.apply(Line::Total(Some(1)));
+        state.apply(Line::Taken { index: 0, attempt: 0, key: String::new(), digest: ResultHandle::of("") });
+        for _ in 0..2 {
+            let output = Output::of(root, "clerk".into(), Default::default(), 1, Status::Success);
+            let result = MapResult { index: 0, key: String::new(), output, usage: Usage::default(), writes: vec![] };
+            state.end(Ended { attempt: 0, result, problems: Problems::default(), first_problems: vec![] });
+        }
+        assert_eq!(state.counts().left, Some(0));
+    }
+}
