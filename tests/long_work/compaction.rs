@@ -111,6 +111,59 @@ async fn a_short_budget_makes_it_compact_sooner() {
     assert!(largest[1] < largest[0] * 3 / 4, "{largest:?}");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_summary_is_asked_for_with_the_messages_as_they_were_last_sent_so_that_the_cache_has_them() {
+    let model = ScriptedModel::new(|request| match request.turn() {
+        _ if request.purpose() == Purpose::Summary => Reply::text(SUMMARY),
+        turn @ 0..10 => Reply::text("word ".repeat(300)).and_calls([fetch(turn, 500)]),
+        _ => Reply::text("done"),
+    });
+    library(&model).compaction(true).working_size(3000).build().unwrap().run("worker", "go").await.unwrap();
+    let requests = model.requests();
+    let at = requests.iter().position(|request| request.purpose() == Purpose::Summary).unwrap();
+    let (_question, old) = requests[at].messages().split_last().unwrap();
+    assert!(old.len() > 4 && requests[at - 1].messages().starts_with(old));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summariser_gets_none_of_the_postures_settings() {
+    let (model, cheap) = (ScriptedModel::new(|it| chatter(it, "")), ScriptedModel::new(|it| chatter(it, SUMMARY)));
+    let posture = Posture::new("warm").inherit_tools().temperature(0.9).context_window(3000);
+    let runtime = library(&model).tool(writer("pay").tool()).role("compaction", cheap.clone()).posture(posture);
+    runtime.compaction(true).build().unwrap().run("warm", "go").await.unwrap();
+    let asked = &cheap.requests()[0];
+    assert_eq!((asked.temperature(), asked.settings()), (None, &Default::default()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_knows_its_window_is_rescued_before_it_refuses_unless_a_hook_may_shorten_the_request() {
+    struct Idle;
+    impl Hook for Idle {}
+    struct Windowed(ScriptedModel);
+    impl Model for Windowed {
+        fn name(&self) -> &str {
+            "windowed"
+        }
+
+        fn context_window(&self) -> Option<Tokens> {
+            Some(10_000.into())
+        }
+
+        async fn complete(&self, request: &Request, progress: Progress<'_>) -> Result<Reply, ModelError> {
+            self.0.complete(request, progress).await
+        }
+    }
+    for has_hook in [false, true] {
+        let model = ScriptedModel::new(|request| research(request, 12, 8000));
+        let runtime = library(&model).model(Windowed(model.clone()));
+        let runtime = if has_hook { runtime.hook(Idle) } else { runtime };
+        runtime.build().unwrap().run("worker", "go").await.unwrap();
+        let largest = model.requests().iter().map(size).max().unwrap();
+        // A rescue reckons with five bytes a token, and this model counts four.
+        assert!(if has_hook { largest > 20_000 } else { (8000..=12_500).contains(&largest) }, "{largest}");
+    }
+}
+
 #[test]
 fn a_working_size_too_small_to_work_in_is_refused() {
     let (model, posture) = (play([]), Posture::new("tiny").working_size(1999));

@@ -2,6 +2,7 @@
 
 use depute::testing::ScriptedModel;
 use depute::*;
+use futures_util::StreamExt;
 use serde_json::json;
 
 use crate::cast::*;
@@ -37,6 +38,21 @@ async fn a_long_output_shows_its_ends_and_has_a_handle_for_the_rest() {
     assert!(results[0].len() < 8192 && results[0].starts_with("exit status 0\n1\n2\n"), "{}", results[0]);
     assert_says(&results[0], "\n2000000\n");
     assert!(results[1].contains("5000") && results[1].contains("were not kept"), "{}", results[1]);
+}
+
+#[tokio::test]
+async fn an_output_is_shortened_only_above_8_kib_and_its_event_says_by_how_much() {
+    for (bytes, is_shortened) in [(8000, false), (9000, true)] {
+        let (site, model) = (Site::new(&[]), play([("worker", vec![shell(&format!("printf %{bytes}s x"))])]));
+        let runtime = bare(&site).await.model(model.clone()).posture(worker()).build().unwrap();
+        let (_run, events) = runtime.run("worker", "go").watch().await.unwrap();
+        let freed = events.filter_map(async |event| match event.kind {
+            EventKind::SessionCompact { freed_bytes, .. } => Some(freed_bytes as usize),
+            _ => None,
+        });
+        let freed: usize = freed.collect::<Vec<_>>().await.iter().sum();
+        assert_eq!((freed > 0, all_results(&model)[0].len() + freed), (is_shortened, "exit status 0\n".len() + bytes));
+    }
 }
 
 #[tokio::test]

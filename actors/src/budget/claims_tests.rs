@@ -111,3 +111,41 @@ fn a_parent_claims_what_it_takes_to_read_its_children_once_one_has_started() {
     claims.leave(other, 0);
     assert_eq!((seen_by(&mut claims, observer).1, claims.leaves(0)), (1, 2));
 }
+
+#[test]
+fn a_parent_reads_more_of_a_child_that_took_a_turn_or_has_a_result_and_still_claims_after_a_turn_of_its_own() {
+    for (turns, result_bytes, kept) in [(0, 0, 700), (1, 0, 800), (0, 40, 810)] {
+        let (mut claims, [parent, observer]) = siblings();
+        let want = Want { input: 1000, output: 0, min_output: 0, price: None };
+        claims.keep(parent, Reading { want, saving: (100, 300), least_input: 0, bytes_a_token: 4 }, tokens(1500));
+        let [child, _] = [(); 2].map(|()| join(&mut claims, parent));
+        (0..turns).for_each(|_| pay(&mut claims, child, 1));
+        claims.leave(child, result_bytes);
+        pay(&mut claims, parent, 1);
+        assert_eq!(seen_by(&mut claims, observer).0, kept);
+    }
+}
+
+#[test]
+fn a_session_that_has_cost_many_times_the_others_is_served_after_new_ones() {
+    let (mut claims, [long, usual, new]) = siblings();
+    for (payer, spent) in [(long, 1000), (usual, 100)] {
+        start(&mut claims, payer);
+        pay(&mut claims, payer, spent);
+    }
+    for _ in 0..4 {
+        let short = join(&mut claims, Payer::ROOT);
+        pay(&mut claims, short, 100);
+        claims.leave(short, 0);
+    }
+    assert!([usual, new, long].map(|payer| claims.priority(payer)).is_sorted_by(|one, next| one < next));
+}
+
+#[test]
+fn a_request_is_likely_to_cost_its_estimated_input_and_the_replies_so_far_and_no_claim_is_unbounded() {
+    let (mut claims, [one, other]) = siblings();
+    pay(&mut claims, one, 100);
+    assert_eq!(claims.likely(other, &Want { input: 1000, output: 100, min_output: 1, price: None }, 50).tokens, 60);
+    claims.start(one, Some(Amount::UNLIMITED), Amount::UNLIMITED);
+    assert_eq!(seen_by(&mut claims, other).0, 1 << 40);
+}

@@ -13,6 +13,8 @@ mod ledger;
 #[cfg(test)]
 mod ledger_tests;
 mod sharing;
+#[cfg(test)]
+mod sharing_tests;
 mod terms;
 
 pub use account::Account;

@@ -1,17 +1,17 @@
 //! The step log against a simple model: the script that its entries were drawn from.
 
-use depute_messages::CallKey;
 use depute_messages::chat::{self, Finish, Message, Reply, ToolCall, ToolResult};
-use depute_messages::output::Status;
+use depute_messages::output::{Output, Status};
+use depute_messages::{CallKey, ResultHandle, SessionId};
 use fastrand::Rng;
 
-use super::{Ending, Entry, Log, Step};
+use super::{Edit, Ending, Entry, Flaw, Log, Step, Summary};
 
 fn given(task: &str) -> Log {
     Log::new(vec![Message::User(task.to_owned())])
 }
 
-fn replied(turn: u32, reply: Reply) -> Entry {
+pub(super) fn replied(turn: u32, reply: Reply) -> Entry {
     Entry::Replied { turn, reply, counted: None, cut_to: None, objection: None, running: 0, limited_by: None }
 }
 
@@ -186,4 +186,100 @@ fn a_resumed_log_bounds_its_whole_transcript_afresh() {
     log.recount();
     let Step::Ask(1, transcript, bound) = log.next_step() else { panic!("it lost its place") };
     assert_eq!((bound.counted, bound.since), (None, transcript.iter().map(Message::token_bound).sum()));
+}
+
+/// Adds a turn in which the model says `words` beside one call.
+fn take_turn(log: &mut Log, turn: u32, words: &str) {
+    log.apply(replied(turn, Reply::text(words).and_calls([ToolCall::new("tool", "{}")])));
+    log.apply(returned(turn, 0, "ok"));
+}
+
+fn useless(turn: u32) -> Entry {
+    let flaw = Flaw { advice: "Try again.".to_owned(), error: "no use".to_owned() };
+    Entry::Corrected { turn, said: "noise".to_owned(), flaw, cut_to: None }
+}
+
+/// Puts the task, a summary and a word to go on in place of the first messages.
+fn summarised(turn: u32, replaced: usize) -> Entry {
+    let by = vec![Message::user("task"), Message::assistant(Summary::text("summary", "note")), Message::user("go on")];
+    let edit = Edit::Summarised(Summary { replaced, by, task: 0, summary: 1 });
+    Entry::Compacted { turn, edit, freed: 0, window: None }
+}
+
+#[test]
+fn the_text_has_a_summary_without_its_note_and_no_reply_that_was_of_no_use() {
+    let mut log = given("task");
+    (0..3).for_each(|turn| take_turn(&mut log, turn, &format!("turn {turn}\n\n[sic]")));
+    log.apply(useless(3));
+    assert!(!log.apply(summarised(4, 99)), "an edit of messages that are not there was taken");
+    assert!(log.apply(summarised(4, 5)));
+    assert_eq!(log.text(""), "summary\n\nturn 2\n\n[sic]");
+}
+
+#[test]
+fn a_closing_answer_is_due_once_the_calls_have_returned_and_stands_alone_after_many_words() {
+    for (bytes, kept) in [(1024, 1024 + 2), (1025, 0), (2000, 0)] {
+        let (mut log, ending) = (given("task"), Ending::partial("no more"));
+        log.apply(replied(0, Reply::text("w".repeat(bytes)).and_calls([ToolCall::new("tool", "{}")])));
+        assert!(!log.apply(Entry::Closing(ending.clone())) && log.has_ending() && log.pending_ending().is_none());
+        log.apply(returned(0, 0, "ok"));
+        assert_eq!(log.pending_ending(), Some(&ending));
+        assert!(!log.apply(Entry::Closing(ending.clone())), "it is asked for once");
+        assert!(log.apply(Entry::Closed(ending.clone(), "account".to_owned())));
+        assert!(!log.apply(Entry::Halted(ending)) && log.pending_ending().is_none());
+        assert_eq!(log.text("").len(), kept + "account".len());
+    }
+}
+
+#[test]
+fn no_closing_answer_is_asked_for_just_after_an_answer_of_the_models_own_that_was_sent_back() {
+    let is_asked = |mut log: Log, entries: Vec<Entry>| {
+        entries.into_iter().for_each(|entry| assert!(log.apply(entry)));
+        log.apply(Entry::Closing(Ending::partial("no more")));
+        log.pending_ending().is_some()
+    };
+    let mut told = given("task");
+    told.tell("and more".into());
+    assert!(!is_asked(told, vec![replied(0, Reply::text("answer"))]));
+    assert!(is_asked(given("task"), vec![useless(0)]));
+    assert!(is_asked(given("task"), vec![summarised(0, 1)]));
+    assert!(is_asked(
+        Log::new(vec![Message::user("hello"), Message::assistant("hello"), Message::user("task")]),
+        vec![]
+    ));
+}
+
+#[test]
+fn an_answer_that_a_message_has_overtaken_takes_a_turn() {
+    let mut log = given("task");
+    log.tell("and more".into());
+    log.apply(replied(0, Reply::text("answer")));
+    assert!(matches!(log.next_step(), Step::Ask(1, transcript, _) if transcript.len() == 3));
+}
+
+#[test]
+fn the_bytes_of_a_turns_tools_include_what_was_set_aside() {
+    let mut log = given("task");
+    log.apply(replied(0, Reply::calls(vec![ToolCall::new("tool", "{}"); 2])));
+    log.apply(Entry::SetAside {
+        key: CallKey { turn: 0, index: 0 },
+        whole: Some(ResultHandle::of("whole")),
+        freed: 100,
+    });
+    log.apply(returned(0, 0, "start"));
+    assert_eq!(log.tool_bytes(), Some(105));
+}
+
+#[test]
+fn a_childs_result_stays_as_short_as_it_was_cut_for_the_request() {
+    let mut output = Output::of(SessionId::random(), "worker".into(), Default::default(), 1, Status::Success);
+    output.result = "r".repeat(10_000);
+    let mut result = ToolResult::ok(serde_json::to_string(&output).unwrap());
+    result.is_delegation = true;
+    let mut log = given("task");
+    log.apply(replied(0, Reply::calls([ToolCall::new("delegate", "{}")])));
+    log.apply(Entry::Returned(CallKey { turn: 0, index: 0 }, result));
+    let flaw = Flaw { advice: String::new(), error: String::new() };
+    log.apply(Entry::Corrected { turn: 1, said: String::new(), flaw, cut_to: Some(1000) });
+    assert!((1000..2000).contains(&log.view().size.bytes));
 }

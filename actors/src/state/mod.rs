@@ -22,6 +22,8 @@ mod report;
 mod session;
 pub(crate) mod shorten;
 mod tree;
+#[cfg(test)]
+mod tree_tests;
 mod view;
 
 pub use children::{NamedChild, NamedChildren};

@@ -125,6 +125,7 @@ mod tests {
         let allowed = [
             "cargo test",
             "cargo  'test' --lib a::b",
+            "cargo \"test\"",
             "git diff HEAD~1 && ls",
             "ls; ls\nls",
             "cargo test | grep -v 'a|b; $(c) > d'",
@@ -191,6 +192,7 @@ mod tests {
             "eval rm x",
             "bash -o pipefail --norc -c 'rm a'",
             "bash -euo pipefail -c 'rm a'",
+            "bash -o noclobber -c 'rm a'",
             "trap 'rm b' EXIT",
             "git -C . --no-pager push",
             "$X x",
@@ -205,9 +207,16 @@ mod tests {
         for command in denied {
             assert!(is_denied(command), "{command}");
         }
-        for command in
-            ["git status", "grep rm f", "echo 'rm x' > f", "rmdir d", "ls $HOME", "git log $X", "find . -name *.rs"]
-        {
+        for command in [
+            "git status",
+            "grep rm f",
+            "echo 'rm x' > f",
+            "rmdir d",
+            "ls $HOME",
+            "git log $X",
+            "sh -c ls",
+            "find . -name *.rs",
+        ] {
             assert!(!is_denied(command), "{command}");
         }
         assert!(denying(["a | b"].into_iter(), "ls").is_some() && check("a | b").is_err());

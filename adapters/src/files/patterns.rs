@@ -146,6 +146,25 @@ mod tests {
     }
 
     #[test]
+    fn a_plain_path_is_known_to_be_a_folder_only_if_it_is_written_as_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::open(folder.path(), &[]).unwrap();
+        let is_folder = |scope| Patterns::new(&root, Side::Grant, [scope]).wholes[0].is_folder;
+        assert_eq!(["a/b", "a/b/", "a/b/**"].map(is_folder), [false, true, true]);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn only_a_denial_also_holds_for_where_its_link_leads() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("real")).unwrap();
+        std::os::unix::fs::symlink("real", folder.path().join("link")).unwrap();
+        let root = Root::open(folder.path(), &[]).unwrap();
+        let matches = |side| Patterns::new(&root, side, ["link/**"]).matches(&root.real().join("real/key"));
+        assert_eq!([Side::Grant, Side::Denial].map(matches), [false, true]);
+    }
+
+    #[test]
     fn a_scope_that_cannot_be_read_grants_nothing_and_denies_everything() {
         let folder = tempfile::tempdir().unwrap();
         let root = Root::open(folder.path(), &[]).unwrap();

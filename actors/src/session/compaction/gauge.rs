@@ -59,15 +59,22 @@ pub(in crate::session) struct Gauge {
 impl Gauge {
     pub(in crate::session) fn of<N: SessionNode>(session: &SessionSetup<N>) -> Self {
         let size = session.node.context().read(|it| it.progress().log.view().size);
-        let preamble = session.template.preamble_bound as f64;
         let usual = if session.node.long_work().compacts() { BYTES_A_TOKEN as f64 } else { MOST_BYTES_A_TOKEN };
-        let known = size.measured.map_or((preamble / usual, 0.0), |(tokens, bytes)| (tokens as f64, bytes as f64));
-        // A fallback takes what the first model refuses. And a window that a request has passed is not the real one.
+        // A fallback takes what the first model refuses.
         let listed = session.model.chain().try_fold(0, |most, model| Some(model.context_window?.get().max(most)));
+        let stated = session.template.preamble.settings.context_window.map(Tokens::get);
+        Self::new(size, session.template.preamble_bound as f64, usual, listed, stated)
+    }
+
+    /// The `preamble` is in bytes, and a token has the `usual` bytes at most. The window that is `listed` is the
+    /// model's own, and the one that is `stated` is the posture's.
+    fn new(size: Size, preamble: f64, usual: f64, listed: Option<u64>, stated: Option<u64>) -> Self {
+        let known = size.measured.map_or((preamble / usual, 0.0), |(tokens, bytes)| (tokens as f64, bytes as f64));
+        // A window that a request has passed is not the real one.
         let found =
             listed.into_iter().chain(size.window).filter(|&window| window as f64 >= known.0 || size.measured.is_none());
-        let window = match session.template.preamble.settings.context_window {
-            Some(stated) => size.window.into_iter().chain([stated.get()]).min(),
+        let window = match stated {
+            Some(stated) => size.window.into_iter().chain([stated]).min(),
             None => found.min(),
         };
         Self { size, known, bytes_a_token: ((preamble + known.1) / known.0).clamp(1.0, usual), window }
@@ -110,6 +117,7 @@ mod tests {
             ),
             ("request (5000 tokens) exceeds the available context size (4096 tokens)", Some(4096)),
             ("This model's maximum prompt length is 131,072 but the request contains 140000 tokens.", Some(131_072)),
+            ("This model's maximum context length is 0 tokens.", None),
             ("Your input exceeds the context window of this model.", None),
         ] {
             let ending = Ending::partial(format!("http://127.0.0.1:8080/v1 answered 400: {words}"));
@@ -118,10 +126,24 @@ mod tests {
     }
 
     #[test]
-    fn sizes_are_reckoned_from_the_last_count() {
-        let size = Size { bytes: 4400, ..Size::default() };
-        let gauge = Gauge { size, known: (1000.0, 4000.0), bytes_a_token: 4.0, window: None };
-        assert_eq!((gauge.likely(), gauge.capacity(2000), gauge.bytes(100)), (1100, 8000, 400));
+    fn sizes_are_reckoned_from_the_last_count_or_else_from_the_usual_bytes_of_a_token() {
+        for (measured, expected) in [(None, (1300, 7200, 400)), (Some((1600, 4000)), (1733, 5200, 300))] {
+            let gauge = Gauge::new(Size { bytes: 4400, measured, ..Size::default() }, 800.0, 4.0, None, None);
+            assert_eq!((gauge.likely(), gauge.capacity(2000), gauge.bytes(100)), expected);
+        }
+    }
+
+    #[test]
+    fn a_window_that_a_request_has_passed_counts_only_if_the_posture_states_it() {
+        for (counted, listed, stated, expected) in [
+            (None, Some(100), None, Some(100)),
+            (Some(1000), Some(1000), None, Some(1000)),
+            (Some(1001), Some(1000), None, None),
+            (Some(1001), Some(500), Some(1000), Some(1000)),
+        ] {
+            let size = Size { measured: counted.map(|tokens| (tokens, 4000)), ..Size::default() };
+            assert_eq!(Gauge::new(size, 800.0, 4.0, listed, stated).window, expected);
+        }
     }
 
     #[test]

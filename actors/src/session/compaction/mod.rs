@@ -6,6 +6,7 @@
 
 mod gauge;
 mod results;
+mod room;
 mod summary;
 
 use std::collections::BTreeSet;
@@ -16,25 +17,17 @@ use depute_messages::{Blob, CallKey, CompactionKind, LongWork, ResultHandle, Tok
 
 pub(super) use self::gauge::{Gauge, Refused};
 use self::results::Shortened;
+use self::room::Room;
 use self::summary::Verbatim;
 pub use self::summary::earlier_messages;
 use super::side::Question;
 use super::{RequestTemplate, SessionSetup, fit};
 use crate::budget::Want;
 use crate::node::{NodeContext, SessionNode};
-use crate::state::{Edit, Ending, Entry, Size, View, bytes_of, shorten};
+use crate::state::{Edit, Ending, Entry, View, bytes_of, shorten};
 
-/// How much of a result that is set aside the model reads at once.
-const START_BYTES: usize = 2048;
-/// A result of more pages than this will be searched or passed on, and not read, so its start need only say what it is.
-const READABLE_PAGES: usize = 8;
-const SHORT_START_BYTES: usize = 200;
 /// A short budget lowers the working size no further than this, since below it summaries cost more than they save.
 const LEAST_WHEN_SHORT: u64 = 8000;
-/// Less than this is not worth a summary.
-const LEAST_SUMMARISED: u64 = 1024;
-/// After so many summaries in a row have failed, a full window is no reason to ask for another.
-const MOST_FAILURES: u32 = 3;
 
 /// The working size of a session, before its budget is looked at.
 fn usual_size(node: &impl SessionNode, template: &RequestTemplate, model: &NamedModel) -> u64 {
@@ -45,7 +38,7 @@ fn usual_size(node: &impl SessionNode, template: &RequestTemplate, model: &Named
 
 /// How many bytes of a text a session reads in one call: about an eighth of its working size.
 pub fn page_bytes(node: &impl SessionNode, template: &RequestTemplate, model: &NamedModel) -> usize {
-    (usual_size(node, template, model) / 2) as usize
+    room::page(usual_size(node, template, model))
 }
 
 /// Sets aside the `result` of the call `key` if it is above about a twelfth of the working size. Of a child's `Output`,
@@ -57,13 +50,11 @@ pub fn set_aside(
     result: &mut ToolResult,
     result_bytes: usize,
 ) {
-    let largest = (usual_size(node, template, model) / 3) as usize;
     let start = match result.is_delegation {
-        true if result.content.len() > result_bytes => result_bytes,
-        false if result.content.len() > READABLE_PAGES * page_bytes(node, template, model) => SHORT_START_BYTES,
-        false if result.content.len() > largest => START_BYTES.min(largest / 2),
-        _ => return,
+        true => (result.content.len() > result_bytes).then_some(result_bytes),
+        false => room::start_of_result(result.content.len(), usual_size(node, template, model)),
     };
+    let Some(start) = start else { return };
     let mut shortened = Shortened::new(node.context());
     shortened.add(0, result, start);
     let Shortened { mut contents, blobs, freed, .. } = shortened;
@@ -131,9 +122,10 @@ pub(super) async fn attempt<N: SessionNode>(
     }
     let (view, writes) =
         (context.read(|it| it.progress().log.view().clone()), context.run.recorder.lock().write_lines(context.index));
-    let verbatim = Verbatim::of(&view, writes, wanted.checked_sub(task)?);
-    let room = (wanted - task).saturating_sub(verbatim.bytes);
-    Compactor { session, view, verbatim, turn, room, most, is_full: bytes > most, named }.run().await
+    let left = wanted.checked_sub(task)?;
+    let verbatim = Verbatim::of(&view, writes, left);
+    let room = Room { bytes: left.saturating_sub(verbatim.bytes), is_full: bytes > most };
+    Compactor { session, view, verbatim, turn, room, most, named }.run().await
 }
 
 /// The working size that the budget pays for, if the session takes as many turns again as it has had.
@@ -158,12 +150,9 @@ struct Compactor<'a, N> {
     view: View,
     verbatim: Verbatim,
     turn: u32,
-    /// What the messages are to fit in, apart from the task and what is kept word for word.
-    room: u64,
+    room: Room,
     /// What the window takes of a whole transcript.
     most: u64,
-    /// Whether the transcript is above that, and not only above the working size.
-    is_full: bool,
     /// The window that the server has just named.
     named: Option<u64>,
 }
@@ -174,49 +163,24 @@ impl<N: SessionNode> Compactor<'_, N> {
         let context = self.session.node.context();
         let newest = messages.len() - fit::turns(messages).next_back()?.len();
         let newest_bytes = if newest == self.view.task { 0 } else { bytes_of(&messages[newest..]) };
-        if let Some(excess @ 1..) = newest_bytes.checked_sub(room / 2)
+        if let excess @ 1.. = room.excess(newest_bytes)
             && let Some(entry) =
                 self.edit(Edit::SetAside, Shortened::new(context).by(messages, newest..messages.len(), excess))
         {
             return Some(entry);
         }
 
-        // The newest turn stays as it is, and those before it up to an eighth of the room.
-        let mut recent = newest;
-        let mut left = (room / 8).saturating_sub(newest_bytes);
-        for turn in fit::turns(&messages[..newest]).rev() {
-            let Some(rest) = left.checked_sub(bytes_of(turn)) else { break };
-            (recent, left) = (recent - turn.len(), rest);
-        }
-        // In a chat, an answer goes with the message that it answers.
-        recent += messages[recent..]
-            .iter()
-            .take(self.view.task.saturating_sub(recent))
-            .take_while(|it| !matches!(it, Message::User(_)))
-            .count();
-        let cleared = Shortened::new(context).cleared(messages, 0..recent);
-        // Results that the model has yet to read go into a summary only if the window has no room for them.
-        let replaced = if self.is_full && newest_bytes > room / 4 * 3 { messages.len() } else { recent };
+        let first_kept = room.first_kept(&self.view, newest, newest_bytes);
+        let cleared = Shortened::new(context).cleared(messages, 0..first_kept);
+        let replaced = if room.summarises_newest(newest_bytes) { messages.len() } else { first_kept };
         let old = self.old_bytes(replaced).saturating_sub(cleared.freed);
-        let is_enough = cleared.freed > 0 && old <= room / 3;
-        let is_worth_it = old >= LEAST_SUMMARISED.max(if self.is_full { 0 } else { room / 4 });
-        if !is_enough && is_worth_it && self.may_summarise(&cleared) {
+        if room.needs_summary(old, cleared.freed) && room.may_summarise(self.view.size, cleared.freed) {
             match self.summarise(replaced, &cleared).await {
                 None => context.record_step(Entry::SummaryFailed),
                 entry => return entry,
             }
         }
-        let is_worth_the_cache = self.is_full || cleared.freed >= room / 4;
-        is_worth_the_cache.then(|| self.edit(Edit::Cleared, cleared))?
-    }
-
-    /// Whether to ask for a summary. After one has failed, that is once the transcript has grown by a quarter, or if
-    /// nothing else can be done about a full window.
-    fn may_summarise(&self, cleared: &Shortened<'_>) -> bool {
-        let Size { bytes, failed_summaries, failed_at, .. } = self.view.size;
-        failed_summaries == 0
-            || bytes > failed_at / 4 * 5
-            || (self.is_full && cleared.freed == 0 && failed_summaries < MOST_FAILURES)
+        room.is_worth_clearing(cleared.freed).then(|| self.edit(Edit::Cleared, cleared))?
     }
 
     /// The bytes of the first `count` messages, without the task and what is kept word for word.
@@ -243,7 +207,7 @@ impl<N: SessionNode> Compactor<'_, N> {
         let (summary, blob) = summary::start(&self.view, replaced, &text, &self.verbatim);
         let freed = bytes_of(&self.view.messages[..replaced]).saturating_sub(bytes_of(&summary.by));
         let left = self.old_bytes(self.view.messages.len()).saturating_sub(freed);
-        if left > self.room / 4 * 3 && freed < self.old_bytes(replaced) / 2 {
+        if self.room.freed_too_little(freed, self.old_bytes(replaced), left) {
             return Some(Entry::Closed(
                 Ending::partial("the context is full, and a summary freed too little of it"),
                 text,
@@ -264,7 +228,7 @@ impl<N: SessionNode> Compactor<'_, N> {
                 }
             }
         }
-        let words = summary::question(self.room / 12);
+        let words = summary::question(self.room.summary_bytes());
         if bytes_of(&messages) > allowed {
             messages.push(Message::user(&words));
             messages = fit::within(&messages, &pinned, allowed.max(fit::LEAST_BYTES));
