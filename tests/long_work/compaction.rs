@@ -126,6 +126,67 @@ async fn a_summary_is_asked_for_with_the_messages_as_they_were_last_sent_so_that
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_child_that_is_cleared_keeps_its_id_and_status() {
+    let model = ScriptedModel::new(|request| match (request.posture(), request.turn()) {
+        ("lead", turn @ 0..10) => Reply::calls([to("worker", &turn.to_string())]),
+        ("lead", _) => Reply::text("done"),
+        _ => Reply::text(page(request.task().parse().unwrap(), 3000)),
+    });
+    let runtime = library(&model).compaction(true).working_size(8000).build().unwrap();
+    let report = runtime.run("lead", "go").await.unwrap();
+    let last = model.requests().pop().unwrap();
+    let Message::Tool(first) = &last.messages()[2] else { panic!("{last:?}") };
+    let output: Output = serde_json::from_str(&first.content).unwrap();
+    assert_eq!((output.session, output.status), (report.sessions[1].id, Status::Success));
+    assert!(output.result.len() < 200 && ResultHandle::all_in(&output.result).count() == 1, "{output:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn results_of_one_turn_that_are_too_long_together_each_keep_their_start() {
+    let model = ScriptedModel::new(|request| match request.turn() {
+        0 => Reply::calls((0..20).map(|number| fetch(number, 9000))),
+        _ => Reply::text("done"),
+    });
+    library(&model).compaction(true).build().unwrap().run("worker", "go").await.unwrap();
+    let results = results(&model, "worker");
+    assert!(results.iter().all(|it| it.starts_with("page ") && (1000..5000).contains(&it.len())), "{results:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_above_the_working_size_leaves_the_rest_half_of_that_size() {
+    let model = ScriptedModel::new(|request| research(request, 30, 1000));
+    let runtime = library(&model).compaction(true).working_size(8000).build().unwrap();
+    runtime.run("worker", "long ".repeat(8000)).await.unwrap();
+    let largest = model.requests().iter().map(size).max().unwrap();
+    assert!((13_000..14_500).contains(&largest), "{largest}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_is_asked_for_within_a_full_window_and_loses_results_before_the_models_own_words() {
+    for (words, pages, keeps_all) in [(100, 1000, true), (3000, 0, false)] {
+        let model = within(5000, move |request| match request.turn() {
+            _ if request.purpose() == Purpose::Summary => Reply::text(SUMMARY),
+            _ => Reply::text("done"),
+        });
+        let turn = |number: u32| {
+            let call = fetch(number, 0).id(number.to_string());
+            let mut result = ToolResult::ok(page(number.into(), pages));
+            result.call_id.clone_from(&call.id);
+            let said = format!("note {number}. {}", "w".repeat(words + 200));
+            [Message::Assistant(Reply::text(said).and_calls([call]).turn), Message::Tool(result)]
+        };
+        let history = [Message::user("Read.")].into_iter().chain((0..25).flat_map(turn));
+        let runtime = library(&model).posture(Posture::new("small").inherit_tools().context_window(5000));
+        let output = runtime.build().unwrap().run("small", "go").history(history).await.unwrap().output;
+        let [asked] = &asked_for(&model, Purpose::Summary)[..] else { panic!("{:?}", model.requests()) };
+        assert_eq!(
+            ((0..20).all(|it| text_of(asked).contains(&format!("note {it}."))), &*output.result),
+            (keeps_all, "done")
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_summariser_gets_none_of_the_postures_settings() {
     let (model, cheap) = (ScriptedModel::new(|it| chatter(it, "")), ScriptedModel::new(|it| chatter(it, SUMMARY)));
     let posture = Posture::new("warm").inherit_tools().temperature(0.9).context_window(3000);
@@ -196,11 +257,11 @@ async fn more_writes_than_fit_end_no_session_and_the_newest_are_listed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rescued_parent_can_read_the_end_of_a_long_result() {
+async fn a_rescued_parent_can_read_the_middle_of_a_long_result() {
     let model = within(20_000, |request| match (request.posture(), request.turn()) {
         ("lead", 0) => Reply::calls((0..7).map(|number| to("worker", &number.to_string()))),
         ("lead", _) => research(request, 1, 0),
-        _ => Reply::text(page(request.task().parse().unwrap(), 30_000)),
+        _ => Reply::text(page(request.task().parse().unwrap(), 20_000) + &"é".repeat(10_000)),
     });
     assert_says(&library(&model).build().unwrap().run("lead", "go").await.unwrap().output.result, "fact of 0 is 3");
 }

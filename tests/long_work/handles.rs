@@ -95,6 +95,13 @@ async fn the_host_makes_and_reads_handles_with_or_without_a_journal() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn results_that_are_set_aside_count_in_full_towards_the_limit_of_a_turn() {
+    let model = play([("worker", (0..18).map(|number| fetch(number, 4_000_000)).collect())]);
+    library(&model).compaction(true).build().unwrap().run("worker", "go").await.unwrap();
+    assert_says(results(&model, "worker").last().unwrap(), "make fewer calls at once");
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_a_hook_takes_out_of_a_result_is_not_behind_its_handle() {
     struct Redact;
     impl Hook for Redact {
