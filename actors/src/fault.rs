@@ -1,5 +1,7 @@
 //! Faults that a test can inject, and the points at which it can.
 
+use std::sync::Arc;
+
 use depute_messages::Caller;
 
 /// A point in a session's work.
@@ -35,4 +37,4 @@ pub enum Fault {
 }
 
 /// Decides which fault, if any, strikes a session at a checkpoint.
-pub type Injector = Box<dyn Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync>;
+pub type Injector = Arc<dyn Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync>;

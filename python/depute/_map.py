@@ -80,7 +80,8 @@ class Map(Started[T]):
     To leave its `async with` block early, or to cancel the task that awaits it, suspends it.
     """
 
-    def __init__(self, launch: Launch, items: Input) -> None:
+    def __init__(self, launch: Launch, items: Input, report_type: Any) -> None:
+        self._report_type = report_type
         self._finished = asyncio.get_running_loop().create_future()
         self._input = items
         self._reading: asyncio.Future[str] | None = None
@@ -115,7 +116,7 @@ class Map(Started[T]):
     async def _drive(self) -> Report[Any]:
         reading = asyncio.create_task(self._input.read())
         try:
-            return with_output_type(await super()._drive(), None)
+            return with_output_type(await super()._drive(), self._report_type)
         finally:
             reading.cancel()
             await asyncio.wait([reading])

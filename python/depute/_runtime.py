@@ -266,7 +266,7 @@ class Runtime:
         account, plain = _split(options, _New, {"id": id, "output_schema": schema_of(kind)})
         launch = self._launch(id, functools.partial(self._core.map, account), kind, functions, options)
         launch.arguments = (launch.scope.number, plain, spec)
-        return Map(launch, source)
+        return Map(launch, source, self._output_types.get(reduce.posture) if reduce else None)
 
     async def take_over(self, *, data: Callable[[StoredRun], Any] | None = None) -> None:
         """Resumes each run of the journal that has lost its owner or has had its answer, until this is cancelled.

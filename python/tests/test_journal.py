@@ -123,6 +123,15 @@ async def test_a_map_goes_on_with_what_was_not_acknowledged_and_then_reduces(loc
     assert sorted(seen) == list(range(30)) and (report.answer, report.items.succeeded) == ("all", 30)
 
 
+async def test_the_items_and_the_reduce_step_each_answer_in_the_type_of_their_posture():
+    postures = [depute.Posture("count", output_type=list[int]), depute.Posture("add", output_type=dict[str, int])]
+    model = ScriptedModel(lambda request: "[1]" if request.posture == "count" else '{"sum": 2}')
+    runtime = depute.Runtime(model, postures=postures)
+    async with runtime.map("count", ["a", "b"], reduce=Delegation("add", "Add")) as batch:
+        assert [result.answer async for result in batch] == [[1], [1]]
+        assert (await batch).answer == {"sum": 2}
+
+
 async def test_a_map_stops_at_its_budget_and_raises_what_its_input_raises():
     async def broken():
         yield "one"

@@ -270,3 +270,11 @@ async fn what_belongs_to_one_conversation_is_refused_and_not_dropped() {
         assert!(matches!(map_of(&runtime, ["a"]).with(option).start().await, Err(StartError::BadSetting(_))));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn faults_that_are_injected_strike_the_items() {
+    let runtime = trio(&ScriptedModel::new(|_| Reply::text("done"))).build().unwrap();
+    let crashing = |run: RunBuilder| run.inject_faults(|_, _| Some(testing::Fault::KillSession));
+    let report = map_of(&runtime, ["a", "b"]).with(crashing).start().await.unwrap().finish().await;
+    assert_eq!(report.items.unwrap().failed, 2);
+}

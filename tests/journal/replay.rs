@@ -63,6 +63,7 @@ async fn a_change_to_a_tool_a_posture_or_a_limit_is_found_with_no_model() {
     let reworded = Tool::new("look", "reworded", async |_: Value| Ok(())).read_only();
     assert_says(&difference(today(reworded, |it| it), &recording).await, "its description or schema differs");
     assert_says(&difference(today(look(), |it| it.deny(["look"])), &recording).await, "-[tool look]");
+    assert_says(&difference(today(look(), |it| it.compaction(true)), &recording).await, r#"+  "compaction": true"#);
     assert_says(&difference(today(look(), |it| it.max_budget(tokens(5))), &recording).await, "`worker` has used");
     assert_says(&difference(builder().max_depth(0), &recording).await, "a tool has come or gone");
 

@@ -149,6 +149,7 @@ async fn results_of_one_turn_that_are_too_long_together_each_keep_their_start() 
     });
     library(&model).compaction(true).build().unwrap().run("worker", "go").await.unwrap();
     let results = results(&model, "worker");
+    assert_eq!(results.len(), 20);
     assert!(results.iter().all(|it| it.starts_with("page ") && (1000..5000).contains(&it.len())), "{results:?}");
 }
 
@@ -197,7 +198,7 @@ async fn a_summariser_gets_none_of_the_postures_settings() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_model_that_knows_its_window_is_rescued_before_it_refuses_unless_a_hook_may_shorten_the_request() {
+async fn a_session_well_past_its_models_window_is_rescued_with_no_refusal_unless_a_hook_may_shorten_the_request() {
     struct Idle;
     impl Hook for Idle {}
     struct Windowed(ScriptedModel);

@@ -1,6 +1,7 @@
 //! The options of one run.
 
 use std::fmt;
+use std::sync::Arc;
 
 use depute_actors::Events;
 use depute_actors::budget::Account;
@@ -182,7 +183,7 @@ impl RunBuilder {
         self,
         injector: impl Fn(&Caller, Checkpoint) -> Option<Fault> + Send + Sync + 'static,
     ) -> Self {
-        self.with(|it| Options { faults: Some(Box::new(injector)), ..it })
+        self.with(|it| Options { faults: Some(Arc::new(injector)), ..it })
     }
 
     /// For depute's own tests: shows `observer` the run's state after each fact that is stored.

@@ -117,7 +117,7 @@ fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Er
     match u32::deserialize(deserializer)? {
         FORMAT => Ok(FORMAT),
         other => Err(D::Error::custom(format!(
-            "it has format {other}, and this depute reads format {FORMAT}; upgrade depute"
+            "upgrade depute, since this version reads only format {FORMAT}, and found format {other}"
         ))),
     }
 }

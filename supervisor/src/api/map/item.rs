@@ -47,12 +47,12 @@ pub(super) fn refuse_unused(options: &Options) -> Result<(), StartError> {
     #[rustfmt::skip]
     let Options {
         history, texts, posture, settlements,
-        // The map's own.
-        id: _, name: _, labels: _, note: _, account: _, stored_account: _,
+        // The map's own. Of its budget, only the limit on turns is each item's.
+        id: _, name: _, labels: _, note: _, account: _, stored_account: _, budget: _,
         // `Items::report` passes these on. A schema has become a shape by then.
-        budget: _, capabilities: _, data: _, models: _, cache_scope: _, schema: _, shape: _, events: _,
+        capabilities: _, data: _, models: _, cache_scope: _, schema: _, shape: _, events: _, faults: _,
         // Any start but a resume refuses the first, and users cannot set the rest.
-        raise: _, faults: _, observer: _, place: _, of_map: _,
+        raise: _, observer: _, place: _, of_map: _,
     } = options;
     if history.is_empty() && texts.is_empty() && posture.is_none() && settlements.is_empty() {
         return Ok(());
@@ -111,7 +111,7 @@ impl Items {
     }
 
     async fn report(&self, index: u64, origin: Origin, texts: Vec<Blob>) -> Result<Report, StartError> {
-        let Options { capabilities, data, models, cache_scope, shape, events, budget, .. } = &self.options;
+        let Options { capabilities, data, models, cache_scope, shape, events, faults, budget, .. } = &self.options;
         let store = self.writer.clone().map(|writer| ItemStore::new(writer, self.shared.state.clone(), index));
         let mut turns = Budget::new();
         turns.turns = budget.turns;
@@ -125,6 +125,7 @@ impl Items {
             cache_scope: cache_scope.clone(),
             shape: shape.clone().filter(|_| index != REDUCE),
             events: events.branch(),
+            faults: faults.clone(),
             of_map: Some(OfMap {
                 journal: store.map(Journal::new),
                 budget: Some(self.budget.backing()),

@@ -120,7 +120,8 @@ impl MapBuilder {
     }
 
     /// Sets what a run can be given too: a name, labels, a note, host data, models, capabilities, an account, a scope
-    /// for the cache, and an output schema for each item. What belongs to one conversation, such as a history, is refused at the start.
+    /// for the cache, faults to inject, and an output schema for each item. What belongs to one conversation, such as a
+    /// history, is refused at the start.
     pub fn with(self, options: impl FnOnce(RunBuilder) -> RunBuilder) -> Self {
         Self { run: options(self.run), ..self }
     }

@@ -28,8 +28,12 @@ fn as_text(resolved: &Resolved) -> String {
     for tool in &preamble.tools {
         let _ = writeln!(text, "[tool {}]\n{}\n{}", tool.name, tool.description, tool.parameters);
     }
+    let long_work = resolved.route.as_ref().map(|route| route.posture.long_work).unwrap_or_default();
     let settings = json!({
-        "model": posture.map(|posture| [&posture.model, &posture.model_role]),
+        "model": posture.map(|posture| &posture.model),
+        "model_role": posture.map(|posture| &posture.model_role),
+        "compaction": long_work.compaction,
+        "working_size": long_work.working_size,
         "max_output_tokens": resolved.template.max_output_tokens,
         "temperature": preamble.temperature,
         "settings": preamble.settings,

@@ -198,7 +198,7 @@ impl Steps<'_> {
                 | Entry::Halted(Ending::Short(Status::Partial, why)),
             ) if self.sessions[index].has_more => {
                 return Err(Change::new(format_args!(
-                    "it stopped here, since {why}; a limit is higher today, so it may go on"
+                    "a limit is higher today, so it may go on; it stopped here with this error: {why}"
                 )));
             }
             _ => return Ok(()),
