@@ -137,10 +137,11 @@ fn a_terminal_shows_the_items_the_spend_and_what_is_projected() {
 }
 
 #[test]
-fn the_commands_of_the_guide_run() {
+fn the_commands_of_the_guides_run() {
     let world = World::new(|_| Reply::Text(r#"{"approved": true}"#));
-    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/batches.md")).unwrap();
-    let blocks: String = page.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    let read = |page| fs::read_to_string(format!("{}/../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let pages = ["batches.md", "ci.md"].map(read).concat();
+    let blocks: String = pages.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
     let prelude = format!(
         r#"git() {{ echo '+ a line'; }}
         depute() {{ case $1 in run | map) set -- "$@" --model openai:scripted --base-url {};; esac; "$DEPUTE" "$@"; }}"#,
