@@ -1,4 +1,4 @@
-// Makes `docs/page.png`: the real binary and its real tools, with a script for a model and a made-up price.
+// Makes `docs/page-wide.png`: the real binary and its real tools, with a script for a model and a made-up price.
 
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
@@ -59,5 +59,5 @@ test("the picture", async (t) => {
   await page.setViewportSize({ width: 1280, height: 784 });
   await page.getByText("What was the last outage?").click();
   await page.mouse.move(0, 0);
-  await page.screenshot({ path: fileURLToPath(new URL("../../../docs/page.png", import.meta.url)) });
+  await page.screenshot({ path: fileURLToPath(new URL("../../../docs/page-wide.png", import.meta.url)) });
 });
