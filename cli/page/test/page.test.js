@@ -213,7 +213,8 @@ test("the answer and the failures are on the first screen, and the filter tells 
   const { page } = await visit(t, mixed);
   assert.equal(await textOf(page, "#outcome"), `Answer ${ARABIC}`);
   await page.keyboard.press("ArrowDown");
-  await isCurrent(page, "error 0");
+  // Siblings are listed in the order that they started, which is a race.
+  await page.locator('[aria-level="2"][aria-posinset="1"][aria-selected="true"]').waitFor();
   await page.getByRole("button", { name: "1 failed" }).click();
   await isCurrent(page, "error 7");
   for (const [query, found] of Object.entries({ failed: 2, error: 2, 42: 2, empty: 2 })) {
