@@ -69,8 +69,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     });
     threads.block_on(servers.close());
     drop(export);
-    // Dropping it would wait for a tool that is stuck in a blocking call.
-    threads.shutdown_background();
+    // A task may hold the journal last, and SQLite empties its log into the file only when that closes. Without a limit,
+    // this would also wait for a tool that is stuck in a blocking call.
+    threads.shutdown_timeout(std::time::Duration::from_millis(250));
     exit as u8
 }
 

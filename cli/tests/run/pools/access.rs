@@ -121,7 +121,8 @@ fn a_credentials_file_signs_in_to_a_server_with_an_operator() {
     turned_away(&site, "--nats-creds foreign.creds").assert_says("authorization violation");
     let _worker = site.worker_with("", &[("NATS_CREDS", "good.creds")]);
     succeeds(site.parent("1", "--nats-creds good.creds --journal journal.db"), 1);
-    let journal = String::from_utf8_lossy(&fs::read(site.world.path("journal.db")).unwrap()).into_owned();
+    let files = ["journal.db", "journal.db-wal"].map(|name| fs::read(site.world.path(name)).unwrap_or_default());
+    let journal = String::from_utf8_lossy(&files.concat()).into_owned();
     assert!(journal.contains("good.creds") && !journal.contains(&seed));
 }
 
